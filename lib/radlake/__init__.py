@@ -1,0 +1,1 @@
+"""Multi-centre radiomics on Spark and Delta Lake."""

@@ -1,0 +1,13 @@
+"""The errors that radlake explains to users. Each message names the item, the cause and the remedy."""
+
+
+class RadlakeError(Exception):
+    """A failure that stops a command with a plain message (exit code 1)."""
+
+
+class StudyError(RadlakeError):
+    """A wrong study file or wrong usage (exit code 2)."""
+
+
+class Refusal(RadlakeError, ValueError):
+    """One bad case. A stage records it as a row and carries on with the others."""

@@ -1,0 +1,1 @@
+"""The Delta tables: their schemas, the Spark writer and the JVM-free reader."""

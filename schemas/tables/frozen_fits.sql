@@ -1,0 +1,5 @@
+CREATE TABLE frozen_fits (
+  stage STRING COMMENT 'extract or harmonize.',
+  slot STRING COMMENT 'Hash of what is fitted: the cell and the settings, without the data.',
+  key STRING COMMENT 'The row of fits.'
+) COMMENT 'The population fits pinned by radlake freeze.'
