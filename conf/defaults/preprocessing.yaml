@@ -1,0 +1,9 @@
+Preprocessing:
+  reorient: false
+  bias_correction: false
+  brain_extraction: false
+  reconstruct: false
+  register: false
+  target: [T1wce, T1w]
+  reconstruction_mm: 1.0
+  brain_volume_ml: [700, 2200]
