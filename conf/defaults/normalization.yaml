@@ -1,0 +1,17 @@
+Normalization:
+  method: none
+  name: null
+  over: auto              # the brain if it is known, else the foreground
+  bin_widths: []
+  allow_ct: false
+  centres: []
+  subject: null
+  output_range: [0, 2.5]  # of the 1st and 99th percentiles after matching; suits a bin width of 0.05
+  options: {}
+
+Extraction:
+  params: null
+  bin_counts: []
+  bin_widths: []
+  engine: radlake
+  mask_interpolation: nearest
