@@ -5,3 +5,12 @@ CREATE TABLE volumes (
   details STRING COMMENT 'JSON: what that work found out about the volume, or why it made none.',
   data BINARY COMMENT 'Geometry and compressed voxels; null when the work made no volume.'
 ) COMMENT 'Voxels, one cell per image or mask. Append-only.'
+TBLPROPERTIES (
+  'parquet.block.size' = '262144',
+  'parquet.page.size.row.check.min' = '1',
+  'parquet.page.size.row.check.max' = '1',
+  'parquet.block.size.row.check.min' = '1',
+  'parquet.block.size.row.check.max' = '1',
+  'parquet.enable.dictionary' = 'false',
+  'parquet.column.statistics.enabled' = 'false'
+)

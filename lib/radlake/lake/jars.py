@@ -1,0 +1,93 @@
+"""Finds Java, and fetches the jars that Spark needs for Delta Lake and S3."""
+
+import os
+import shutil
+import subprocess
+import tempfile
+from importlib.metadata import version
+from pathlib import Path
+from xml.sax.saxutils import quoteattr
+
+from filelock import FileLock
+from platformdirs import user_cache_path
+
+from radlake.errors import RadlakeError
+
+# Only these jars: Delta's other dependencies would shadow Spark's own Jackson.
+_UNITY_CATALOG = "0.6.0"
+_HADOOP = "3.5.0"
+
+
+def _artifacts(name: str) -> list[tuple[str, str, str]]:
+    if name == "s3":
+        return [("org.apache.hadoop", "hadoop-aws", _HADOOP)]
+    spark = ".".join(version("pyspark").split(".")[:2])
+    modules = (f"spark_{spark}_2.13", "storage", "kernel-api", "kernel-defaults", "kernel-unitycatalog")
+    delta = [("io.delta", f"delta-{module}", version("delta-spark")) for module in modules]
+    return delta + [("io.unitycatalog", f"unitycatalog-{m}", _UNITY_CATALOG) for m in ("client", "hadoop")]
+
+
+def find_java() -> str:
+    """Return the `java` program that Spark will run."""
+    home = os.environ.get("JAVA_HOME")
+    java = shutil.which("java", path=str(Path(home, "bin")) if home else None)
+    if java is None:
+        where = f"JAVA_HOME ({home}) holds no bin/java" if home else "there is no `java` on PATH"
+        raise RadlakeError(
+            f"Java was not found: {where}. Spark needs Java 17 or 21: install it (for example "
+            "`apt install openjdk-17-jre-headless` or `brew install openjdk@17`), or point JAVA_HOME at it."
+        )
+    return java
+
+
+def default_folder() -> Path:
+    """The folder of jars: RADLAKE_JARS, else the user's cache."""
+    return Path(os.environ.get("RADLAKE_JARS") or user_cache_path("radlake") / "jars").absolute()
+
+
+def find_jars(folder: Path, *, s3: bool) -> list[Path]:
+    """Return the jars in a folder, first fetching them from Maven Central if they are not there."""
+    found: list[Path] = []
+    for name in ["delta", "s3"] if s3 else ["delta"]:
+        artifacts = _artifacts(name)
+        target = folder / "-".join(artifacts[0][1:])
+        if not target.is_dir():
+            folder.mkdir(parents=True, exist_ok=True)
+            with FileLock(folder / "fetch.lock"):
+                if not target.is_dir():
+                    _fetch(artifacts, target, transitive=name == "s3")
+        found += sorted(target.glob("*.jar"))
+    return found
+
+
+def _fetch(artifacts: list[tuple[str, str, str]], target: Path, *, transitive: bool) -> None:
+    import pyspark
+
+    mirror = os.environ.get("RADLAKE_MAVEN_URL")
+    root = f"root={quoteattr(mirror)}" if mirror else ""
+    dependencies = "".join(
+        f'<dependency org="{group}" name="{name}" rev="{revision}" conf="default" '
+        f'transitive="{str(transitive).lower()}"/>'
+        for group, name, revision in artifacts
+    )
+    ivy = next((Path(pyspark.__file__).parent / "jars").glob("ivy-*.jar"))
+    with tempfile.TemporaryDirectory(dir=target.parent) as scratch:
+        Path(scratch, "settings.xml").write_text(
+            '<ivysettings><settings defaultResolver="maven"/>'
+            f'<resolvers><ibiblio name="maven" m2compatible="true" {root}/></resolvers></ivysettings>'
+        )
+        Path(scratch, "ivy.xml").write_text(
+            '<ivy-module version="2.0"><info organisation="radlake" module="jars"/>'
+            f"<dependencies>{dependencies}</dependencies></ivy-module>"
+        )
+        options = ["-settings", "settings.xml", "-ivy", "ivy.xml", "-cache", f"{scratch}/cache"]
+        retrieve = ["-retrieve", f"{scratch}/jars/[artifact]-[revision].[ext]"]
+        command = [find_java(), "-jar", str(ivy), *options, *retrieve]
+        if subprocess.run(command, cwd=scratch, capture_output=True, check=False).returncode:
+            raise RadlakeError(
+                f"Could not fetch {':'.join(artifacts[0])} from "
+                f"{'the mirror in RADLAKE_MAVEN_URL' if mirror else 'Maven Central'}. Check the network, or "
+                "set RADLAKE_MAVEN_URL to a mirror, or run `radlake jars DIR` on a connected machine, copy "
+                "DIR here and set RADLAKE_JARS to it."
+            )
+        Path(scratch, "jars").rename(target)

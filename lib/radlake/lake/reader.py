@@ -1,0 +1,131 @@
+"""Reads a lake through `deltalake` and DuckDB, without a JVM."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+import duckdb
+import pyarrow as pa
+import pyarrow.dataset as ds
+from deltalake import DeltaTable
+from deltalake.exceptions import TableNotFoundError
+from pyarrow import fs
+
+from radlake import storage
+from radlake.errors import RadlakeError
+from radlake.lake import schemas
+from radlake.lake.cells import Cell, cells_in
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Parameters = Sequence[Any] | Mapping[str, Any] | None
+
+_OFFLINE: dict[str, Any] = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
+_SPARK_DIALECT = "CREATE MACRO try_element_at(list, place) AS list[place]"
+
+
+class Lake:
+    """The tables and views of one study. Every query sees the latest commits."""
+
+    def __init__(self, uri: str) -> None:
+        self.uri = uri
+        self._opened: dict[str, DeltaTable] = {}
+
+    def sql(self, query: str, params: Parameters = None) -> pd.DataFrame:
+        """Answer a query in DuckDB's SQL; `params` fill its `?` or `$name` placeholders."""
+        with self.connect(query) as connection:
+            return connection.execute(query, params).df()
+
+    def arrow(self, query: str, params: Parameters = None) -> pa.Table:
+        """Answer a query as an Arrow table."""
+        with self.connect(query) as connection:
+            return connection.sql(query, params=params).to_arrow_table()
+
+    def rows(self, query: str, params: Parameters = None) -> list[dict[str, Any]]:
+        """Answer a query as one dictionary per row, with None for null."""
+        rows: list[dict[str, Any]] = self.arrow(query, params).to_pylist()
+        return rows
+
+    @contextmanager
+    def connect(self, query: str) -> Iterator[duckdb.DuckDBPyConnection]:
+        """Open DuckDB on the tables and views that a query names; on all of them for a catalogue query."""
+        names = schemas.needed_by(query)
+        if not names or "information_schema" in query.lower():
+            names = schemas.needed_by(" ".join([*schemas.tables(), *schemas.views()]))
+        with duckdb.connect(config=_OFFLINE) as connection:
+            connection.execute(_SPARK_DIALECT)
+            for name in names:
+                if name in schemas.tables():
+                    connection.register(name, self.dataset(name))
+                else:
+                    connection.execute(f"CREATE TEMP VIEW {name} AS {schemas.views()[name].query}")
+            yield connection
+
+    def missing(self, table: str, keys: Iterable[str], column: str = "key") -> set[str]:
+        """Return the keys that a table does not hold yet."""
+        wanted = set(keys)
+        held = ds.field(column).isin(pa.array(list(wanted), pa.string()))
+        return wanted.difference(self.dataset(table).to_table([column], held)[column].to_pylist())
+
+    def locate(self, keys: Iterable[str]) -> dict[str, Cell]:
+        """Find rows of `volumes`, so that a worker can load their voxels without a shuffle."""
+        wanted = set(keys)
+        table = self.delta("volumes") if wanted else None
+        if table is None:
+            return {}
+        folder = self.location("volumes")
+        files = [f"{folder}/{uri.rpartition('/')[2]}" for uri in table.file_uris()]
+        return {key: cell for file in files for key, cell in cells_in(file) if key in wanted}
+
+    def feature_names(self, names_key: str) -> list[str]:
+        """Return the ordered names of a packed vector's values."""
+        query = "SELECT feature FROM feature_names WHERE names_key = ? ORDER BY position"
+        return [row["feature"] for row in self.rows(query, [names_key])]
+
+    def versions(self, tables: Iterable[str]) -> dict[str, int]:
+        """Return the current Delta version of each of these tables that exists."""
+        return {name: table.version() for name in tables if (table := self.delta(name)) is not None}
+
+    def location(self, table: str) -> str:
+        """Return the folder of a Delta table."""
+        return f"{self.uri}/tables/{table}"
+
+    def delta(self, name: str) -> DeltaTable | None:
+        """Open the latest version of a table; None until something has been written to it."""
+        if name in self._opened:
+            self._opened[name].update_incremental()
+            return self._opened[name]
+        if not storage.exists(f"{self.location(name)}/_delta_log"):
+            return None
+        try:
+            table = DeltaTable(self.location(name), storage_options=self.storage_options())
+        except TableNotFoundError:
+            return None
+        stored = int(table.metadata().configuration[schemas.FORMAT_PROPERTY])
+        if stored > schemas.FORMAT_VERSION:
+            raise RadlakeError(
+                f"{self.location(name)} has format {stored}, and this radlake reads up to "
+                f"{schemas.FORMAT_VERSION}; upgrade radlake."
+            )
+        return self._opened.setdefault(name, table)
+
+    def dataset(self, name: str) -> ds.Dataset:
+        """Return a table's current files as an Arrow dataset."""
+        schema = schemas.tables()[name].schema
+        table = self.delta(name)
+        if table is None:
+            return ds.dataset(schema.empty_table())
+        system, path = storage.filesystem(self.location(name))
+        return table.to_pyarrow_dataset(filesystem=fs.SubTreeFileSystem(path, system), schema=schema)
+
+    def storage_options(self) -> dict[str, str]:
+        """Settings for `deltalake`, which takes credentials from the environment itself."""
+        if not storage.is_remote(self.uri):
+            return {}
+        options = {"aws_region": storage.s3_region()}
+        if endpoint := storage.s3_endpoint():
+            options |= {"aws_endpoint_url": endpoint, "allow_http": str(endpoint.startswith("http:")).lower()}
+        return options
