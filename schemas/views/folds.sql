@@ -1,0 +1,10 @@
+-- One row per cell, model and held-out fold. value is null where the fold has one class or no comparable pair.
+-- note says empty signature or failed fit, in which case the fold predicted the same for everyone.
+SELECT
+  c.experiment, c.kind, c.protocol, c.cohort, c.sequence, c.phase, c.region,
+  c.normalization, c.discretization, c.harmonization,
+  e.model, e.repetition, e.fold, e.name AS metric, e.value, e.n_subjects,
+  e.n_features AS n_predictors, e.features AS signature, e.note, c.result_key
+FROM experiment_cells c
+JOIN evaluations e ON e.key = c.result_key
+WHERE c.role = 'cell' AND e.part = 'fold'
