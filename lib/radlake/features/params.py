@@ -1,0 +1,254 @@
+"""Read a PyRadiomics parameter file into frozen, checked settings. Imports nothing heavy."""
+
+import itertools
+import os
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Literal, TypeVar
+
+import yaml
+from pydantic import BaseModel, ValidationError
+
+from radlake.features.names import FEATURES, ON_REQUEST, REMOVED, SHAPE_FAMILIES
+from radlake.features.settings import Discretization, ImageSettings, ParamsError, RegionSettings
+from radlake.study.section import suggestion
+
+__all__ = ["Discretization", "ImageType", "Params", "ParamsError", "load_params"]
+
+ParamsSource = str | os.PathLike[str] | Mapping[str, Any] | None
+Engine = Literal["radlake", "pyradiomics"]
+MaskInterpolation = Literal["nearest", "linear"]
+Block = TypeVar("Block", bound=BaseModel)
+
+IMAGE_TYPES = ("Original", "Wavelet", "LoG", "Square", "SquareRoot", "Logarithm", "Exponential", "Gradient")
+PYRADIOMICS_IMAGE_TYPES = ("LBP2D", "LBP3D")
+_USE_PYRADIOMICS = "remove it, or set `extraction.engine: pyradiomics` (pip install 'radlake[pyradiomics]')"
+
+
+@dataclass(frozen=True)
+class ImageType:
+    """One entry of `imageType`.
+
+    Attributes:
+        kind: Its key, such as `Wavelet`.
+        settings: The general settings with this entry's own on top.
+        own_width: The entry's own `binWidth`, if it has one.
+        own_count: The entry's own `binCount`, if it has one.
+    """
+
+    kind: str
+    settings: ImageSettings
+    own_width: float | None = None
+    own_count: int | None = None
+
+    def bins(self, general: Discretization) -> Discretization:
+        """Apply the entry's own bins over the general ones. As in PyRadiomics, a count beats a width."""
+        if self.own_count is not None:
+            return Discretization(count=self.own_count)
+        if self.own_width is not None and general.count is None:
+            return Discretization(width=self.own_width)
+        return general
+
+    def image_names(self) -> list[str]:
+        """Name the derived images, in the order in which the filter yields them."""
+        match self.kind:
+            case "LoG":
+                return [f"log-sigma-{sigma}-mm-3D".replace(".", "-") for sigma in self.settings.sigma]
+            case "Wavelet":
+                low, *details = map("".join, itertools.product("LH", repeat=len(self.settings.axes)))
+                levels = ["wavelet", *(f"wavelet{level}" for level in range(2, self.settings.level + 1))]
+                return [*(f"{level}-{band}" for level in levels for band in details), f"{levels[-1]}-{low}"]
+            case "LBP2D":
+                return ["lbp-2D"]
+            case "LBP3D":
+                return [*(f"lbp-3D-m{m + 1}" for m in range(self.settings.lbp_3d_levels)), "lbp-3D-k"]
+        return [self.kind.lower()]
+
+
+@dataclass(frozen=True)
+class Params:
+    """A whole parameter file.
+
+    Attributes:
+        region: Settings applied before any filter.
+        general: The `setting` block's other keys.
+        image_types: The enabled image types, in the file's order.
+        families: Each enabled feature class with its features, in the file's order.
+        mask_interpolation: How a mask is resampled.
+        planar: Whether images have two dimensions, and are held as volumes of one slice.
+    """
+
+    region: RegionSettings
+    general: ImageSettings
+    image_types: tuple[ImageType, ...]
+    families: tuple[tuple[str, tuple[str, ...]], ...]
+    mask_interpolation: MaskInterpolation = "nearest"
+    planar: bool = False
+
+    @property
+    def discretization(self) -> Discretization:
+        """The file's own bins."""
+        count = self.general.bin_count
+        return Discretization(width=self.general.bin_width) if count is None else Discretization(count=count)
+
+    @property
+    def shape_features(self) -> list[tuple[str, str]]:
+        """The (class, feature) pairs computed once, from the mask."""
+        enabled = dict(self.families)
+        return [(family, name) for family in SHAPE_FAMILIES for name in enabled.get(family, ())]
+
+    @property
+    def image_features(self) -> list[tuple[str, str]]:
+        """The (class, feature) pairs computed on every derived image."""
+        families = [entry for entry in self.families if entry[0] not in SHAPE_FAMILIES]
+        return [(family, name) for family, names in families for name in names]
+
+    def feature_names(self) -> list[str]:
+        """List every feature under PyRadiomics' name and in its order."""
+        images = [name for image_type in self.image_types for name in image_type.image_names()]
+        per_image = [f"{family}_{name}" for family, name in self.image_features]
+        shapes = [f"original_{family}_{name}" for family, name in self.shape_features]
+        return shapes + [f"{image}_{feature}" for image in images for feature in per_image]
+
+
+def load_params(
+    source: ParamsSource = None,
+    *,
+    mask_interpolation: MaskInterpolation = "nearest",
+    engine: Engine = "radlake",
+    planar: bool = False,
+) -> Params:
+    """Read and check PyRadiomics parameters.
+
+    Args:
+        source: A YAML or JSON parameter file, the same as a mapping, or None for PyRadiomics' defaults.
+        mask_interpolation: `linear` keeps the resampled voxels whose interpolated mask is at least a half.
+        engine: The engine that will follow them; `pyradiomics` also allows local binary patterns.
+        planar: Whether the images have two dimensions.
+
+    Raises:
+        ParamsError: Naming the setting that is unknown, out of range or not computed by the engine.
+    """
+    document = _mapping(_read(source), "the parameter file")
+    if document.get("voxelSetting"):
+        raise ParamsError("voxelSetting is for feature maps, which radlake does not compute; remove it")
+    _check_keys(document, ("setting", "imageType", "featureClass", "voxelSetting"), "the parameter file")
+    setting = _mapping(document.get("setting"), "setting")
+    _check_keys(setting, RegionSettings.spellings() + ImageSettings.spellings(), "setting")
+    general = {key: value for key, value in setting.items() if key in ImageSettings.spellings()}
+    region = {key: value for key, value in setting.items() if key not in general}
+    plane = {"force2D": True, "force2Ddimension": 0} if planar else {}
+    image_types = _mapping(document.get("imageType"), "imageType") or {"Original": {}}
+    _check_keys(image_types, IMAGE_TYPES + PYRADIOMICS_IMAGE_TYPES, "imageType")
+    params = Params(
+        region=_region_settings(region, planar),
+        general=_validate(ImageSettings, general | plane, "setting"),
+        image_types=tuple(_image_type(kind, own, general, plane) for kind, own in image_types.items()),
+        families=(),
+        mask_interpolation=mask_interpolation,
+        planar=planar,
+    )
+    _check_engine(params, engine)
+    return replace(params, families=_families(document.get("featureClass"), params))
+
+
+def _read(source: ParamsSource) -> Any:
+    if source is None or isinstance(source, Mapping):
+        return source
+    try:
+        return yaml.safe_load(Path(source).read_bytes())
+    except OSError as error:
+        raise ParamsError(f"cannot read the parameter file {source}: {error.strerror}") from error
+    except (yaml.YAMLError, RecursionError) as error:
+        raise ParamsError(f"the parameter file {source} is not valid YAML: {error}") from error
+
+
+def _mapping(value: Any, where: str) -> dict[str, Any]:
+    if value is not None and not isinstance(value, Mapping):
+        raise ParamsError(f"{where} must hold `key: value` pairs, not a {type(value).__name__}")
+    return dict(value or {})
+
+
+def _check_keys(given: Collection[str], known: Collection[str], where: str) -> None:
+    for key in given:
+        if key not in known:
+            raise ParamsError(f"unknown key '{key}' in {where}; {suggestion(key, known)}")
+
+
+def _validate(block: type[Block], values: dict[str, Any], where: str) -> Block:
+    """Validate a block. An empty value means the default, except that no interpolator means no resampling."""
+    try:
+        return block.model_validate({k: v for k, v in values.items() if v is not None or k == "interpolator"})
+    except ValidationError as error:
+        first = error.errors()[0]
+        path = ".".join([where, *map(str, first["loc"][:1])])
+        raise ParamsError(f"{path}: {first['msg'].removeprefix('Value error, ')}") from error
+
+
+def _region_settings(values: dict[str, Any], planar: bool) -> RegionSettings:
+    settings = _validate(RegionSettings, values, "setting")
+    dimensions = 2 if planar else 3
+    if settings.spacing_mm is not None and len(settings.spacing_mm) != dimensions:
+        raise ParamsError(
+            f"setting.resampledPixelSpacing has {len(settings.spacing_mm)} values, but the image has "
+            f"{dimensions} dimensions; give one for each, with 0 to keep an axis as it is"
+        )
+    return settings
+
+
+def _image_type(kind: str, given: Any, general: dict[str, Any], plane: dict[str, Any]) -> ImageType:
+    where = f"imageType.{kind}"
+    own = _mapping(given, where)
+    for key in own:
+        if key in RegionSettings.spellings():
+            raise ParamsError(f"{where}.{key} would have no effect there; move it under `setting`")
+    _check_keys(own, ImageSettings.spellings(), where)
+    settings = _validate(ImageSettings, general | own | plane, where)
+    if kind == "LoG" and not settings.sigma:
+        raise ParamsError(f"{where} has no sigma; give widths in millimetres, such as `sigma: [2.0, 3.0]`")
+    settings = settings.model_copy(update={"sigma": tuple(dict.fromkeys(settings.sigma))})
+    if "binCount" in own and own["binCount"] is None and general.get("binCount") is not None:
+        raise ParamsError(f"{where}.binCount cannot undo setting.binCount; give each image type its own bins")
+    width = settings.bin_width if own.get("binWidth") else None
+    return ImageType(kind, settings, width, settings.bin_count if own.get("binCount") else None)
+
+
+def _check_engine(params: Params, engine: Engine) -> None:
+    if engine == "pyradiomics":
+        if params.mask_interpolation != "nearest":
+            raise ParamsError("PyRadiomics resamples masks by nearest neighbour only; use the radlake engine")
+        return
+    for image_type in params.image_types:
+        if image_type.kind in PYRADIOMICS_IMAGE_TYPES:
+            raise ParamsError(f"imageType.{image_type.kind} is not computed by radlake; {_USE_PYRADIOMICS}")
+
+
+def _families(given: Any, params: Params) -> tuple[tuple[str, tuple[str, ...]], ...]:
+    listed = _mapping(given, "featureClass")
+    _check_keys(listed, FEATURES, "featureClass")
+    if not listed:
+        listed = {family: None for family in FEATURES if family != "shape2D" or params.planar}
+    if params.planar:
+        listed.pop("shape", None)
+    elif not params.general.force_2d:
+        listed.pop("shape2D", None)
+    if not listed:
+        raise ParamsError(
+            "featureClass leaves nothing to compute: shape needs a 3D image, and shape2D needs a 2D image "
+            "or `force2D: true`"
+        )
+    return tuple((family, _features(family, names)) for family, names in listed.items())
+
+
+def _features(family: str, names: Any) -> tuple[str, ...]:
+    where = f"featureClass.{family}"
+    if not names:
+        return tuple(name for name in FEATURES[family] if name not in ON_REQUEST)
+    if not isinstance(names, list | tuple) or not all(isinstance(name, str) for name in names):
+        raise ParamsError(f"{where} must be a list of feature names, or empty for all of them")
+    for name in names:
+        if (family, name) in REMOVED:
+            raise ParamsError(f"{where}: PyRadiomics 3 has no {name}, as {REMOVED[family, name]}; remove it")
+    _check_keys(names, FEATURES[family], where)
+    return tuple(dict.fromkeys(names))

@@ -1,0 +1,151 @@
+"""The keys of a PyRadiomics parameter file's `setting` block, with its defaults and ranges."""
+
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal
+
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    StrictInt,
+    field_validator,
+    model_validator,
+)
+
+from radlake.errors import Refusal, StudyError
+from radlake.study.section import suggestion
+
+MAX_BINS = 65_535
+MAX_DISTANCE = 16
+MAX_WAVELET_LEVEL = 16
+INTERPOLATORS = (
+    "sitkNearestNeighbor",
+    "sitkLinear",
+    "sitkBSpline",
+    "sitkGaussian",
+    "sitkLabelGaussian",
+    "sitkHammingWindowedSinc",
+    "sitkCosineWindowedSinc",
+    "sitkWelchWindowedSinc",
+    "sitkLanczosWindowedSinc",
+    "sitkBlackmanWindowedSinc",
+)
+"""In the order of PyRadiomics' numbers for them, 1 to 10."""
+
+
+class ParamsError(StudyError, Refusal):
+    """A parameter file that cannot be followed."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Discretization:
+    """A fixed number of bins, or bins of a fixed width."""
+
+    count: int | None = None
+    width: float | None = None
+
+    def __post_init__(self) -> None:
+        if (self.count is None) == (self.width is None):
+            raise ParamsError("a discretization needs either a bin count or a bin width")
+        if self.count is not None and not 1 <= self.count <= MAX_BINS:
+            raise ParamsError(f"the bin count is {self.count}; use 1 to {MAX_BINS}")
+        if self.width is not None:
+            if not 0 < self.width < float("inf"):
+                raise ParamsError(f"the bin width is {self.width}; use a positive number")
+            object.__setattr__(self, "width", float(self.width))
+
+    @property
+    def label(self) -> str:
+        """The name shown in tables, such as `count:32` or `width:25`."""
+        return f"count:{self.count}" if self.width is None else f"width:{self.width:.12g}"
+
+
+class _Block(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
+
+    @classmethod
+    def spellings(cls) -> list[str]:
+        """List the keys as a parameter file spells them."""
+        return [field.alias or name for name, field in cls.model_fields.items()]
+
+
+class RegionSettings(_Block):
+    """What happens before any filter, and so holds for every image type."""
+
+    label: PositiveInt = 1
+    label_channel: NonNegativeInt = 0
+    minimum_dimensions: int = Field(2, alias="minimumROIDimensions", ge=1, le=3)
+    minimum_size: PositiveInt | None = Field(None, alias="minimumROISize")
+    geometry_tolerance: PositiveFloat | None = Field(None, alias="geometryTolerance")
+    correct_mask: bool = Field(False, alias="correctMask")
+    additional_info: bool = Field(True, alias="additionalInfo")
+    normalize: bool = False
+    normalize_scale: PositiveFloat = Field(1.0, alias="normalizeScale")
+    remove_outliers: PositiveFloat | None = Field(None, alias="removeOutliers")
+    spacing_mm: tuple[NonNegativeFloat, ...] | None = Field(
+        None, alias="resampledPixelSpacing", min_length=2, max_length=3
+    )
+    interpolator: str | None = "sitkBSpline"
+    pad_distance: NonNegativeInt = Field(5, alias="padDistance")
+    pre_crop: bool = Field(False, alias="preCrop")
+    resegment_range: tuple[float, ...] | None = Field(
+        None, alias="resegmentRange", min_length=1, max_length=2
+    )
+    resegment_mode: Literal["absolute", "relative", "sigma"] = Field("absolute", alias="resegmentMode")
+    resegment_shape: bool = Field(False, alias="resegmentShape")
+
+    @field_validator("interpolator", mode="before")
+    @classmethod
+    def _name_interpolator(cls, given: Any) -> Any:
+        if isinstance(given, int) and 1 <= given <= len(INTERPOLATORS):
+            return INTERPOLATORS[given - 1]
+        if given is not None and given not in INTERPOLATORS:
+            raise ValueError(f"unknown interpolator '{given}'; {suggestion(given, INTERPOLATORS)}")
+        return given
+
+
+class ImageSettings(_Block):
+    """Filter, binning and texture settings, which an image type may override."""
+
+    bin_width: PositiveFloat = Field(25.0, alias="binWidth")
+    bin_count: int | None = Field(None, alias="binCount", ge=1, le=MAX_BINS)
+    force_2d: bool = Field(False, alias="force2D")
+    force_2d_dimension: int = Field(0, alias="force2Ddimension", ge=0, le=2)
+    distances: tuple[Annotated[int, Field(ge=1, le=MAX_DISTANCE)], ...] = Field((1,), min_length=1)
+    symmetrical_glcm: bool = Field(True, alias="symmetricalGLCM")
+    weighting: Literal["euclidean", "manhattan", "infinity", "no_weighting"] | None = Field(
+        None, alias="weightingNorm"
+    )
+    gldm_a: NonNegativeInt = 0
+    voxel_shift: float = Field(0.0, alias="voxelArrayShift")
+    # An integer stays one: PyRadiomics names sigma 2 `log-sigma-2-mm-3D` and 2.0 `log-sigma-2-0-mm-3D`.
+    sigma: tuple[Annotated[StrictInt, Field(gt=0)] | PositiveFloat, ...] = ()
+    wavelet: str = "coif1"
+    start_level: int = Field(0, ge=0, le=MAX_WAVELET_LEVEL)
+    level: int = Field(1, ge=1, le=MAX_WAVELET_LEVEL)
+    gradient_uses_spacing: bool = Field(True, alias="gradientUseSpacing")
+    lbp_2d_radius: PositiveFloat = Field(1.0, alias="lbp2DRadius")
+    lbp_2d_samples: PositiveInt = Field(8, alias="lbp2DSamples")
+    lbp_2d_method: Literal["default", "ror", "uniform", "var"] = Field("uniform", alias="lbp2DMethod")
+    lbp_3d_levels: PositiveInt = Field(2, alias="lbp3DLevels")
+    lbp_3d_radius: PositiveFloat = Field(1.0, alias="lbp3DIcosphereRadius")
+    lbp_3d_subdivision: NonNegativeInt = Field(1, alias="lbp3DIcosphereSubdivision")
+
+    @model_validator(mode="after")
+    def _check_wavelet(self) -> "ImageSettings":
+        if "wavelet" in self.model_fields_set:
+            import pywt
+
+            known = pywt.wavelist(kind="discrete")
+            if self.wavelet not in known:
+                raise ValueError(f"unknown wavelet '{self.wavelet}'; {suggestion(self.wavelet, known)}")
+        return self
+
+    @property
+    def axes(self) -> tuple[int, ...]:
+        """The array axes along which texture and wavelets look."""
+        return tuple(axis for axis in range(3) if not (self.force_2d and axis == self.force_2d_dimension))
