@@ -1,0 +1,23 @@
+CREATE TABLE scans (
+  scan_id STRING COMMENT 'Hash of centre, subject, visit, sequence and phase; a correction keeps it.',
+  person_id STRING COMMENT 'Hash of centre and subject.',
+  centre STRING COMMENT 'The site that delivered the scan.',
+  subject STRING COMMENT 'The identifier that the centre gave the person.',
+  visit STRING COMMENT 'The time point, or none.',
+  sequence STRING COMMENT 'T1w, T1wce, T2w, FLAIR, cine, CT, or any name that the source states.',
+  phase STRING COMMENT 'The named cardiac or contrast phase, or none.',
+  modality STRING COMMENT 'DICOM modality code, such as MR, CT or PT.',
+  manufacturer STRING COMMENT 'The vendor, as the scanner spells it.',
+  model STRING COMMENT 'The scanner model.',
+  scanner STRING COMMENT 'Manufacturer, model and field strength together.',
+  field_strength DOUBLE COMMENT 'MR field strength in tesla.',
+  kernel STRING COMMENT 'CT reconstruction kernel.',
+  slice_thickness_mm DOUBLE COMMENT 'Nominal slice thickness, or else the distance between slices.',
+  contrast STRING COMMENT 'yes or no: whether the headers show a contrast agent; null without headers.',
+  unit STRING COMMENT 'Unit of the voxel values, when the headers give one.',
+  sequence_evidence STRING COMMENT 'Why the scan has its sequence label.',
+  attributes STRING COMMENT 'JSON: the other columns of its manifest row.',
+  image_key STRING COMMENT 'Key of its image in volumes; null for an imported feature table.',
+  image_digest STRING COMMENT 'Hash of voxels and geometry alone; identical images of two subjects share it.',
+  stage STRING COMMENT 'images, or tables for an imported feature table.'
+) COMMENT 'One row per accepted scan.'
