@@ -1,6 +1,9 @@
+import io
+from importlib import import_module
 from pathlib import Path
 
 import pytest
+from rich.console import Console
 
 SHARED = Path(__file__).parents[2] / "shared"
 
@@ -11,3 +14,26 @@ def data():
     if not (SHARED / "data").is_dir():
         pytest.skip(f"the public data is not at {SHARED / 'data'}")
     return SHARED / "data"
+
+
+@pytest.fixture(scope="session")
+def run_study():
+    """Run stage modules on a study in this process, sharing one Spark session; return the Context.
+
+    The study is a file, a Study, or a dict with absolute paths. With no modules named, every stage up to
+    `evaluate` runs. What the run said is in `context.console.file.getvalue()`.
+    """
+    from radlake.stages.context import Context
+    from radlake.study.file import load_study, study_from
+
+    def run(study, *modules, lake=None):
+        if isinstance(study, dict):
+            study = study_from(study, Path.cwd())
+        elif isinstance(study, str | Path):
+            study = load_study(study, lake=lake)
+        context = Context(study, console=Console(file=io.StringIO(), width=200))
+        for module in modules or ("images", "sheets", "preprocess", "extract", "harmonize", "evaluate"):
+            import_module(f"radlake.stages.{module}").run(context)
+        return context
+
+    return run

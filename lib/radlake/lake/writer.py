@@ -7,6 +7,7 @@ second. Everything that is computed is written by Spark (see `compute`).
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+import duckdb
 import pandas as pd
 import pyarrow as pa
 import pyarrow.dataset as ds
@@ -29,9 +30,12 @@ def frame_of(table: str, rows: Rows) -> pd.DataFrame:
     return pd.DataFrame({name: frame[name] if name in frame else nulls for name in names})
 
 
-def _arrow(table: str, rows: Rows) -> pa.Table:
+def arrow_of(table: str, rows: Rows, stage: str | None = None) -> pa.Table:
+    """Give rows a table's types, with null for NaN, and mark them as a stage's."""
     schema = schemas.tables()[table].schema
     frame = frame_of(table, rows)
+    if stage is not None:
+        frame["stage"] = stage
     columns = [
         pa.array(frame[field.name], field.type, from_pandas=True)
         if frame[field.name].notna().any()
@@ -55,23 +59,21 @@ def create(lake: Lake, table: str) -> DeltaTable:
     )
 
 
-def append(lake: Lake, table: str, rows: Rows) -> None:
+def append(lake: Lake, table: str, data: pa.Table) -> None:
     """Add rows in one commit."""
-    data = _arrow(table, rows)
-    if data.num_rows:
-        write_deltalake(create(lake, table), data, mode="append")
+    write_deltalake(create(lake, table), data, mode="append")
 
 
-def publish(lake: Lake, table: str, rows: Rows, stage: str | None = None) -> None:
-    """Replace a table's rows, or one stage's, in one commit; commit nothing if they are the same."""
-    data = _arrow(table, rows)
-    if stage is not None:
-        place = data.schema.get_field_index("stage")
-        data = data.set_column(place, data.schema.field(place), pa.repeat(stage, data.num_rows))
+def holds(lake: Lake, table: str, data: pa.Table, stage: str | None) -> bool:
+    """Tell whether these are already the rows of a table, or of one stage in it, in any order."""
     stored = lake.dataset(table).to_table(filter=None if stage is None else ds.field("stage") == stage)
-    if stored.num_rows == data.num_rows:
-        with lake.connect(table) as connection:
-            if not connection.from_arrow(data).except_(connection.from_arrow(stored)).limit(1).fetchall():
-                return
+    if stored.num_rows != data.num_rows:
+        return False
+    with duckdb.connect() as connection:
+        return not connection.from_arrow(data).except_(connection.from_arrow(stored)).limit(1).fetchall()
+
+
+def replace(lake: Lake, table: str, data: pa.Table, stage: str | None) -> None:
+    """Replace the rows of a table, or of one stage in it, in one commit."""
     predicate = None if stage is None else f"stage = '{stage}'"
     write_deltalake(create(lake, table), data, mode="overwrite", predicate=predicate)

@@ -33,6 +33,7 @@ class Context:
     Attributes:
         newly_refused: Rows of `deliveries` that this run refused and no earlier run had.
         tasks_run: How many tasks Spark has computed for this run.
+        before_commit: Called ahead of every change to a table.
     """
 
     def __init__(self, study: Study, *, console: Console | None = None) -> None:
@@ -41,6 +42,7 @@ class Context:
         self.console = console or Console(stderr=True)
         self.newly_refused: list[Row] = []
         self.tasks_run = 0
+        self.before_commit: Callable[[], None] = lambda: None
 
     @cached_property
     def spark(self) -> SparkSession:
@@ -78,11 +80,16 @@ class Context:
 
     def append(self, table: str, rows: Rows) -> None:
         """Add rows that the driver holds."""
-        writer.append(self.lake, table, rows)
+        if data := writer.arrow_of(table, rows):
+            self.before_commit()
+            writer.append(self.lake, table, data)
 
     def publish(self, table: str, rows: Rows, stage: str | None = None) -> None:
         """Make these the rows of a table, or of one stage in it; nothing is written if they already are."""
-        writer.publish(self.lake, table, rows, stage)
+        data = writer.arrow_of(table, rows, stage)
+        if not writer.holds(self.lake, table, data, stage):
+            self.before_commit()
+            writer.replace(self.lake, table, data, stage)
 
     def account(self, stage: str, rows: Rows) -> None:
         """Publish a stage's whole account in `deliveries`, noting the refusals that are new."""
@@ -114,6 +121,7 @@ class Context:
         from radlake.lake.compute import Job
 
         spark = self.spark
+        self.before_commit()
         title = TextColumn("{task.description:<28}", markup=False)
         with Progress(title, BarColumn(), MofNCompleteColumn(), TimeElapsedColumn(), console=self.console) as bar:
             line = bar.add_task(label, total=total)

@@ -1,0 +1,84 @@
+"""The lake's own note of which study it holds, and how far the last run came."""
+
+from __future__ import annotations
+
+from datetime import datetime
+from typing import Literal
+
+from pydantic import BaseModel
+
+from radlake import storage
+from radlake.errors import StudyError
+from radlake.keys import digest
+from radlake.study.study import Study
+
+RECORD_FILE = "study.json"
+
+STAGE_SECTIONS = {
+    "ingest": ("sources", "regions", "clinical", "preprocessing"),
+    "preprocess": ("seed",),
+    "extract": ("normalizations", "extraction", "reference"),
+    "harmonize": ("variables", "cohort", "harmonization"),
+    "evaluate": ("protocol", "experiments"),
+    "report": (),
+}
+"""The stages in order, each with the sections of the study file that it is the first to read."""
+
+
+class LastRun(BaseModel):
+    """A run that is still `running` when nobody holds the lock was killed."""
+
+    started: datetime
+    outcome: Literal["running", "done", "failed"] = "running"
+    seconds: float | None = None
+    newly_refused: int = 0
+
+
+class Record(BaseModel):
+    """The content of `study.json`.
+
+    Attributes:
+        stages: For each stage that is up to date, the hash of the settings it ran with.
+    """
+
+    name: str
+    stages: dict[str, str] = {}
+    last_run: LastRun | None = None
+
+    @classmethod
+    def read(cls, study: Study) -> Record:
+        """Read a lake's record, refusing another study's lake."""
+        file = f"{study.lake}/{RECORD_FILE}"
+        record = cls.model_validate_json(storage.read_bytes(file)) if storage.exists(file) else cls(name=study.name)
+        if record.name != study.name:
+            raise StudyError(
+                f"{study.lake} holds the study '{record.name}', not '{study.name}'. A lake holds one study: "
+                "restore the name, or give another lake."
+            )
+        return record
+
+    def write(self, study: Study) -> None:
+        """Store the record. The caller holds the lock."""
+        storage.write_bytes(f"{study.lake}/{RECORD_FILE}", self.model_dump_json(indent=2).encode())
+
+    def notice(self, study: Study) -> str | None:
+        """Say why the views may not be what the study file asks for, if they may not."""
+        wanted = settings_keys(study)
+        del wanted["report"]
+        if changed := [stage for stage, key in wanted.items() if self.stages.get(stage, key) != key]:
+            return f"The study file has changed since {', '.join(changed)} last ran; use `radlake run`."
+        if pending := [stage for stage in wanted if stage not in self.stages]:
+            return f"Not up to date: {', '.join(pending)}; use `radlake run`."
+        return None
+
+
+def settings_keys(study: Study) -> dict[str, str]:
+    """Hash, for each stage, the settings that it and the stages before it read."""
+    keys, key = {}, ""
+    for stage, sections in STAGE_SECTIONS.items():
+        parts = [getattr(study, section) for section in sections]
+        params = study.extraction.params
+        if stage == "extract" and isinstance(params, str) and storage.exists(params):
+            parts.append(storage.read_bytes(params).hex())
+        keys[stage] = key = digest(key, parts)
+    return keys

@@ -1,0 +1,74 @@
+"""Runs stages in order, under the writer's lock."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from importlib import import_module
+
+from radlake.errors import StudyError
+from radlake.lake.lock import writer_lock
+from radlake.lake.record import STAGE_SECTIONS, LastRun, Record, settings_keys
+from radlake.stages.context import Context
+from radlake.study.section import suggestion
+from radlake.study.study import Study
+
+STAGES = tuple(STAGE_SECTIONS)
+_MODULES = {"ingest": ("images", "sheets")}
+
+
+def validate(study: Study) -> None:
+    """Make the checks of a study that need more than its file, before Spark starts."""
+    if study.image_sources:
+        study.extraction.load_params()
+
+
+@contextmanager
+def writing(context: Context) -> Iterator[Record]:
+    """Hold the lake's lock, and give its record, which is stored again when the block ends."""
+    study = context.study
+    Record.read(study)  # Refuse another study's lake without waiting for it.
+    with writer_lock(study.lake, lambda: context.say("Another run is writing to this lake; waiting for it.")):
+        record = Record.read(study)
+        try:
+            yield record
+        finally:
+            record.write(study)
+
+
+def run_stages(context: Context, stages: Iterable[str] = STAGES) -> None:
+    """Bring these stages up to date."""
+    wanted = list(stages)
+    for stage in set(wanted).difference(STAGES):
+        raise StudyError(f"unknown stage '{stage}'; {suggestion(stage, STAGES)}")
+    validate(context.study)
+    with writing(context) as record:
+        run_locked(context, record, wanted)
+
+
+def run_locked(context: Context, record: Record, stages: Iterable[str]) -> None:
+    """Bring these stages up to date while the caller holds the lock."""
+    began = time.monotonic()
+    record.last_run = run = LastRun(started=datetime.now(UTC).replace(microsecond=0))
+    record.write(context.study)
+    try:
+        for stage in sorted(stages, key=STAGES.index):
+            _run_stage(context, record, stage)
+        run.outcome = "done"
+    finally:
+        run.outcome = "done" if run.outcome == "done" else "failed"
+        run.seconds, run.newly_refused = round(time.monotonic() - began, 1), len(context.newly_refused)
+
+
+def _run_stage(context: Context, record: Record, stage: str) -> None:
+    def outdate() -> None:
+        if any([record.stages.pop(later, None) for later in STAGES[STAGES.index(stage) :]]):
+            record.write(context.study)
+
+    context.before_commit = outdate
+    for module in _MODULES.get(stage, (stage,)):
+        import_module(f"radlake.stages.{module}").run(context)
+    record.stages[stage] = settings_keys(context.study)[stage]
+    record.write(context.study)

@@ -1,0 +1,83 @@
+"""A whole study: its sources, methods and experiments."""
+
+from collections import Counter
+from typing import Annotated, Any, Self
+
+from pydantic import Discriminator, Field, NonNegativeInt, Tag, model_validator
+
+from radlake.study.experiments import Experiment, Protocol
+from radlake.study.harmonization import Harmonization
+from radlake.study.normalization import Extraction, Normalizations
+from radlake.study.preprocessing import Preprocessing
+from radlake.study.section import Location, Names, OneOrMany, Section
+from radlake.study.sheets import Cohort, Sheet, TableSource, Variable
+from radlake.study.sources import Region, Source
+
+WITHHELD = "(withheld)"
+
+
+def _kind_of_source(source: Any) -> str:
+    keys = [str(key).lower() for key in source] if isinstance(source, dict) else []
+    return "TableSource" if "features" in keys or isinstance(source, TableSource) else "Source"
+
+
+AnySource = Annotated[
+    Annotated[Source, Tag("Source")] | Annotated[TableSource, Tag("TableSource")],
+    Discriminator(_kind_of_source),
+]
+
+
+class Reference(Section):
+    """The scans that population fits learn from. An empty list sets no condition."""
+
+    centres: Names
+    subjects: Names
+
+    def holds(self, centre: str, subject: str) -> bool:
+        """Tell whether a person's scans belong to the reference set."""
+        return (not self.centres or centre in self.centres) and (not self.subjects or subject in self.subjects)
+
+
+class Tracking(Section):
+    """Where MLflow runs go; by default to MLFLOW_TRACKING_URI, else to SQLite in the lake's folder."""
+
+    tracking_uri: str | None
+
+
+class Study(Section):
+    """A validated study file, with every default filled in and every path absolute."""
+
+    name: Annotated[str, Field(min_length=1, max_length=200)]
+    lake: Location
+    sources: Annotated[tuple[AnySource, ...], OneOrMany]
+    regions: dict[str, Region]
+    clinical: Annotated[tuple[Sheet, ...], OneOrMany]
+    variables: dict[str, Variable]
+    cohort: Cohort
+    preprocessing: Preprocessing
+    normalizations: Normalizations
+    extraction: Extraction
+    reference: Reference
+    harmonization: Harmonization
+    protocol: Protocol
+    experiments: Annotated[tuple[Experiment, ...], OneOrMany]
+    seed: NonNegativeInt
+    spark: dict[str, str | bool]
+    mlflow: Tracking
+
+    @model_validator(mode="after")
+    def _distinct_experiments(self) -> Self:
+        for name, count in Counter(experiment.name for experiment in self.experiments).items():
+            if count > 1:
+                raise ValueError(f"{count} experiments are called '{name}'; give each its own name")
+        return self
+
+    @property
+    def image_sources(self) -> tuple[Source, ...]:
+        """The sources that deliver images."""
+        return tuple(source for source in self.sources if isinstance(source, Source))
+
+    @property
+    def table_sources(self) -> tuple[TableSource, ...]:
+        """The sources that deliver feature tables."""
+        return tuple(source for source in self.sources if isinstance(source, TableSource))
