@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import os
+import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import duckdb
@@ -23,7 +26,14 @@ if TYPE_CHECKING:
 
 Parameters = Sequence[Any] | Mapping[str, Any] | None
 
-_OFFLINE: dict[str, Any] = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
+_SETTINGS: dict[str, Any] = {
+    "autoinstall_known_extensions": False,
+    "autoload_known_extensions": False,
+    # Arrow datasets have no row estimates, so joins keep their written order, largest table first.
+    # Reordered, `features` can hash a copy of each vector for every one of its values.
+    "disabled_optimizers": "join_order,build_side_probe_side",
+    "temp_directory": str(Path(tempfile.gettempdir(), f"radlake-duckdb-{os.getpid()}")),
+}
 _SPARK_DIALECT = "CREATE MACRO try_element_at(list, place) AS list[place]"
 
 
@@ -55,7 +65,7 @@ class Lake:
         names = schemas.needed_by(query)
         if not names or "information_schema" in query.lower():
             names = schemas.needed_by(" ".join([*schemas.tables(), *schemas.views()]))
-        with duckdb.connect(config=_OFFLINE) as connection:
+        with duckdb.connect(config=_SETTINGS) as connection:
             connection.execute(_SPARK_DIALECT)
             for name in names:
                 if name in schemas.tables():
