@@ -1,0 +1,136 @@
+"""The rows of a text file or a workbook, before anything is known about its header."""
+
+import csv
+import datetime
+import io
+import re
+import zipfile
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice
+
+import charset_normalizer
+from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
+
+from radlake.errors import Refusal
+from radlake.study.section import suggestion
+
+HEAD_ROWS = 100
+"""The header is looked for in this many rows."""
+MAX_CELLS = 100_000_000
+MAX_WORKBOOK_BYTES = 2**30
+SEPARATORS = ";\t,|"
+ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+"""Among all code pages, the few accented letters of a sheet are too little to choose by."""
+
+Score = Callable[[Sequence[Sequence[str]]], int]
+"""Says how many of the expected columns some first rows hold."""
+
+_EXTENT = re.compile(rb'<dimension ref="(?:\w+:)?([A-Z]+)(\d+)"')
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Cells as text, from the file's first row on. A workbook has no `separator`."""
+
+    cells: Iterator[list[str]]
+    separator: str | None = None
+
+
+def text_rows(data: bytes, score: Score, *, encoding: str | None) -> Rows:
+    """Split delimited text at the separator that shows the expected columns, else the most even rows."""
+    match = charset_normalizer.from_bytes(data, cp_isolation=[encoding] if encoding else ENCODINGS).best()
+    if match is None:
+        raise Refusal("its text cannot be decoded; save it as CSV UTF-8, or set `encoding`")
+    codec = "utf_8_sig" if match.encoding == "utf_8" else match.encoding
+
+    def split(separator: str) -> Iterator[list[str]]:
+        lines = io.TextIOWrapper(io.BytesIO(data), codec, newline="")
+        return _split((line.replace("\0", "") for line in lines), separator)
+
+    def fit(separator: str) -> tuple[int, int]:
+        head = list(islice(split(separator), HEAD_ROWS))
+        widths = Counter(len(row) for row in head if len(row) > 1)
+        return score(head), max(widths.values(), default=0)
+
+    separator = max(SEPARATORS, key=fit)
+    return Rows(_quotes_closed(split(separator)), separator)
+
+
+_END = "\0"
+"""Read after the file's last line. Text holds no NUL, so finding it inside a cell shows an open quote."""
+
+
+def _split(lines: Iterator[str], separator: str) -> Iterator[list[str]]:
+    reader = csv.reader(
+        (line for part in (lines, [_END]) for line in part), delimiter=separator, skipinitialspace=True
+    )
+    try:
+        yield from reader
+    except csv.Error:  # A cell beyond the module's limit of 131,072 characters.
+        return
+
+
+def _quotes_closed(rows: Iterator[list[str]]) -> Iterator[list[str]]:
+    number = 1
+    for row in rows:
+        if row == [_END]:
+            return
+        if row and row[-1].endswith(_END):
+            break
+        yield row
+        number += 1
+    raise Refusal(f"row {number} has a quotation mark that is never closed; close or remove it")
+
+
+def workbook_rows(data: bytes, score: Score, *, sheet: str | None) -> Rows:
+    """Read the named worksheet, else the first visible one among those with most of the expected columns."""
+    try:
+        _check_size(data)
+        book = CalamineWorkbook.from_filelike(io.BytesIO(data), load_merged_cells=False)
+        names = [about.name for about in book.sheets_metadata if about.visible == SheetVisibleEnum.Visible]
+        if sheet is not None:
+            names = [name for name in book.sheet_names if name.strip().casefold() == sheet.casefold()]
+        if not names:
+            raise Refusal(f"it has no worksheet '{sheet}'; {suggestion(sheet, book.sheet_names)}")
+
+        def fit(name: str) -> tuple[int, bool]:
+            head = book.get_sheet_by_name(name).to_python(skip_empty_area=False, nrows=HEAD_ROWS)
+            return score([list(map(_text, row)) for row in head]), bool(head)
+
+        chosen = book.get_sheet_by_name(max(names, key=fit) if len(names) > 1 else names[0])
+        return Rows(list(map(_text, row)) for row in chosen.to_python(skip_empty_area=False))
+    except (CalamineError, zipfile.BadZipFile) as error:
+        raise Refusal(f"it is not a readable workbook ({error}); save it again, without a password") from None
+
+
+def _check_size(data: bytes) -> None:
+    """A worksheet is unpacked as a full rectangle, so one stray cell far away can exhaust memory."""
+    if not data.startswith(b"PK"):
+        return
+    with zipfile.ZipFile(io.BytesIO(data)) as archive:
+        if sum(member.file_size for member in archive.infolist()) > MAX_WORKBOOK_BYTES:
+            raise Refusal(f"it unpacks to over {MAX_WORKBOOK_BYTES >> 30} GiB; save it as CSV or Parquet")
+        for name in archive.namelist():
+            with archive.open(name) as member:
+                extent = _EXTENT.search(member.read(4096))
+            if extent:
+                width = sum((letter - 64) * 26**place for place, letter in enumerate(reversed(extent[1])))
+                check_cells(int(extent[2]), width)
+
+
+def check_cells(height: int, width: int) -> None:
+    """Refuse a table beyond the limit."""
+    if height * width > MAX_CELLS:
+        raise Refusal(f"it spans more than {MAX_CELLS:,} cells; delete stray cells, or split it")
+
+
+def _text(cell: object) -> str:
+    if isinstance(cell, float):
+        return repr(cell).removesuffix(".0")
+    if isinstance(cell, bool):
+        return str(cell).lower()
+    if isinstance(cell, datetime.datetime):
+        return cell.isoformat(" ").removesuffix(" 00:00:00")
+    return str(cell)

@@ -1,0 +1,204 @@
+"""Reads CSV, Excel and Parquet tables as people save them."""
+
+import difflib
+import re
+import unicodedata
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import chain, islice
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+from pyarrow import fs
+
+from radlake import storage
+from radlake.errors import Refusal
+from radlake.readers.rows import HEAD_ROWS, Rows, check_cells, text_rows, workbook_rows
+
+MAX_FILE_BYTES = 2**31
+CHUNK_CELLS = 1_000_000
+
+_WORKBOOK_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+_SUMMARY = re.compile(r"(grand |sub)?totals?:?|sum|mean|average|median", re.IGNORECASE)
+_UNIT = re.compile(r"[-–]|[(\[][^\d()\[\]][^()\[\]]*[)\]]|%|[mck]?[mlg][23²³]?|HU|days|weeks|months|years")
+
+
+@dataclass(frozen=True)
+class Table:
+    """A table's cells and how they were written.
+
+    Attributes:
+        cells: Text without surrounding spaces, "" where blank, indexed by row number in the file.
+            A column without a header is named `Unnamed: N`, after its position from 0.
+        separator: What separated the cells of a text file.
+        repairs: What was left out to find the table.
+    """
+
+    cells: pd.DataFrame
+    separator: str | None = None
+    repairs: tuple[str, ...] = ()
+
+
+def read_table(location: str, *, expect: Sequence[str] = (), sheet: str | None = None) -> pd.DataFrame:
+    """Read a table's cells as text; see `Table.cells`.
+
+    Args:
+        location: A path or URI. The format is told from the content.
+        expect: Columns that may be there. They help to find the header, and take this spelling
+            whatever their case and spacing in the file.
+        sheet: A workbook's worksheet.
+
+    Raises:
+        Refusal: The file is missing or is not a table. The caller adds the file's name.
+    """
+    return parse_table(read_file(location), expect=expect, sheet=sheet).cells
+
+
+def check_file(location: str) -> None:
+    """Refuse a table's file that is absent or too large."""
+    system, path = storage.filesystem(location)
+    about = system.get_file_info(path)
+    if about.type != fs.FileType.File:
+        raise Refusal("the file is not there; restore it, or correct its path in the study file")
+    if about.size > MAX_FILE_BYTES:
+        raise Refusal(f"it is larger than {MAX_FILE_BYTES >> 30} GiB; split it into several files")
+
+
+def read_file(location: str) -> bytes:
+    """Read the bytes of a table's file."""
+    try:
+        check_file(location)
+        return storage.read_bytes(location)
+    except OSError as error:
+        raise Refusal(f"it cannot be read ({error}); check its permissions and the connection") from None
+
+
+def parse_table(
+    data: bytes, *, expect: Sequence[str] = (), sheet: str | None = None, encoding: str | None = None
+) -> Table:
+    """Find the table in a file's bytes; the options are those of `read_table`, and a text file's encoding."""
+    if data.startswith(b"PAR1"):
+        return _parquet(data, expect)
+    wanted = set(map(fold, expect))
+
+    def score(head: Sequence[Sequence[str]]) -> int:
+        return max((len(wanted.intersection(map(fold, row))) for row in head), default=0)
+
+    if data.startswith(_WORKBOOK_SIGNATURES):
+        return _below_header(workbook_rows(data, score, sheet=sheet), expect)
+    return _below_header(text_rows(data, score, encoding=encoding), expect)
+
+
+def fold(header: str) -> str:
+    """Reduce a header to what stays the same under another case or spacing."""
+    return "".join(unicodedata.normalize("NFKC", header).casefold().replace("_", " ").split())
+
+
+def require_columns(cells: pd.DataFrame, names: Iterable[str]) -> None:
+    """Refuse a table that lacks one of these columns.
+
+    Only a close header is quoted: in a file that lost its header, the others would be a patient's details.
+    """
+    problems = []
+    for name in dict.fromkeys(names):
+        if name not in cells.columns:
+            close = difflib.get_close_matches(name, cells.columns, n=1)
+            problems.append(f"'{name}'" + (f" (is it now '{close[0]}'?)" if close else ""))
+    if problems:
+        raise Refusal(f"it has no column {', '.join(problems)}; restore the header, or change the study file")
+
+
+def _parquet(data: bytes, expect: Sequence[str]) -> Table:
+    try:
+        file = pq.ParquetFile(pa.BufferReader(data))
+        check_cells(file.metadata.num_rows, file.metadata.num_columns)
+        flat = [field.name for field in file.schema_arrow if not pa.types.is_nested(field.type)]
+        columns = [file.read([name])[0].cast(pa.string()).fill_null("") for name in flat]
+    except (pa.ArrowException, OSError) as error:
+        raise Refusal(f"it is not a readable Parquet file ({error}); write it again") from None
+    names = _names(["" if name.startswith("__index_level_") else name for name in flat], expect)
+    return Table(_frame(columns, names, range(1, file.metadata.num_rows + 1)))
+
+
+def _below_header(rows: Rows, expect: Sequence[str]) -> Table:
+    filled = ((number, row) for number, row in enumerate(rows.cells, 1) if any(map(str.strip, row)))
+    head = list(islice(filled, HEAD_ROWS))
+    if not head:
+        raise Refusal("it is empty; export it again")
+    place = _header_place([row for _, row in head], expect)
+    number, header = head[place]
+    repairs = [f"the header is in row {number}"] if place else []
+    body = _data_rows(chain(head[place + 1 :], filled), header, repairs)
+    numbers: list[int] = []
+    chunks: list[list[pa.Array]] = [[] for _ in header]
+    while chunk := list(islice(body, max(1, CHUNK_CELLS // len(header)))):
+        numbers += [number for number, _ in chunk]
+        check_cells(len(numbers), len(header))
+        lists = pa.array([row for _, row in chunk], pa.list_(pa.string()))
+        for position, column in enumerate(chunks):
+            column.append(pc.list_element(lists, position))
+    columns = (pa.chunked_array(chunks.pop(0), pa.string()) for _ in header)
+    return Table(_frame(columns, _names(header, expect), numbers), rows.separator, tuple(repairs))
+
+
+def _header_place(head: list[list[str]], expect: Sequence[str]) -> int:
+    """Among the rows with most of the expected names, take the first that is not much sparser than the rest."""
+    wanted = set(map(fold, expect))
+    cells = [set(map(fold, row)) - {""} for row in head]
+    most = max(len(wanted & row) for row in cells)
+    widths = [len(row) if len(wanted & row) == most else 0 for row in cells]
+    widest = max(widths)
+    return next(place for place, width in enumerate(widths) if 2 * width >= widest + (widest > 2))
+
+
+def _data_rows(
+    rows: Iterable[tuple[int, list[str]]], header: list[str], repairs: list[str]
+) -> Iterator[tuple[int, list[str]]]:
+    """Pad rows to the header's width, leaving out comments, totals, units and repeats of the header."""
+    for place, (number, row) in enumerate(rows):
+        if kind := _furniture(row, header, first=place == 0):
+            repairs.append(f"row {number} is {kind} and was left out")
+        elif any(map(str.strip, row[len(header) :])):
+            raise Refusal(
+                f"row {number} has {len(row)} cells under {len(header)} headers; name every column, "
+                "and put quotes around values that hold the separator"
+            )
+        else:
+            yield number, row + [""] * (len(header) - len(row))
+
+
+def _furniture(row: list[str], header: list[str], *, first: bool) -> str | None:
+    if row == header:
+        return "the header again"
+    if len(row) == 1 < len(header) and row[0].startswith(("#", "```")):
+        return "a comment"
+    filled = filter(None, map(str.strip, row))
+    if first and all(map(_UNIT.fullmatch, filled)):
+        return "a row of units"
+    return "a summary" if _SUMMARY.fullmatch(next(filter(None, map(str.strip, row)))) else None
+
+
+def _names(header: Sequence[str], expect: Sequence[str]) -> list[str]:
+    names = [" ".join(cell.split()) or f"Unnamed: {position}" for position, cell in enumerate(header)]
+    places: dict[str, list[int]] = {}
+    for position, name in enumerate(names):
+        places.setdefault(fold(name), []).append(position)
+    exact = set(expect)
+    for name in reversed(expect):
+        alike = places.get(fold(name), [])
+        found = [at for at in alike if names[at] == name] or [at for at in alike if header[at] not in exact]
+        if len(found) > 1:
+            raise Refusal(f"{len(found)} columns are named '{name}'; rename or remove all but one")
+        for position in found:
+            names[position] = name
+    return names
+
+
+def _frame(columns: Iterable[pa.ChunkedArray], names: list[str], numbers: Iterable[int]) -> pd.DataFrame:
+    arrays = (pd.arrays.ArrowStringArray(pc.utf8_trim_whitespace(column)) for column in columns)
+    frame = pd.DataFrame(dict(enumerate(arrays)), copy=False)
+    frame.index = pd.Index(numbers, dtype="int64", name="row")
+    frame.columns = pd.Index(names)
+    return frame

@@ -1,0 +1,219 @@
+"""The feature tables, clinical sheets, `variables` and `cohort` of a study file."""
+
+import codecs
+import re
+from itertools import pairwise
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
+
+from radlake.study.section import Location, Names, OneOrMany, Section
+
+IDENTITY = ("scan_id", "person_id", "centre", "subject", "visit", "sequence", "phase")
+"""Columns of the cohort that say which scan a row is; nothing else may take these names."""
+EVERY_COLUMN = "*"
+DAYS_PER = {"days": 1.0, "weeks": 7.0, "months": 365.25 / 12, "years": 365.25}
+
+DateOrder = Literal["day-first", "month-first"]
+Kind = Literal["numeric", "categorical", "date"]
+_YAML_WORDS = {True: ("true", "yes", "on"), False: ("false", "no", "off")}
+
+
+def _spelled_out(patterns: Any) -> Any:
+    """YAML reads the keys `yes` and `no` as booleans; match every word that it could have been."""
+    if not isinstance(patterns, dict):
+        return patterns
+    return {
+        word: value
+        for key, value in patterns.items()
+        for word in (_YAML_WORDS[key] if isinstance(key, bool) else (key,))
+    }
+
+
+def _pattern(pattern: str) -> str:
+    try:
+        compiled = re.compile(pattern)
+    except re.error as error:
+        raise ValueError(f"'{pattern}' is not a regular expression ({error})") from None
+    if compiled.groups == 0 or set(compiled.groupindex) - {"subject", "visit"}:
+        raise ValueError(
+            f"'{pattern}' must capture the subject in brackets; the only group names are subject and visit"
+        )
+    if compiled.groupindex and "subject" not in compiled.groupindex:
+        raise ValueError(f"'{pattern}' names the visit's group, so name the other too: (?P<subject>...)")
+    return pattern
+
+
+def _encoding(name: str) -> str:
+    try:
+        return codecs.lookup(name).name
+    except LookupError:
+        raise ValueError(f"'{name}' is not an encoding; use a name such as cp1250 or shift_jis") from None
+
+
+PatternKeys = BeforeValidator(_spelled_out)
+"""For a mapping from patterns of cell values."""
+
+
+class FromColumn(Section):
+    """A label that each row states for itself."""
+
+    column: str
+
+
+Label = str | FromColumn | None
+
+
+class SubjectTable(Section):
+    """What clinical sheets and feature tables share: rows about subjects, and how their cells are written.
+
+    Attributes:
+        subject: The column of identifiers, by name or by position from 0; a usual name when omitted.
+        columns: The columns to import, as {name in the study: header in the file}.
+        missing: Codes for a missing value, by column name or under `*`.
+    """
+
+    centre: Label
+    subject: Annotated[int, Field(strict=True, ge=0)] | str | None
+    subject_pattern: Annotated[str, AfterValidator(_pattern)] | None
+    visit: Label
+    columns: dict[str, str]
+    missing: dict[str, Names]
+    worksheet: str | None
+    encoding: Annotated[str, AfterValidator(_encoding)] | None
+    decimal: Literal["point", "comma"] | None
+    date_order: DateOrder | None
+
+    @field_validator("columns", mode="before")
+    @classmethod
+    def _keep_headers_as_names(cls, given: Any) -> Any:
+        if isinstance(given, dict):
+            return given
+        columns: dict[Any, Any] = {}
+        for entry in given if isinstance(given, list | tuple) else [] if given is None else [given]:
+            columns |= entry if isinstance(entry, dict) else {str(entry): entry}
+        return columns
+
+    @field_validator("missing", mode="before")
+    @classmethod
+    def _codes_of_every_column(cls, given: Any) -> Any:
+        return given if isinstance(given, dict) else {EVERY_COLUMN: given}
+
+    @model_validator(mode="after")
+    def _names_are_free(self) -> Self:
+        for name in self.columns:
+            if name in IDENTITY:
+                raise ValueError(
+                    f"'{name}' identifies a scan; drop it from columns, or rename it: {{new_name: {name}}}"
+                )
+        for name in self.missing:
+            if name != EVERY_COLUMN and name not in self.columns:
+                raise ValueError(f"missing has codes for '{name}', which is not among columns; add it there")
+        return self
+
+
+class Sheet(SubjectTable):
+    """A clinical sheet: one row per subject, or per subject and visit.
+
+    Attributes:
+        units: The unit of each column of durations; the lake holds them in days.
+    """
+
+    path: Location
+    units: dict[str, Literal["days", "weeks", "months", "years"]]
+
+    @property
+    def location(self) -> str:
+        """The file."""
+        return self.path
+
+    @model_validator(mode="after")
+    def _imports_something(self) -> Self:
+        if not self.columns:
+            raise ValueError("only declared columns are imported; list them under 'columns'")
+        for name in self.units:
+            if name not in self.columns:
+                raise ValueError(f"units names '{name}', which is not among columns; add it there")
+        return self
+
+
+class TableSource(SubjectTable):
+    """A wide table of features that were extracted elsewhere.
+
+    Attributes:
+        prefix: Take only the columns that start with this, and strip it from their names.
+        select: Patterns for the feature columns, where the default choice does not suit.
+        ignore: Patterns for columns that are not features.
+    """
+
+    features: Location
+    sequence: Label
+    phase: Label
+    region: Label
+    normalization: Label
+    discretization: Label
+    modality: str | None
+    prefix: str
+    select: Names
+    ignore: Names
+
+    @property
+    def location(self) -> str:
+        """The file."""
+        return self.features
+
+
+class Variable(Section):
+    """A column derived from another, or the type of a column that exists.
+
+    Attributes:
+        map: Patterns of values and what replaces them; null makes a value missing.
+        groups: Names for ranges of numbers, each from its first bound up to but not including its second.
+    """
+
+    source: str | None = Field(alias="from")
+    type: Kind | None
+    map: Annotated[dict[str, str | None], PatternKeys]
+    groups: dict[str, Annotated[tuple[float | None, float | None], OneOrMany]]
+
+    @field_validator("map", mode="before")
+    @classmethod
+    def _booleans_as_words(cls, given: Any) -> Any:
+        if not isinstance(given, dict):
+            return given
+        return {key: str(value).lower() if isinstance(value, bool) else value for key, value in given.items()}
+
+    @model_validator(mode="after")
+    def _one_rule(self) -> Self:
+        if self.map and self.groups:
+            raise ValueError("map and groups both say what a value becomes; keep one")
+        if self.groups and self.type not in (None, "categorical"):
+            raise ValueError("groups are categories; remove type")
+        ranges = sorted(self.ranges().items(), key=lambda item: item[1])
+        for name, (low, high) in ranges:
+            if low >= high:
+                raise ValueError(f"group '{name}' is empty; write [low, high], which leaves out high")
+        for (name, (_, high)), (other, (low, _)) in pairwise(ranges):
+            if low < high:
+                raise ValueError(f"groups '{name}' and '{other}' overlap; end one where the other starts")
+        return self
+
+    def ranges(self) -> dict[str, tuple[float, float]]:
+        """Return the groups, with infinity for an open end."""
+        endless = float("inf")
+        return {
+            name: (-endless if low is None else low, endless if high is None else high)
+            for name, (low, high) in self.groups.items()
+        }
+
+
+class Cohort(Section):
+    """Who takes part in harmonization and experiments.
+
+    Attributes:
+        exclude: Subjects to leave out, as `subject` or `centre/subject`.
+        where: Keep only the scans that have one of these values in each of these columns.
+    """
+
+    exclude: Names
+    where: dict[str, Names]
