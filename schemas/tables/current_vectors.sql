@@ -8,5 +8,6 @@ CREATE TABLE current_vectors (
   discretization STRING COMMENT 'count:N or width:W; none for an imported table.',
   harmonization STRING COMMENT 'The harmonization, or none.',
   key STRING COMMENT 'The row of vectors that is current.',
+  map_key STRING COMMENT 'For an extracted vector, the row of intensity_maps that normalized its image.',
   stage STRING COMMENT 'tables, extract or harmonize.'
 ) COMMENT 'The usable vectors that the inputs and the study file call for today.'

@@ -151,7 +151,7 @@ class Extraction(Section):
         """
         from radlake.features.params import load_params
 
-        return load_params(self.params, mask_interpolation=self.mask_interpolation)
+        return load_params(self.params, mask_interpolation=self.mask_interpolation, engine=self.engine)
 
     def discretizations(self, normalization: Normalization, params: Params) -> list[Discretization]:
         """List the bin counts and widths of one normalization.

@@ -1,0 +1,87 @@
+"""Fits any normalization to one scan, without Spark."""
+
+from __future__ import annotations
+
+from radlake.errors import RadlakeError, Refusal, StudyError
+from radlake.imaging.volume import Volume
+from radlake.keys import NONE
+from radlake.normalize.maps import Affine, Map, Piecewise, Thresholded
+from radlake.normalize.matching import Standard, find_landmarks
+from radlake.normalize.registry import Method, find_method
+from radlake.normalize.sample import Sample
+from radlake.normalize.scan import Scan
+from radlake.normalize.sequences import is_ct
+from radlake.study.normalization import PEAK_METHODS, TISSUE_METHODS, Normalization
+
+ALGORITHM = 1
+"""Raise it when a change moves any fitted map."""
+
+
+def fit_map(
+    scan: Scan,
+    normalization: Normalization,
+    *,
+    region: Volume | None = None,
+    standard: Standard | None = None,
+) -> Map:
+    """Fit one scan's map. Apply it by calling it on the voxels.
+
+    Args:
+        scan: The image and its companions.
+        normalization: The method and its settings.
+        region: The region's mask on the image's grid; used only with `over: region`.
+        standard: The population fit; used only by the matching methods.
+
+    Raises:
+        Refusal: If the scan lacks what the method needs.
+    """
+    if normalization.method == NONE:
+        return Affine(1.0)
+    sample = sample_for(scan, normalization, region)
+    if not normalization.is_matching:
+        return call_method(find_method(normalization.method), sample, scan, normalization)
+    if standard is None or standard.method != normalization.method:
+        raise StudyError(
+            f"{normalization.method} needs a standard learned with that method; see learn_standard"
+        )
+    return standard.match(find_landmarks(sample, normalization.method))
+
+
+def reaches(normalization: Normalization, sequence: str, modality: str | None) -> bool:
+    """Say whether a normalization applies to a scan: CT is left in Hounsfield units unless asked."""
+    return normalization.method == NONE or normalization.allow_ct or not is_ct(sequence, modality)
+
+
+def sample_for(scan: Scan, normalization: Normalization, region: Volume | None) -> Sample:
+    """Choose the voxels that a map is fitted to. The brain methods never settle for the foreground."""
+    if not reaches(normalization, scan.sequence, scan.modality):
+        raise Refusal(
+            f"{normalization.label} would discard CT's Hounsfield units; set allow_ct: true to apply it"
+        )
+    needs_brain = normalization.over == "auto" and normalization.method in (*PEAK_METHODS, *TISSUE_METHODS)
+    sample = scan.sample("brain" if needs_brain else normalization.over, region)
+    if sample.minimum == sample.maximum and normalization.method != NONE:
+        raise Refusal(
+            f"all {sample.size:,} voxels of the {sample.over} are {sample.minimum:g}, which leaves no spread "
+            "to normalize; check the image and its masks"
+        )
+    return sample
+
+
+def call_method(method: Method, sample: Sample, scan: Scan, normalization: Normalization) -> Map:
+    """Run a method's function, and check that what it returns can be stored."""
+    try:
+        fitted = method(sample, scan, **normalization.options)
+    except Refusal:
+        raise
+    except Exception as error:
+        raise RadlakeError(
+            f"normalization '{normalization.label}' failed with {type(error).__name__}: {error}; "
+            "correct the function, or have it raise Refusal for scans that it cannot handle"
+        ) from error
+    if type(fitted) not in (Affine, Piecewise, Thresholded):
+        raise RadlakeError(
+            f"normalization '{normalization.label}' returned {type(fitted).__name__}; "
+            "return radlake.normalize.Affine or Piecewise"
+        )
+    return fitted

@@ -1,0 +1,108 @@
+"""Normalization of single images from Python."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from os import PathLike
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+from pydantic import ValidationError
+
+from radlake.errors import StudyError
+from radlake.imaging.geometry import align_mask
+from radlake.imaging.volume import Volume
+from radlake.normalize.fitting import fit_map, sample_for
+from radlake.normalize.matching import Standard, find_landmarks, learn
+from radlake.normalize.scan import Scan
+from radlake.normalize.tissues import TISSUES
+from radlake.readers.volumes import read_volume
+from radlake.study.normalization import MATCHING_METHODS, Normalization
+
+if TYPE_CHECKING:
+    import SimpleITK as sitk
+
+Image: TypeAlias = "Volume | sitk.Image | str | PathLike[str]"
+MethodLike: TypeAlias = str | Mapping[str, Any] | Normalization
+"""A method's name, or an entry of a study's `normalizations`."""
+
+
+def read_scan(
+    image: Image,
+    *,
+    sequence: str = "",
+    modality: str | None = None,
+    brain_mask: Image | None = None,
+    tissues: Mapping[str, Image] | None = None,
+    t1: Image | None = None,
+) -> Scan:
+    """Gather an image and its companions, placing masks on its grid. See `Scan` for the arguments."""
+    if unknown := sorted(set(tissues or ()).difference(TISSUES)):
+        raise StudyError(f"tissue maps are called {', '.join(TISSUES)}, not {', '.join(unknown)}")
+    volume = _volume(image)
+    brain = _placed(brain_mask, volume)
+    maps = {name: align_mask(_volume(tissue), volume) for name, tissue in (tissues or {}).items()}
+    lender = None if t1 is None else read_scan(t1, sequence="T1w", brain_mask=brain)
+    return Scan(volume, sequence, modality, brain, maps, lender)
+
+
+def normalize_image(
+    image: Image | Scan, method: MethodLike, *, region: Image | None = None, standard: Standard | None = None
+) -> Volume | sitk.Image:
+    """Normalize one image.
+
+    Args:
+        image: The image, or a `Scan` from `read_scan` when the method needs its sequence, brain or tissues.
+        method: A name such as `"zscore"`, or an entry such as `{"method": "zscore", "over": "region"}`.
+        region: The mask used with `over: region`.
+        standard: What `learn_standard` returned, for a matching method.
+
+    Returns:
+        The float64 image: a `Volume` for a `Volume`, and otherwise a SimpleITK image.
+
+    Raises:
+        Refusal: If the scan lacks what the method needs.
+    """
+    scan = _scan(image)
+    fitted = fit_map(scan, _normalization(method), region=_placed(region, scan.image), standard=standard)
+    normalized = scan.image.with_array(fitted(scan.image.array))
+    return normalized if isinstance(image, Volume) else normalized.to_sitk()
+
+
+def learn_standard(
+    images: Iterable[Image | Scan], method: MethodLike, *, regions: Iterable[Image] | None = None
+) -> Standard:
+    """Learn Nyúl's landmarks, or choose a template, from reference images of one sequence.
+
+    The images are read one at a time. `regions` gives each one's mask, for `over: region`.
+    """
+    normalization = _normalization(method)
+    if not normalization.is_matching:
+        raise StudyError(f"{normalization.method} has no standard; only {' and '.join(MATCHING_METHODS)} do")
+    pairs = ((image, None) for image in images) if regions is None else zip(images, regions, strict=True)
+    landmarks = []
+    for image, region in pairs:
+        scan = _scan(image)
+        sample = sample_for(scan, normalization, _placed(region, scan.image))
+        landmarks.append(find_landmarks(sample, normalization.method))
+    return learn(landmarks, normalization)[0]
+
+
+def _normalization(method: MethodLike) -> Normalization:
+    try:
+        return method if isinstance(method, Normalization) else Normalization.model_validate(method)
+    except ValidationError as error:
+        raise StudyError(error.errors()[0]["msg"].removeprefix("Value error, ")) from error
+
+
+def _scan(image: Image | Scan) -> Scan:
+    return image if isinstance(image, Scan) else read_scan(image)
+
+
+def _placed(mask: Image | None, image: Volume) -> Volume | None:
+    return None if mask is None else align_mask(_volume(mask), image)
+
+
+def _volume(image: Image) -> Volume:
+    if isinstance(image, Volume):
+        return image
+    return read_volume(image) if isinstance(image, str | PathLike) else Volume.from_sitk(image)

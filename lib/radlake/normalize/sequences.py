@@ -1,0 +1,31 @@
+"""What a scan's sequence name says about its intensities."""
+
+import re
+from typing import Literal
+
+from radlake.errors import Refusal
+
+Weighting = Literal["t1", "t2", "flair", "pd"]
+
+# In order: a T1-FLAIR is T1-weighted, and a T2-FLAIR is a FLAIR.
+_PATTERNS: dict[Weighting, str] = {"t1": r"t1|mp-?rage", "flair": r"flair", "t2": r"t2", "pd": r"^pd"}
+
+
+def weighting(sequence: str) -> Weighting | None:
+    """Read the weighting from a name such as T1w, T1wce, t1post, T2w or FLAIR."""
+    return next((kind for kind, pattern in _PATTERNS.items() if re.search(pattern, sequence.lower())), None)
+
+
+def known_weighting(sequence: str) -> Weighting:
+    """Like `weighting`, but refuse a name that does not tell."""
+    if (kind := weighting(sequence)) is None:
+        raise Refusal(
+            f"white matter cannot be located in a sequence called '{sequence}'; "
+            "name the sequence T1w, T1wce, T2w, FLAIR or PD"
+        )
+    return kind
+
+
+def is_ct(sequence: str, modality: str | None) -> bool:
+    """Say whether the intensities are Hounsfield units."""
+    return "CT" in (sequence.upper(), (modality or "").upper())
