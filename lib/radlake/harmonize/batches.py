@@ -1,0 +1,198 @@
+"""Batch variables: their levels as text, and the rules for missing and rare ones."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from radlake.errors import Refusal
+from radlake.harmonize.rows import Codes
+from radlake.study.harmonization import Harmonization
+from radlake.study.section import suggestion
+
+SMALLEST_BATCH = 3
+RELIABLE_BATCH = 10
+"""A smaller batch draws a warning, and cannot be enrolled."""
+
+MOST_FRACTIONAL_LEVELS = 5
+"""A column with fractions and more values than this is a continuous setting."""
+
+UNKNOWN = "unknown"
+POOL = "other"
+BEFORE_POOLING = " before pooling"
+"""Suffix of the column in which `prepare_batches` keeps the levels that it pooled."""
+
+Labels = NDArray[np.object_]
+
+
+def listing(names: Iterable[object], *, most: int = 10) -> str:
+    """Join the first few names for a message."""
+    texts = [str(name) for name in names]
+    return ", ".join(texts[:most]) + (f" and {len(texts) - most} more" if len(texts) > most else "")
+
+
+def _text(value: Any) -> str:
+    return str(int(value)) if isinstance(value, float | np.floating) and value.is_integer() else str(value)
+
+
+def labels_of(values: pd.Series) -> Labels:
+    """Return levels as text, and "" where missing. The numbers 1 and 1.0 are one level."""
+    codes, distinct = pd.factorize(values.to_numpy())
+    return np.array([*map(_text, distinct), ""], dtype=object)[codes]
+
+
+def column(covariates: pd.DataFrame, name: str) -> pd.Series:
+    """Return a batch or protected variable, or refuse with the nearest name."""
+    if name not in covariates.columns:
+        raise Refusal(
+            f"there is no column '{name}' to harmonize with; {suggestion(name, covariates.columns)}"
+        )
+    return covariates[name]
+
+
+def _require_groups(values: pd.Series) -> None:
+    if values.dtype.kind != "f":
+        return
+    distinct = values.dropna().unique()
+    if len(distinct) > MOST_FRACTIONAL_LEVELS and (distinct % 1).any():
+        raise Refusal(
+            f"{values.name} is continuous ({len(distinct)} values from {distinct.min():g} to "
+            f"{distinct.max():g}), so it cannot be a batch variable; declare groups for it under `variables`"
+        )
+
+
+def _complete(labels: Labels, variable: str, covariates: pd.DataFrame, *, as_unknown: bool) -> Labels:
+    missing = labels == ""
+    if not missing.any():
+        return labels
+    if as_unknown:
+        return np.where(missing, UNKNOWN, labels)
+    rows = covariates[missing]
+    named = {"centre", "subject"} <= set(rows.columns)
+    names = (rows["centre"] + "/" + rows["subject"]).unique() if named else rows.index
+    raise Refusal(
+        f"{variable} is missing for {listing(names)}; supply it, or set harmonization.on_missing_batch to "
+        "`exclude` or `pool`"
+    )
+
+
+def _rare_levels(sizes: Mapping[str, int], pool_below: int) -> list[str]:
+    """Pick the levels to pool. A pool too small to fit takes in the next smallest level."""
+    rare: list[str] = []
+    pooled = sizes.get(POOL, 0)
+    for level in sorted(set(sizes) - {POOL}, key=lambda level: (sizes[level], level)):
+        if sizes[level] < pool_below or (pool_below and 0 < pooled < SMALLEST_BATCH):
+            rare.append(level)
+            pooled += sizes[level]
+    return rare
+
+
+def _pool(labels: Labels, pool_below: int) -> Labels:
+    rare = _rare_levels(Counter(labels), pool_below) if pool_below else []
+    return np.where(np.isin(labels, rare), POOL, labels) if rare else labels
+
+
+def prepare_batches(settings: Harmonization, covariates: pd.DataFrame) -> pd.DataFrame:
+    """Apply `on_missing_batch` and `pool_below` to a whole cohort, before it is split into folds.
+
+    Returns:
+        The covariates without excluded rows, with each batch variable as text.
+    """
+    for variable in settings.batch:
+        _require_groups(column(covariates, variable))
+    if settings.on_missing_batch == "exclude":
+        known = [labels_of(covariates[variable]) != "" for variable in settings.batch]
+        covariates = covariates[np.all(known, axis=0)]
+    columns = {}
+    for variable in settings.batch:
+        labels = labels_of(covariates[variable])
+        labels = _complete(labels, variable, covariates, as_unknown=settings.on_missing_batch == "pool")
+        columns[variable] = _pool(labels, settings.pool_below)
+        if settings.pool_below and variable + BEFORE_POOLING not in covariates:
+            columns[variable + BEFORE_POOLING] = labels
+    return covariates.assign(**columns)
+
+
+@dataclass(frozen=True)
+class Batch:
+    """One batch variable as a fit saw it.
+
+    Attributes:
+        levels: The levels that have estimates, in the estimates' order.
+        sizes: The number of rows that each level was learned from.
+        pooled: The rare levels that are scored as `other`.
+        missing_is_unknown: Whether a missing value is the level `unknown`; otherwise it is refused.
+    """
+
+    variable: str
+    levels: tuple[str, ...]
+    sizes: tuple[int, ...]
+    pooled: tuple[str, ...]
+    missing_is_unknown: bool
+
+    @classmethod
+    def fit(cls, variable: str, settings: Harmonization, covariates: pd.DataFrame) -> Self:
+        """Learn the levels, refusing one that is too small."""
+        values = column(covariates, variable)
+        _require_groups(values)
+        as_unknown = settings.on_missing_batch == "pool"
+        given = _complete(labels_of(values), variable, covariates, as_unknown=as_unknown)
+        labels = _pool(given, settings.pool_below)
+        sizes = dict(sorted(Counter(labels).items()))
+        if tiny := [f"'{level}' ({size})" for level, size in sizes.items() if size < SMALLEST_BATCH]:
+            raise Refusal(
+                f"{variable} {listing(tiny)} has fewer than {SMALLEST_BATCH} training rows; merge levels "
+                "under `variables`, or pool rare ones with harmonization.pool_below"
+            )
+        before = covariates.get(variable + BEFORE_POOLING)
+        members = (given if before is None else before.to_numpy())[labels == POOL]
+        return cls(variable, tuple(sizes), tuple(sizes.values()), tuple(sorted(set(members))), as_unknown)
+
+    def labels(self, covariates: pd.DataFrame) -> Labels:
+        """Return the level that each row is scored as, which may be one that the fit has not seen."""
+        labels = labels_of(column(covariates, self.variable))
+        labels = _complete(labels, self.variable, covariates, as_unknown=self.missing_is_unknown)
+        before = covariates.get(self.variable + BEFORE_POOLING)
+        if before is not None:
+            labels = np.where(before.isin(self.levels), before, labels)
+        return np.where(np.isin(labels, self.pooled), POOL, labels) if self.pooled else labels
+
+    def codes(self, covariates: pd.DataFrame) -> Codes:
+        """Return each row's position in `levels`, refusing an unseen level."""
+        labels = self.labels(covariates)
+        if unseen := sorted(set(labels) - set(self.levels)):
+            raise Refusal(self.explain_unseen(unseen))
+        position = {level: code for code, level in enumerate(self.levels)}
+        return np.array([position[label] for label in labels], dtype=np.intp)
+
+    def explain_unseen(self, unseen: Sequence[str]) -> str:
+        """Say why rows of these levels cannot be harmonized."""
+        return (
+            f"{self.variable} {listing(map(repr, unseen))} is not in the fit, which knows "
+            f"{listing(self.levels)}; enrol it from at least {RELIABLE_BATCH} scans (`radlake enrol`)"
+        )
+
+    def enrol(self, covariates: pd.DataFrame, *, minimum: int) -> Self:
+        """Add the unseen levels of these rows."""
+        sizes = Counter(self.labels(covariates))
+        new = sorted(set(sizes) - set(self.levels))
+        if few := [f"'{level}' ({sizes[level]})" for level in new if sizes[level] < minimum]:
+            raise Refusal(
+                f"{self.variable} {listing(few)} has too few scans to enrol; deliver at least {minimum}"
+            )
+        return replace(
+            self, levels=(*self.levels, *new), sizes=(*self.sizes, *(sizes[level] for level in new))
+        )
+
+    def warnings(self) -> list[str]:
+        """Name the levels whose estimates rest on few rows."""
+        return [
+            f"{self.variable} '{level}' has only {size} training rows; estimates from fewer than "
+            f"{RELIABLE_BATCH} are unreliable"
+            for level, size in zip(self.levels, self.sizes, strict=True)
+            if size < RELIABLE_BATCH
+        ]
