@@ -1,1 +1,39 @@
-"""Multi-centre radiomics on Spark and Delta Lake."""
+"""Multi-centre radiomics on Spark and Delta Lake.
+
+The public names load on first use, so that importing radlake costs nothing.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from radlake.api import open_lake, register_catalogue, run
+    from radlake.errors import RadlakeError, Refusal, StudyError
+    from radlake.features.single import extract_features
+    from radlake.harmonize import ComBat, OPNestedComBat
+
+__all__ = [
+    "ComBat",
+    "OPNestedComBat",
+    "RadlakeError",
+    "Refusal",
+    "StudyError",
+    "extract_features",
+    "open_lake",
+    "register_catalogue",
+    "run",
+]
+
+_HOMES = {
+    "api": ("open_lake", "register_catalogue", "run"),
+    "errors": ("RadlakeError", "Refusal", "StudyError"),
+    "features.single": ("extract_features",),
+    "harmonize": ("ComBat", "OPNestedComBat"),
+}
+
+
+def __getattr__(name: str) -> Any:
+    for module, names in _HOMES.items():
+        if name in names:
+            return getattr(import_module(f"radlake.{module}"), name)
+    raise AttributeError(f"module 'radlake' has no attribute '{name}'")

@@ -92,4 +92,8 @@ class Volume:
 
     def _header(self) -> list[Any]:
         geometry = (self.spacing_mm, self.origin_mm, self.direction)
-        return [self.array.dtype.str, self.array.shape, *([float(v) + 0.0 for v in part] for part in geometry)]
+        return [
+            self.array.dtype.str,
+            self.array.shape,
+            *([float(v) + 0.0 for v in part] for part in geometry),
+        ]

@@ -38,7 +38,9 @@ def _file_lock(folder: Path, on_wait: Callable[[], None]) -> Iterator[None]:
         on_wait()
         lock.acquire()
     except OSError as error:
-        raise RadlakeError(f"Cannot write to {folder}: {error.strerror}. Choose another with --lake.") from None
+        raise RadlakeError(
+            f"Cannot write to {folder}: {error.strerror}. Choose another with --lake."
+        ) from None
     try:
         yield
     finally:
@@ -59,7 +61,9 @@ class Lease:
         except ImportError:
             raise RadlakeError("A lake on S3 needs the `s3` extra: install radlake[s3].") from None
         bucket, _, key = location.split("://", 1)[1].partition("/")
-        patience = Config(connect_timeout=seconds / 10, read_timeout=seconds / 10, retries={"max_attempts": 0})
+        patience = Config(
+            connect_timeout=seconds / 10, read_timeout=seconds / 10, retries={"max_attempts": 0}
+        )
         self._s3 = boto3.client(
             "s3", endpoint_url=storage.s3_endpoint(), region_name=storage.s3_region(), config=patience
         )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -17,9 +18,10 @@ from deltalake.exceptions import TableNotFoundError
 from pyarrow import fs
 
 from radlake import storage
-from radlake.errors import RadlakeError
+from radlake.errors import RadlakeError, StudyError
 from radlake.lake import schemas
 from radlake.lake.cells import Cell, cells_in
+from radlake.study.section import suggestion
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -35,6 +37,16 @@ _SETTINGS: dict[str, Any] = {
     "temp_directory": str(Path(tempfile.gettempdir(), f"radlake-duckdb-{os.getpid()}")),
 }
 _SPARK_DIALECT = "CREATE MACRO try_element_at(list, place) AS list[place]"
+ROWS_PER_BATCH = 16_384
+
+
+def _explained(error: duckdb.Error) -> RadlakeError:
+    if unknown := re.search(r"Table with name (\S+) does not exist", str(error)):
+        name = unknown[1].strip('"')
+        return StudyError(
+            f"There is no view '{name}'; {suggestion(name, [*schemas.views(), *schemas.tables()])}"
+        )
+    return (StudyError if isinstance(error, duckdb.ProgrammingError) else RadlakeError)(str(error))
 
 
 class Lake:
@@ -45,14 +57,25 @@ class Lake:
         self._opened: dict[str, DeltaTable] = {}
 
     def sql(self, query: str, params: Parameters = None) -> pd.DataFrame:
-        """Answer a query in DuckDB's SQL; `params` fill its `?` or `$name` placeholders."""
-        with self.connect(query) as connection:
+        """Answer a query in DuckDB's SQL; `params` fill its `?` or `$name` placeholders.
+
+        Raises:
+            StudyError: If the query is wrong.
+        """
+        with self._connect(query) as connection:
             return connection.execute(query, params).df()
 
     def arrow(self, query: str, params: Parameters = None) -> pa.Table:
         """Answer a query as an Arrow table."""
-        with self.connect(query) as connection:
+        with self._connect(query) as connection:
             return connection.sql(query, params=params).to_arrow_table()
+
+    @contextmanager
+    def stream(self, query: str) -> Iterator[pa.RecordBatchReader]:
+        """Answer a query a batch at a time."""
+        with self._connect(query) as connection:
+            answer: duckdb.DuckDBPyRelation | None = connection.sql(query)
+            yield pa.table({}).to_reader() if answer is None else answer.to_arrow_reader(ROWS_PER_BATCH)
 
     def rows(self, query: str, params: Parameters = None) -> list[dict[str, Any]]:
         """Answer a query as one dictionary per row, with None for null."""
@@ -60,7 +83,7 @@ class Lake:
         return rows
 
     @contextmanager
-    def connect(self, query: str) -> Iterator[duckdb.DuckDBPyConnection]:
+    def _connect(self, query: str) -> Iterator[duckdb.DuckDBPyConnection]:
         """Open DuckDB on the tables and views that a query names; on all of them for a catalogue query."""
         names = schemas.needed_by(query)
         if not names or "information_schema" in query.lower():
@@ -72,7 +95,10 @@ class Lake:
                     connection.register(name, self.dataset(name))
                 else:
                     connection.execute(f"CREATE TEMP VIEW {name} AS {schemas.views()[name].query}")
-            yield connection
+            try:
+                yield connection
+            except duckdb.Error as error:
+                raise _explained(error) from None
 
     def missing(self, table: str, keys: Iterable[str], column: str = "key") -> set[str]:
         """Return the keys that a table does not hold yet."""

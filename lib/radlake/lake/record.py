@@ -8,11 +8,12 @@ from typing import Literal
 from pydantic import BaseModel
 
 from radlake import storage
-from radlake.errors import StudyError
+from radlake.errors import RadlakeError, StudyError
 from radlake.keys import digest
 from radlake.study.study import Study
 
 RECORD_FILE = "study.json"
+REPORT_FOLDER = "report"
 
 STAGE_SECTIONS = {
     "ingest": ("sources", "regions", "clinical", "preprocessing"),
@@ -49,7 +50,11 @@ class Record(BaseModel):
     def read(cls, study: Study) -> Record:
         """Read a lake's record, refusing another study's lake."""
         file = f"{study.lake}/{RECORD_FILE}"
-        record = cls.model_validate_json(storage.read_bytes(file)) if storage.exists(file) else cls(name=study.name)
+        record = (
+            cls.model_validate_json(storage.read_bytes(file))
+            if storage.exists(file)
+            else cls(name=study.name)
+        )
         if record.name != study.name:
             raise StudyError(
                 f"{study.lake} holds the study '{record.name}', not '{study.name}'. A lake holds one study: "
@@ -57,9 +62,27 @@ class Record(BaseModel):
             )
         return record
 
+    @classmethod
+    def existing(cls, study: Study) -> Record:
+        """Read the record of a lake that must be there."""
+        if not storage.exists(f"{study.lake}/{RECORD_FILE}"):
+            raise RadlakeError(f"There is no lake at {study.lake} yet; use `radlake run`, or correct --lake.")
+        return cls.read(study)
+
     def write(self, study: Study) -> None:
         """Store the record. The caller holds the lock."""
         storage.write_bytes(f"{study.lake}/{RECORD_FILE}", self.model_dump_json(indent=2).encode())
+
+    def is_current(self, study: Study, stage: str) -> bool:
+        """Tell whether a stage has finished with today's settings, and nothing before it changed since."""
+        return self.stages.get(stage) == settings_keys(study)[stage]
+
+    def outdate(self, study: Study, first: str) -> None:
+        """Note, ahead of a change, that a stage and those after it must run again."""
+        order = list(STAGE_SECTIONS)
+        if stale := self.stages.keys() & order[order.index(first) :]:
+            self.stages = {stage: key for stage, key in self.stages.items() if stage not in stale}
+            self.write(study)
 
     def notice(self, study: Study) -> str | None:
         """Say why the views may not be what the study file asks for, if they may not."""

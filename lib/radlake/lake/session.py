@@ -84,6 +84,10 @@ def _join_submitted(settings: Mapping[str, str], jars: list[Path], *, s3: bool) 
     assert jvm is not None
     for jar in jars:
         jvm.Thread.currentThread().getContextClassLoader().addURL(jvm.java.net.URL(jar.as_uri()))
-    for key, value in _properties({**settings, "spark.master": conf.get("spark.master", "")}, jars, s3=s3).items():
+    for key, value in _properties(
+        {**settings, "spark.master": conf.get("spark.master", "")}, jars, s3=s3
+    ).items():
         conf.setIfMissing(key, value)
-    return conf.set("spark.jars", ",".join(filter(None, [conf.get("spark.jars"), *(j.as_uri() for j in jars)])))
+    return conf.set(
+        "spark.jars", ",".join(filter(None, [conf.get("spark.jars"), *(j.as_uri() for j in jars)]))
+    )

@@ -123,7 +123,9 @@ class Context:
         spark = self.spark
         self.before_commit()
         title = TextColumn("{task.description:<28}", markup=False)
-        with Progress(title, BarColumn(), MofNCompleteColumn(), TimeElapsedColumn(), console=self.console) as bar:
+        with Progress(
+            title, BarColumn(), MofNCompleteColumn(), TimeElapsedColumn(), console=self.console
+        ) as bar:
             line = bar.add_task(label, total=total)
             yield Job(spark, self.lake, table, lambda done: bar.update(line, completed=min(done, total - 1)))
             bar.update(line, completed=total)

@@ -16,7 +16,7 @@ from radlake.study.section import suggestion
 from radlake.study.study import Study
 
 STAGES = tuple(STAGE_SECTIONS)
-_MODULES = {"ingest": ("images", "sheets")}
+_MODULES = {"ingest": ("images", "sheets"), "evaluate": ("evaluate", "track")}
 
 
 def validate(study: Study) -> None:
@@ -57,17 +57,15 @@ def run_locked(context: Context, record: Record, stages: Iterable[str]) -> None:
         for stage in sorted(stages, key=STAGES.index):
             _run_stage(context, record, stage)
         run.outcome = "done"
+    except BaseException:
+        run.outcome = "failed"
+        raise
     finally:
-        run.outcome = "done" if run.outcome == "done" else "failed"
         run.seconds, run.newly_refused = round(time.monotonic() - began, 1), len(context.newly_refused)
 
 
 def _run_stage(context: Context, record: Record, stage: str) -> None:
-    def outdate() -> None:
-        if any([record.stages.pop(later, None) for later in STAGES[STAGES.index(stage) :]]):
-            record.write(context.study)
-
-    context.before_commit = outdate
+    context.before_commit = lambda: record.outdate(context.study, stage)
     for module in _MODULES.get(stage, (stage,)):
         import_module(f"radlake.stages.{module}").run(context)
     record.stages[stage] = settings_keys(context.study)[stage]

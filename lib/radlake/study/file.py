@@ -63,7 +63,9 @@ def _parse(path: Path) -> Any:
         with path.open("rb") as file:
             data = file.read(MAX_BYTES + 1)
     except OSError as error:
-        raise StudyError(f"{error.strerror}. Give the path of a study file; `radlake init` writes one.") from None
+        raise StudyError(
+            f"{error.strerror}. Give the path of a study file; `radlake init` writes one."
+        ) from None
     if len(data) > MAX_BYTES:
         raise StudyError(f"it is larger than {MAX_BYTES:,} bytes. Is it the study file?")
     text = str(from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252"]).best() or "")
@@ -86,7 +88,9 @@ def _place(location: tuple[int | str, ...], given: Any) -> str:
     for step in location:
         if isinstance(step, int) and isinstance(given, list):
             place, given = f"{place}[{step + 1}]", given[step]
-        elif isinstance(given, dict) and step in (keys := {str(k).lower(): k for k in given} | {k: k for k in given}):
+        elif isinstance(given, dict) and step in (
+            keys := {str(k).lower(): k for k in given} | {k: k for k in given}
+        ):
             place, given = f"{place}.{step}", given[keys[step]]
     return place.lstrip(".")
 

@@ -13,8 +13,6 @@ from radlake.study.section import Location, Names, OneOrMany, Section
 from radlake.study.sheets import Cohort, Sheet, TableSource, Variable
 from radlake.study.sources import Region, Source
 
-WITHHELD = "(withheld)"
-
 
 def _kind_of_source(source: Any) -> str:
     keys = [str(key).lower() for key in source] if isinstance(source, dict) else []
@@ -35,7 +33,9 @@ class Reference(Section):
 
     def holds(self, centre: str, subject: str) -> bool:
         """Tell whether a person's scans belong to the reference set."""
-        return (not self.centres or centre in self.centres) and (not self.subjects or subject in self.subjects)
+        return (not self.centres or centre in self.centres) and (
+            not self.subjects or subject in self.subjects
+        )
 
 
 class Tracking(Section):

@@ -1,0 +1,5 @@
+"""`python -m radlake` is the `radlake` command."""
+
+from radlake.cli import main
+
+main()

@@ -1,0 +1,59 @@
+"""Commands that prepare a study."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from radlake.cli.options import LakeOption, StudyFile
+from radlake.cli.run import context_of
+
+app = typer.Typer()
+
+
+class Preset(StrEnum):
+    """The study files in `conf/presets`."""
+
+    glioma = "glioma"
+    cardiac = "cardiac"
+    lung_ct = "lung-ct"
+    table = "table"
+
+
+@app.command(rich_help_panel="Start")
+def init(
+    study: StudyFile,
+    preset: Annotated[Preset, typer.Option(case_sensitive=False, help="The kind of study.")] = Preset.glioma,
+    lake: LakeOption = None,
+) -> None:
+    """Write a commented study file to start from."""
+    from radlake.cli.output import say
+    from radlake.study.presets import write_preset
+
+    write_preset(preset.value, study, lake=lake)
+    say(f"Wrote {study}. Point its sources at your data, then use `radlake check {study}`.")
+
+
+@app.command(rich_help_panel="Start")
+def check(study: StudyFile, lake: LakeOption = None) -> None:
+    """Validate a study file, say what would be ingested, and estimate the time. Writes nothing."""
+    context = context_of(study, lake)
+
+    from radlake.cli.summary import print_preview
+    from radlake.stages.preview import preview
+
+    print_preview(preview(context.study, context.lake))
+
+
+@app.command(rich_help_panel="Start")
+def jars(
+    folder: Annotated[
+        Path | None, typer.Argument(metavar="[DIR]", help="By default, the cache that runs use.")
+    ] = None,
+    s3: Annotated[bool, typer.Option("--s3", help="Also those for a lake on S3 (700 MB).")] = False,
+) -> None:
+    """Fetch the jars that Spark needs, and list them."""
+    from radlake.lake.jars import default_folder, find_jars
+
+    print(*find_jars(folder.absolute() if folder else default_folder(), s3=s3), sep="\n")

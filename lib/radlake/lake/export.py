@@ -1,0 +1,107 @@
+"""Unpacks feature vectors into one wide table, a batch at a time."""
+
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from radlake.errors import RadlakeError, StudyError
+from radlake.lake.reader import Lake
+from radlake.lake.spreadsheets import write_csv
+from radlake.study.section import suggestion
+
+CELL = ("sequence", "phase", "region", "normalization", "discretization", "harmonization")
+ROWS_PER_BATCH = 8192
+_LABELS = ["scan_id", "centre", "subject", "visit", *CELL]
+
+
+def export_features(
+    lake: Lake, out: Path, *, only: Mapping[str, Sequence[str]], variables: pd.DataFrame | None = None
+) -> tuple[int, int]:
+    """Write one row per scan and cell, with a column per feature.
+
+    Args:
+        lake: The lake to read.
+        out: A `.csv` or `.parquet` file. It appears whole or not at all.
+        only: For some cell columns, the values to keep.
+        variables: Further columns, indexed by scan_id. Scans that it lacks are left out.
+
+    Returns:
+        The numbers of rows and of features.
+    """
+    kind = out.suffix.lower()
+    if kind not in (".csv", ".parquet"):
+        raise StudyError(f"{out}: cannot write '{out.suffix}' files; end the name in .csv or .parquet.")
+    rows = select_cells(lake, only)
+    if variables is not None:
+        rows = rows.join(variables.drop(columns=_LABELS, errors="ignore"), on="scan_id", how="inner")
+    names, values = _values(lake, rows.pop("key"))
+    labels = pa.Table.from_pandas(
+        rows.rename(columns={n: f"{n} (variable)" for n in names}), preserve_index=False
+    )
+    schema = pa.schema([*labels.schema, *((name, pa.float64()) for name in names)])
+    partial = out.with_name(out.name + ".partial")
+    out.parent.mkdir(parents=True, exist_ok=True)
+    with partial.open("wb") as file:
+        if kind == ".csv":
+            write_csv(schema, _batches(schema, labels, values), file)
+        else:
+            with pq.ParquetWriter(file, schema, use_dictionary=labels.column_names) as parquet:
+                for batch in _batches(schema, labels, values):
+                    parquet.write_batch(batch)
+    partial.replace(out)
+    return len(rows), len(names)
+
+
+def select_cells(lake: Lake, only: Mapping[str, Sequence[str]]) -> pd.DataFrame:
+    """Return the labels and vector key of the current rows with these values, in a stable order."""
+    columns = ", ".join(f"c.{column}" for column in CELL)
+    rows = lake.sql(
+        f"SELECT c.scan_id, s.centre, s.subject, s.visit, {columns}, c.key FROM current_vectors c "
+        f"JOIN scans s USING (scan_id) ORDER BY s.centre, s.subject, s.visit, {columns}"
+    )
+    if rows.empty:
+        raise RadlakeError("The lake holds no features yet; use `radlake run`, then `radlake status`.")
+    for column, wanted in only.items():
+        known = sorted(rows[column].unique())
+        for value in set(wanted).difference(known):
+            raise StudyError(f"No features have the {column} '{value}'; {suggestion(value, known)}")
+        rows = rows[rows[column].isin(wanted)] if wanted else rows
+    return rows
+
+
+def _values(lake: Lake, keys: "pd.Series[str]") -> tuple[list[str], np.ndarray]:
+    """Scatter stored vectors into their rows of a matrix, which is backed by a temporary file."""
+    vectors = lake.dataset("vectors")
+    wanted = pc.field("key").isin(pa.array(keys.unique(), pa.string()))
+    lists = sorted(pc.unique(vectors.to_table(["names_key"], wanted)["names_key"]).to_pylist())
+    listed = {key: lake.feature_names(key) for key in lists}
+    names = pd.Index(dict.fromkeys(name for part in listed.values() for name in part))
+    with tempfile.TemporaryFile() as file:
+        matrix = np.memmap(file, np.float64, "w+", shape=(len(keys), len(names)))
+    if len(listed) > 1:
+        matrix[:] = np.nan
+    places = pd.DataFrame({"key": keys.to_numpy(), "place": np.arange(len(keys))}).set_index("key")
+    for batch in vectors.to_batches(
+        ["key", "names_key", "vector"], wanted, batch_size=1024, fragment_readahead=1
+    ):
+        for names_key in pc.unique(batch["names_key"]).to_pylist():
+            part = batch.filter(pc.field("names_key") == names_key)
+            block = part["vector"].flatten().to_numpy(zero_copy_only=False).reshape(len(part), -1)
+            found = pd.DataFrame({"key": part["key"].to_pylist()}).join(places, on="key")
+            matrix[np.ix_(found["place"], names.get_indexer(listed[names_key]))] = block[found.index]
+    return list(names), matrix
+
+
+def _batches(schema: pa.Schema, labels: pa.Table, values: np.ndarray) -> Iterator[pa.RecordBatch]:
+    for start in range(0, len(labels), ROWS_PER_BATCH):
+        columns = np.ascontiguousarray(values[start : start + ROWS_PER_BATCH].T)
+        front = [column.combine_chunks() for column in labels.slice(start, ROWS_PER_BATCH).columns]
+        yield pa.record_batch(
+            [*front, *(pa.array(column, from_pandas=True) for column in columns)], schema=schema
+        )

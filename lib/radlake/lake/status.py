@@ -1,0 +1,54 @@
+"""The morning account: what each centre delivered, and what needs attention."""
+
+from typing import Any
+
+from radlake.lake.reader import Lake
+from radlake.lake.record import Record
+from radlake.study.study import Study
+
+STATUSES = ("accepted", "waiting", "ignored", "refused")
+
+_CENTRES = f"""
+SELECT centre, coalesce(subjects, 0) AS subjects, coalesce(scans, 0) AS scans,
+  {", ".join(f"coalesce({status}, 0) AS {status}" for status in STATUSES)}
+FROM (
+  SELECT centre, {", ".join(f"count(*) FILTER (status = '{status}') AS {status}" for status in STATUSES)}
+  FROM deliveries GROUP BY centre
+)
+FULL JOIN (SELECT centre, count(DISTINCT subject) AS subjects, count(*) AS scans FROM scans GROUP BY centre)
+USING (centre) ORDER BY centre
+"""
+_ATTENTION = """
+SELECT centre, item, status, reason FROM deliveries WHERE status IN ('refused', 'waiting')
+ORDER BY status, centre, item, reason
+"""
+_IGNORED = """
+SELECT centre, reason, count(*) AS items FROM deliveries WHERE status = 'ignored'
+GROUP BY ALL ORDER BY items DESC, centre, reason
+"""
+_COUNTS = """
+SELECT
+  (SELECT count(*) FROM current_vectors) AS feature_vectors,
+  (SELECT count(*) FROM experiment_cells WHERE role = 'cell') AS experiment_cells,
+  (SELECT count(*) FROM frozen_fits) AS frozen_fits
+"""
+
+
+def centres(lake: Lake) -> list[dict[str, Any]]:
+    """Count each centre's subjects, scans, and items of each status."""
+    return lake.rows(_CENTRES)
+
+
+def account(study: Study) -> dict[str, Any]:
+    """Describe a lake as plain data, ready for JSON."""
+    record, lake = Record.existing(study), Lake(study.lake)
+    return {
+        "study": study.name,
+        "lake": study.lake,
+        "last_run": record.last_run and record.last_run.model_dump(mode="json"),
+        "notice": record.notice(study),
+        **lake.rows(_COUNTS)[0],
+        "centres": centres(lake),
+        "attention": lake.rows(_ATTENTION),
+        "ignored": lake.rows(_IGNORED),
+    }

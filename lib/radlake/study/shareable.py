@@ -1,0 +1,29 @@
+"""The resolved study, without what must stay in the hospital."""
+
+from typing import Any
+
+import yaml
+
+from radlake.study.study import Study
+
+WITHHELD = "(withheld)"
+
+
+def shareable_yaml(study: Study) -> str:
+    """Write every setting, defaults included, but no subject's name, no path and no credential."""
+    settings: dict[str, Any] = study.model_dump(
+        mode="json", by_alias=True, exclude={"lake", "spark", "mlflow"}
+    )
+    private = [(settings["cohort"], "exclude"), (settings["reference"], "subjects")]
+    private += [(entry, "subject") for entry in settings["normalizations"]]
+    for entry in [*settings["sources"], *settings["clinical"]]:
+        private += [(entry, key) for key in ("name", "path", "manifest", "features")]
+    for condition in [settings["cohort"]["where"], *(entry["subgroup"] for entry in settings["experiments"])]:
+        private += [(condition, key) for key in condition if key.lower() == "subject"]
+    for variable in settings["variables"].values():
+        if (variable["from"] or "").lower() == "subject":
+            private.append((variable, "map"))
+    for section, key in private:
+        if section.get(key):
+            section[key] = WITHHELD
+    return yaml.safe_dump(settings, sort_keys=False, allow_unicode=True)

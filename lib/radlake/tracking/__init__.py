@@ -1,0 +1,1 @@
+"""Logging to MLflow. No other package imports it."""

@@ -1,0 +1,53 @@
+"""Where a study's runs are kept. Importing this module does not import MLflow."""
+
+import os
+import re
+from pathlib import Path
+from urllib.parse import quote
+
+from radlake import storage
+from radlake.study.study import Study
+
+DATABASE = "mlflow.db"
+ARTIFACTS = "mlflow-artifacts"
+
+ENVIRONMENT = {
+    "MLFLOW_DISABLE_TELEMETRY": "true",
+    "MLFLOW_LOGGING_LEVEL": "ERROR",
+    "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
+    "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
+    # An unreachable server should cost seconds: the next run catches up.
+    "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "2",
+    "MLFLOW_HTTP_REQUEST_TIMEOUT": "30",
+}
+"""Defaults for MLflow's own variables; what the user has set stands."""
+
+SERVER_ENVIRONMENT = {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
+"""Browsing runs needs none of the server's background workers."""
+
+
+def without_credentials(text: str) -> str:
+    """Remove the user name and password from any address in a text."""
+    return re.sub(r"://[^/\s]*@", "://", text)
+
+
+def set_environment() -> None:
+    """Give MLflow its defaults. Call this before importing it."""
+    for name, value in ENVIRONMENT.items():
+        os.environ.setdefault(name, value)
+
+
+def chosen_uri(study: Study) -> str | None:
+    """The store that the study file or MLFLOW_TRACKING_URI names."""
+    return study.mlflow.tracking_uri or os.environ.get("MLFLOW_TRACKING_URI")
+
+
+def own_database(study: Study) -> Path | None:
+    """The SQLite file in the lake's folder, unless another store is chosen or the lake is remote."""
+    return None if chosen_uri(study) or storage.is_remote(study.lake) else Path(study.lake, DATABASE)
+
+
+def tracking_uri(study: Study) -> str | None:
+    """The store to log to; None for a lake on an object store when no server is named."""
+    database = own_database(study)
+    return f"sqlite:///{quote(str(database))}" if database else chosen_uri(study)
