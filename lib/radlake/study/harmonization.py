@@ -1,12 +1,17 @@
 """The `harmonization` section of a study file."""
 
-from collections.abc import Iterable
-from typing import Annotated, Any, Literal, Self
+from __future__ import annotations
 
-from pydantic import Field, field_validator, model_validator
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
+
+from pydantic import Field, ValidationInfo, field_validator, model_validator
 
 from radlake.keys import NONE
 from radlake.study.section import Names, Section, suggestion
+
+if TYPE_CHECKING:
+    from radlake.study.experiments import Experiment
+    from radlake.study.study import Study
 
 PER_VARIABLE = ("combat", "covbat", "quantile", "quantile+combat", "scores+combat")
 """Methods that take one batch variable, and so run once for each."""
@@ -51,7 +56,7 @@ class Harmonization(Section):
 
     @field_validator("reference_batch", mode="before")
     @classmethod
-    def _level_of_the_only_variable(cls, given: Any, info: Any) -> Any:
+    def _level_of_the_only_variable(cls, given: Any, info: ValidationInfo) -> Any:
         batch = info.data.get("batch", ())
         if given is None or isinstance(given, dict):
             return given or {}
@@ -95,11 +100,32 @@ class Harmonization(Section):
         variable = label.partition(":")[2]
         return (variable,) if variable else self.batch
 
-    def check_outcomes(self, outcomes: Iterable[str]) -> None:
-        """Raise ValueError if one of these columns, the outcomes of a nested experiment, is protected."""
-        leaked = sorted(set(outcomes) & set(self.protect))
-        if leaked and self.labels() != [NONE]:
+
+def outcome_columns(experiment: Experiment) -> tuple[str, ...]:
+    """Return the columns that an experiment predicts."""
+    if experiment.kind == "survival":
+        return (*experiment.time.names(), experiment.event.column)
+    return (experiment.target,) if experiment.kind == "classification" else ()
+
+
+def lineage(study: Study, name: str) -> set[str]:
+    """Return a column and those that it is derived from."""
+    names = {name}
+    for derived, variable in reversed(study.variables.items()):
+        if derived in names and variable.source:
+            names.add(variable.source)
+    return names
+
+
+def check_protected(study: Study) -> None:
+    """Raise ValueError if a nested experiment's outcome, or a column of the same origin, is protected."""
+    if study.harmonization.labels() == [NONE]:
+        return
+    for experiment in study.experiments:
+        origins = {origin for name in outcome_columns(experiment) for origin in lineage(study, name)}
+        leaked = [name for name in study.harmonization.protect if origins & lineage(study, name)]
+        if leaked and "nested" in experiment.protocols(study.protocol):
             raise ValueError(
-                f"harmonization.protect lists the outcome {', '.join(leaked)}, which would leak it into the "
-                "features; remove it, or set `protocol: as-published`"
+                f"harmonization.protect lists {', '.join(leaked)}, which would leak the outcome of experiment "
+                f"'{experiment.name}' into the features; remove it, or set `protocol: as-published`"
             )

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Self
 from pydantic import Discriminator, Field, NonNegativeInt, Tag, model_validator
 
 from radlake.study.experiments import Experiment, Protocol
-from radlake.study.harmonization import Harmonization
+from radlake.study.harmonization import Harmonization, check_protected
 from radlake.study.normalization import Extraction, Normalizations
 from radlake.study.preprocessing import Preprocessing
 from radlake.study.section import Location, Names, OneOrMany, Section
@@ -70,6 +70,11 @@ class Study(Section):
         for name, count in Counter(experiment.name for experiment in self.experiments).items():
             if count > 1:
                 raise ValueError(f"{count} experiments are called '{name}'; give each its own name")
+        return self
+
+    @model_validator(mode="after")
+    def _no_outcome_is_protected(self) -> Self:
+        check_protected(self)
         return self
 
     @property
