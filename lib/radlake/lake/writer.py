@@ -27,7 +27,8 @@ def frame_of(table: str, rows: Rows) -> pd.DataFrame:
     if unknown := set(frame.columns).difference(names):
         raise KeyError(f"table {table} has no columns {sorted(unknown)}")
     nulls = pd.Series([None] * len(frame), index=frame.index, dtype=object)
-    return pd.DataFrame({name: frame[name] if name in frame else nulls for name in names})
+    frame = frame.where(frame.notna(), None)  # A key that only some rows have became NaN in the others.
+    return pd.DataFrame({name: frame.get(name, nulls) for name in names})
 
 
 def arrow_of(table: str, rows: Rows, stage: str | None = None) -> pa.Table:
