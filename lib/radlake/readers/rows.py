@@ -88,19 +88,22 @@ def workbook_rows(data: bytes, score: Score, *, sheet: str | None) -> Rows:
     """Read the named worksheet, else the first visible one among those with most of the expected columns."""
     try:
         _check_size(data)
-        book = CalamineWorkbook.from_filelike(io.BytesIO(data), load_merged_cells=False)
+        book = CalamineWorkbook.from_filelike(io.BytesIO(data))
         names = [about.name for about in book.sheets_metadata if about.visible == SheetVisibleEnum.Visible]
         if sheet is not None:
             names = [name for name in book.sheet_names if name.strip().casefold() == sheet.casefold()]
         if not names:
             raise Refusal(f"it has no worksheet '{sheet}'; {suggestion(sheet, book.sheet_names)}")
 
-        def fit(name: str) -> tuple[int, bool]:
-            head = book.get_sheet_by_name(name).to_python(skip_empty_area=False, nrows=HEAD_ROWS)
-            return score([list(map(_text, row)) for row in head]), bool(head)
+        def cells(name: str, limit: int | None = None) -> Iterator[list[str]]:
+            worksheet = book.get_sheet_by_name(name, load_merged_cells=False)
+            return (list(map(_text, row)) for row in worksheet.to_python(skip_empty_area=False, nrows=limit))
 
-        chosen = book.get_sheet_by_name(max(names, key=fit) if len(names) > 1 else names[0])
-        return Rows(list(map(_text, row)) for row in chosen.to_python(skip_empty_area=False))
+        def fit(name: str) -> tuple[int, bool]:
+            head = list(cells(name, HEAD_ROWS))
+            return score(head), bool(head)
+
+        return Rows(cells(max(names, key=fit) if len(names) > 1 else names[0]))
     except (CalamineError, zipfile.BadZipFile) as error:
         raise Refusal(f"it is not a readable workbook ({error}); save it again, without a password") from None
 

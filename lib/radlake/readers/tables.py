@@ -1,9 +1,11 @@
 """Reads CSV, Excel and Parquet tables as people save them."""
 
 import difflib
+import hashlib
 import re
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import chain, islice
 
@@ -56,21 +58,32 @@ def read_table(location: str, *, expect: Sequence[str] = (), sheet: str | None =
     return parse_table(read_file(location), expect=expect, sheet=sheet).cells
 
 
-def check_file(location: str) -> None:
-    """Refuse a table's file that is absent or too large."""
-    system, path = storage.filesystem(location)
-    about = system.get_file_info(path)
-    if about.type != fs.FileType.File:
-        raise Refusal("the file is not there; restore it, or correct its path in the study file")
-    if about.size > MAX_FILE_BYTES:
-        raise Refusal(f"it is larger than {MAX_FILE_BYTES >> 30} GiB; split it into several files")
-
-
 def read_file(location: str) -> bytes:
     """Read the bytes of a table's file."""
+    with _opened(location) as file:
+        data: bytes = file.read()
+    return data
+
+
+def checksum(location: str) -> str:
+    """Return the SHA-256 of a table's file, without holding it in memory."""
+    total = hashlib.sha256()
+    with _opened(location) as file:
+        while block := file.read(2**20):
+            total.update(block)
+    return total.hexdigest()
+
+
+@contextmanager
+def _opened(location: str) -> Iterator[pa.NativeFile]:
+    system, path = storage.filesystem(location)
     try:
-        check_file(location)
-        return storage.read_bytes(location)
+        if system.get_file_info(path).type != fs.FileType.File:
+            raise Refusal("the file is not there; restore it, or correct its path in the study file")
+        with system.open_input_file(path) as file:
+            if file.size() > MAX_FILE_BYTES:
+                raise Refusal(f"it is larger than {MAX_FILE_BYTES >> 30} GiB; split it into several files")
+            yield file
     except OSError as error:
         raise Refusal(f"it cannot be read ({error}); check its permissions and the connection") from None
 
@@ -144,7 +157,7 @@ def _below_header(rows: Rows, expect: Sequence[str]) -> Table:
 
 
 def _header_place(head: list[list[str]], expect: Sequence[str]) -> int:
-    """Among the rows with most of the expected names, take the first that is not much sparser than the rest."""
+    """Of the rows with most of the expected names, take the first that is not much sparser than the rest."""
     wanted = set(map(fold, expect))
     cells = [set(map(fold, row)) - {""} for row in head]
     most = max(len(wanted & row) for row in cells)

@@ -4,6 +4,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
 
+from radlake.study.outcomes import Event, Time
 from radlake.study.section import Names, OneOrMany, Section
 
 Protocol = Literal["nested", "as-published"]
@@ -122,8 +123,8 @@ class Survival(OutcomeExperiment):
     """Cox and Poisson models of the time to an event."""
 
     kind: Literal["survival"]
-    time: str
-    event: str
+    time: Time
+    event: Event
     models: Annotated[tuple[Literal["cox", "poisson"], ...], OneOrMany, Field(min_length=1)]
     horizons: Annotated[tuple[PositiveFloat, ...], OneOrMany]
     events_per_predictor: PositiveFloat

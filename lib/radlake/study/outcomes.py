@@ -5,7 +5,7 @@ from typing import Annotated, Literal, Self
 from pydantic import BeforeValidator, Field, model_validator
 
 from radlake.study.section import Names, Section
-from radlake.study.sheets import PatternKeys
+from radlake.study.sheets import Word
 
 
 class Duration(Section):
@@ -35,7 +35,7 @@ class EventColumn(Section):
     """A status column, and what its values mean: 1 an event, 0 censored, null unknown."""
 
     column: str
-    map: Annotated[dict[str, Annotated[int, Field(ge=0, le=1)] | None], PatternKeys]
+    map: dict[Word, Annotated[int, Field(ge=0, le=1)] | None]
 
 
 Time = Annotated[

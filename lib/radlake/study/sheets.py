@@ -16,18 +16,8 @@ DAYS_PER = {"days": 1.0, "weeks": 7.0, "months": 365.25 / 12, "years": 365.25}
 
 DateOrder = Literal["day-first", "month-first"]
 Kind = Literal["numeric", "categorical", "date"]
-_YAML_WORDS = {True: ("true", "yes", "on"), False: ("false", "no", "off")}
-
-
-def _spelled_out(patterns: Any) -> Any:
-    """YAML reads the keys `yes` and `no` as booleans; match every word that it could have been."""
-    if not isinstance(patterns, dict):
-        return patterns
-    return {
-        word: value
-        for key, value in patterns.items()
-        for word in (_YAML_WORDS[key] if isinstance(key, bool) else (key,))
-    }
+Word = Annotated[str, BeforeValidator(lambda given: str(given).lower() if isinstance(given, bool) else given)]
+"""A cell's value, which YAML may have taken for a number or a boolean."""
 
 
 def _pattern(pattern: str) -> str:
@@ -49,10 +39,6 @@ def _encoding(name: str) -> str:
         return codecs.lookup(name).name
     except LookupError:
         raise ValueError(f"'{name}' is not an encoding; use a name such as cp1250 or shift_jis") from None
-
-
-PatternKeys = BeforeValidator(_spelled_out)
-"""For a mapping from patterns of cell values."""
 
 
 class FromColumn(Section):
@@ -173,15 +159,8 @@ class Variable(Section):
 
     source: str | None = Field(alias="from")
     type: Kind | None
-    map: Annotated[dict[str, str | None], PatternKeys]
-    groups: dict[str, Annotated[tuple[float | None, float | None], OneOrMany]]
-
-    @field_validator("map", mode="before")
-    @classmethod
-    def _booleans_as_words(cls, given: Any) -> Any:
-        if not isinstance(given, dict):
-            return given
-        return {key: str(value).lower() if isinstance(value, bool) else value for key, value in given.items()}
+    map: dict[Word, Word | None]
+    groups: dict[str, tuple[float | None, float | None]]
 
     @model_validator(mode="after")
     def _one_rule(self) -> Self:
@@ -216,4 +195,4 @@ class Cohort(Section):
     """
 
     exclude: Names
-    where: dict[str, Names]
+    where: dict[str, Annotated[tuple[Word, ...], OneOrMany]]

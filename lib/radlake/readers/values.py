@@ -1,0 +1,178 @@
+"""Reads cells as numbers, dates and categories, however their locale writes them."""
+
+import re
+import unicodedata
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TypeVar
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from radlake.readers.dates import is_date
+from radlake.study.sheets import Kind
+from radlake.study.sources import matches
+
+Meaning = TypeVar("Meaning")
+
+MISSING_WORDS = frozenset(
+    {"", "-", "--", "–", "—", ".", "?", "na", "n/a", "n.a.", "n.a", "nan", "nat", "<na>", "null", "missing"}
+    | {"unknown", "unk", "no data", "not available", "not applicable", "not known", "not reported"}
+    | {"not recorded", "[not available]", "[not applicable]", "[unknown]"}
+    | {"#n/a", "#name?", "#value!", "#div/0!", "#ref!", "#num!", "#null!", "#spill!", "#calc!"}
+)
+SAMPLE_ROWS = 200
+"""A table's decimal mark is looked for in this many rows."""
+
+_PLAIN = r"^[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?$"
+_EITHER_WAY = r"^[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}$"
+_WRITTEN_WITH = {
+    mark: re.compile(
+        rf"[+-]?(?:(?:[0-9]+|[1-9][0-9]{{0,2}}(?:[{group} '’][0-9]{{3}})+)(?:[{mark}][0-9]*)?|[{mark}][0-9]+)"
+        r"(?:[eE][+-]?[0-9]+)?"
+    )
+    for mark, group in (".,", ",.")
+}
+_WHOLE = re.compile(r"(-?[0-9]+)[.,]00?")
+
+
+@dataclass(frozen=True)
+class Notation:
+    """What settles whether 1,234 and 1.234 are near one or near a thousand.
+
+    In order: the declared mark, the column's other numbers, the table's, then the separator.
+
+    Attributes:
+        table: All the cells, for the evidence in other columns.
+    """
+
+    declared: str | None = None
+    separator: str | None = None
+    table: pd.DataFrame | None = None
+
+    def mark(self, column: Iterable[str], doubtful: str) -> str | None:
+        """Return the decimal mark of a column that holds a `doubtful` number; None if nothing settles it."""
+        if self.separator is None and "." in doubtful:  # That is how typed cells were turned into text.
+            return "."
+        if self.declared:
+            return self.declared
+        shown = _marks_shown(column) or ({"."} if self.separator == "," else self._marks_of_table)
+        usual = "," if self.separator == ";" else "."
+        if not shown and usual in doubtful:
+            return usual
+        return next(iter(shown)) if len(shown) == 1 else None
+
+    @cached_property
+    def _marks_of_table(self) -> set[str]:
+        return set() if self.table is None else _marks_shown(self.table.head(SAMPLE_ROWS).to_numpy().ravel())
+
+
+def is_missing(text: str, codes: Collection[str] = ()) -> bool:
+    """Tell a blank, a spreadsheet error, a usual word for no value, or one of the declared codes."""
+    word = category(text).casefold()
+    return word in MISSING_WORDS or any(word == category(code).casefold() for code in codes)
+
+
+def category(text: str) -> str:
+    """Give one spelling to text that looks the same: composed accents, single spaces, 1 for 1.0."""
+    tidy = " ".join(unicodedata.normalize("NFC", text).split())
+    return whole[1] if (whole := _WHOLE.fullmatch(tidy)) else tidy
+
+
+def number_text(number: float) -> str:
+    """Write a number so that it reads back exactly, whole numbers without a point."""
+    return repr(float(number) + 0.0).removesuffix(".0")
+
+
+def as_text(column: pd.Series) -> pd.Series:
+    """Return the values of a column of any type as text, without its nulls."""
+    present = column.dropna()
+    texts = [number_text(value) if isinstance(value, float) else str(value) for value in present]
+    return pd.Series(texts, present.index, object, column.name)
+
+
+def mapped(text: str, patterns: Mapping[str, Meaning], default: Meaning) -> Meaning:
+    """Return the meaning of the first pattern that fits; `*` is tried last wherever it stands."""
+    ordered = sorted(patterns, key=lambda pattern: pattern == "*")
+    return next((patterns[each] for each in ordered if matches(text, (category(each),))), default)
+
+
+def infer_kind(present: Collection[str]) -> Kind:
+    """Call a column numeric, or dates, when at least half of its values that are not missing are."""
+    if 2 * sum(bool(_readings(text)) for text in present) >= len(present):
+        return "numeric"
+    return "date" if 2 * sum(map(is_date, present)) >= len(present) else "categorical"
+
+
+def read_numbers(cells: pd.Series, notation: Notation) -> tuple[NDArray[np.float64], NDArray[np.bool_]]:
+    """Read a column of text.
+
+    Returns:
+        The numbers, NaN where missing or unreadable, and which cells are unreadable.
+    """
+    text = pa.array(cells, pa.large_string())
+    numbers = _plain_numbers(pc.replace_substring(text, ",", ".") if notation.separator == ";" else text)
+    doubtful = ~np.isfinite(numbers)
+    if notation.separator and (notation.declared or notation.separator != ","):
+        short = np.flatnonzero(np.asarray(pc.binary_length(text)) <= len("-123,456"))
+        doubtful[short] |= np.asarray(pc.match_substring_regex(text.take(short), _EITHER_WAY))
+    unreadable = np.zeros(len(numbers), bool)
+    if doubtful.any():
+        places, spellings = pd.factorize(np.asarray(text.filter(doubtful)))
+        numbers[doubtful] = np.array(_settled(spellings, cells, notation))[places]
+        unreadable[doubtful] = ~np.array([is_missing(spelling) for spelling in spellings])[places]
+    return numbers, unreadable & np.isnan(numbers)
+
+
+def why_not_a_number(text: str) -> str:
+    """Give the cause and the remedy for an unreadable cell."""
+    if len(set(_readings(text).values())) > 1:
+        return "may hold a decimal or a thousands mark; set `decimal` to point or comma"
+    return "is not a number, so it is missing for now; correct it, or list it under `missing`"
+
+
+def _plain_numbers(text: pa.Array) -> NDArray[np.float64]:
+    try:
+        numbers = pc.cast(text, pa.float64())
+    except pa.ArrowInvalid:
+        numbers = pc.cast(pc.if_else(pc.match_substring_regex(text, _PLAIN), text, None), pa.float64())
+    return np.array(numbers, np.float64)
+
+
+def _settled(spellings: Iterable[str], column: pd.Series, notation: Notation) -> list[float]:
+    marks: dict[bool, str | None] = {}
+    numbers = []
+    for spelling in spellings:
+        readings = _readings(spelling)
+        if len(set(readings.values())) > 1:
+            if (comma := "," in spelling) not in marks:
+                marks[comma] = notation.mark(column.head(10 * SAMPLE_ROWS), spelling)
+            readings = {mark: number for mark, number in readings.items() if mark == marks[comma]}
+        numbers.append(next(iter(readings.values()), np.nan))
+    return numbers
+
+
+def _readings(text: str) -> dict[str, float]:
+    """Return the finite number that the text spells under each decimal mark that fits it."""
+    plain = "" if re.search("[²³¹]", text) else unicodedata.normalize("NFKC", text).replace("−", "-")
+    readings = {
+        mark: float(re.sub(rf"[^0-9eE+\-{mark}]", "", plain).replace(mark, "."))
+        for mark, pattern in _WRITTEN_WITH.items()
+        if pattern.fullmatch(plain)
+    }
+    return {mark: number for mark, number in readings.items() if abs(number) < float("inf")}
+
+
+def _marks_shown(cells: Iterable[str]) -> set[str]:
+    """Return the mark of the first cells that can be read only one way; both, if they disagree."""
+    shown: list[str] = []
+    for text in cells:
+        if ("," in text or "." in text) and len(readings := _readings(text)) == 1:
+            shown += readings
+            if len(shown) == SAMPLE_ROWS:
+                break
+    return set(shown)

@@ -1,0 +1,132 @@
+"""The cohort: one row per scan, with everything known about it apart from its features."""
+
+import json
+
+import numpy as np
+import pandas as pd
+
+from radlake.errors import StudyError
+from radlake.keys import NONE
+from radlake.lake.reader import Lake
+from radlake.readers.subjects import read_column, without_missing
+from radlake.readers.values import Notation, as_text, category, infer_kind, mapped, read_numbers
+from radlake.study.outcomes import Duration, EventColumn
+from radlake.study.section import suggestion
+from radlake.study.sheets import IDENTITY, Kind, Variable
+from radlake.study.sources import matches
+from radlake.study.study import Study
+
+_BOOKKEEPING = ["attributes", "stage"]
+
+
+def cohort_table(study: Study, lake: Lake) -> pd.DataFrame:
+    """Return the scans that `cohort` keeps, indexed by scan_id and sorted by it.
+
+    The columns are those of `scans`, the declared clinical columns, the other columns of manifests and
+    feature tables, and `variables`; of two with one name, the later wins wherever it has a value. Numeric
+    columns are float and all others are text, dates as 2024-01-31. Missing is NaN.
+    """
+    table = with_variables(
+        study, joined(study, lake.sql("SELECT * FROM scans"), lake.sql("SELECT * FROM clinical"))
+    )
+    return selected(study, table)
+
+
+def declared_kinds(study: Study) -> dict[str, Kind]:
+    """Return the column types that the study file states or implies."""
+    kinds: dict[str, Kind] = {}
+    for _, time, event in survival_outcomes(study):
+        kinds |= dict.fromkeys(time.names(), "date" if time.start else "numeric")
+        kinds |= {event.column: "categorical"} if event.map else {}
+    for name, variable in study.variables.items():
+        if variable.map or variable.groups:
+            kinds[variable.source or name] = "categorical" if variable.map else "numeric"
+    for name, variable in study.variables.items():
+        if variable.type and not (variable.map or variable.groups):
+            kinds.setdefault(variable.source or name, variable.type)
+            kinds[name] = variable.type
+    return kinds
+
+
+def survival_outcomes(study: Study) -> list[tuple[str, Duration, EventColumn]]:
+    """Return the name, time and event of each survival experiment."""
+    return [(each.name, each.time, each.event) for each in study.experiments if each.kind == "survival"]
+
+
+def joined(study: Study, scans: pd.DataFrame, clinical: pd.DataFrame) -> pd.DataFrame:
+    """Give each scan its subject's clinical values and its own attributes; rows are never multiplied."""
+    scans = scans.set_index("scan_id").sort_index()
+    table = scans.drop(columns=_BOOKKEEPING)
+    table = table.where(table.notna(), np.nan)
+    wide = clinical.pivot(index=["person_id", "visit"], columns="name", values="value")
+    attributes = [json.loads(text) if isinstance(text, str) else {} for text in scans["attributes"]]
+    layers = [
+        wide.reindex(pd.MultiIndex.from_arrays([scans["person_id"], [NONE] * len(scans)])),
+        wide.reindex(pd.MultiIndex.from_frame(scans[["person_id", "visit"]])),
+        pd.DataFrame(attributes, dtype=object),
+    ]
+    declared = [name for entry in (*study.clinical, *study.table_sources) for name in entry.columns]
+    kinds = declared_kinds(study)
+    columns = dict(table.items())
+    for name in dict.fromkeys([*declared, *(name for name in layers[-1] if name not in IDENTITY)]):
+        known = [columns[name]] if name in columns else []
+        known += [layer[name].set_axis(table.index) for layer in layers if name in layer]
+        text = pd.concat([pd.Series(dtype=object), *(without_missing(as_text(column)) for column in known)])
+        columns[name] = _typed(text[~text.index.duplicated(keep="last")].rename(name), kinds.get(name))
+    return pd.DataFrame(columns, index=table.index)
+
+
+def with_variables(study: Study, table: pd.DataFrame) -> pd.DataFrame:
+    """Add the study's `variables`, in order, so that one may build on another."""
+    table = table.copy()
+    for name, variable in study.variables.items():
+        if name in IDENTITY:
+            raise StudyError(f"variables.{name}: that name identifies a scan; give the variable another")
+        table[name] = derive(variable, _column(table, variable.source or name, f"variables.{name}"))
+    return table
+
+
+def derive(variable: Variable, source: pd.Series) -> pd.Series:
+    """Apply a variable's map, groups or type to the column that it comes from."""
+    text = without_missing(as_text(source))
+    if variable.groups:
+        numbers = read_numbers(text, Notation())[0]
+        groups = pd.Series(np.nan, text.index, object)
+        for name, (low, high) in variable.ranges().items():
+            groups[(numbers >= low) & (numbers < high)] = name
+        return groups.reindex(source.index)
+    if variable.map:
+        text = text.map({value: mapped(value, variable.map, value) for value in text.unique()}).dropna()
+    return _typed(text, variable.type or ("categorical" if variable.map else None)).reindex(source.index)
+
+
+def selected(study: Study, table: pd.DataFrame) -> pd.DataFrame:
+    """Apply `cohort.exclude` and `cohort.where`."""
+    kept = ~names_of(table).isin(study.cohort.exclude).any(axis="columns")
+    for name, patterns in study.cohort.where.items():
+        text = as_text(_column(table, name, "cohort.where"))
+        wanted = [value for value in text.unique() if matches(value, tuple(map(category, patterns)))]
+        kept &= text.isin(wanted).reindex(table.index, fill_value=False)
+    return table[kept]
+
+
+def names_of(table: pd.DataFrame) -> pd.DataFrame:
+    """Return the two ways in which `cohort.exclude` may name each row's subject."""
+    return pd.DataFrame({"short": table["subject"], "full": table["centre"] + "/" + table["subject"]})
+
+
+def _column(table: pd.DataFrame, name: str, key: str) -> pd.Series:
+    if name in table.columns:
+        return table[name]
+    if table.empty:  # A manifest's columns are unknown until it has been read.
+        return pd.Series(index=table.index, dtype=object)
+    raise StudyError(
+        f"{key}: there is no column '{name}'; {suggestion(name, table.columns)} "
+        "(A sheet's column must be listed under its `columns`.)"
+    )
+
+
+def _typed(text: pd.Series, kind: Kind | None) -> pd.Series:
+    kind = kind or ("numeric" if infer_kind(text) == "numeric" else "categorical")
+    column = read_column(text, kind, Notation(), order=None).dropna()
+    return column.astype(float) if kind == "numeric" else column

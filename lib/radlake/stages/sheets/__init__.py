@@ -1,0 +1,38 @@
+"""Ingests feature tables and clinical sheets."""
+
+from radlake.lake.reader import Lake
+from radlake.lake.writer import Row
+from radlake.stages.context import Context
+from radlake.stages.sheets import clinical, tables
+from radlake.stages.sheets.review import review
+from radlake.study.study import Study
+
+STAGE = "tables"
+"""Marks the rows of `scans` and `current_vectors` that come from feature tables."""
+ACCOUNT = "sheets"
+"""Marks this stage's rows of `deliveries`."""
+
+
+def run(context: Context) -> None:
+    """Bring the imported features and the clinical values up to date with their files."""
+    study, lake, forgotten = context.study, context.lake, context.forgotten()
+    imported = tables.import_tables(context)
+    context.publish("current_tables", imported.versions)
+    context.publish("scans", imported.scans, STAGE)
+    context.publish("current_vectors", imported.vectors, STAGE)
+    scans = lake.rows("SELECT * FROM scans")
+    sheets = clinical.read_sheets(study, lake, scans, forgotten)
+    context.publish("clinical_history", clinical.history(lake, sheets.values))
+    context.account(ACCOUNT, imported.account + sheets.account + review(study, scans, sheets.values))
+
+
+def preview(study: Study, lake: Lake) -> list[Row]:
+    """Return the rows that `run` would give `deliveries`, without Spark and without writing."""
+    forgotten = {row["tombstone"] for row in lake.rows("SELECT tombstone FROM forgotten")}
+    imported = tables.preview_tables(study, lake, forgotten)
+    images = lake.rows("SELECT * FROM scans WHERE stage <> ?", [STAGE])
+    scans = [*images, *imported.scans]
+    sheets = clinical.read_sheets(study, lake, scans, forgotten)
+    scans_known = bool(images) or not study.image_sources
+    account = imported.account + sheets.account + (review(study, scans, sheets.values) if scans_known else [])
+    return [{**row, "stage": ACCOUNT} for row in account]
