@@ -4,9 +4,12 @@ The transformers load on first use, because scoring with stored estimates must n
 """
 
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-__all__ = ["BatchQuantiles", "ComBat", "CovBat", "JointComBat", "OPNestedComBat"]
+if TYPE_CHECKING:
+    from radlake.harmonize.transformers import ComBat, CovBat, JointComBat, OPNestedComBat, QuantileComBat
+
+__all__ = ["ComBat", "CovBat", "JointComBat", "OPNestedComBat", "QuantileComBat"]
 
 
 def __getattr__(name: str) -> Any:

@@ -54,7 +54,8 @@ def column(covariates: pd.DataFrame, name: str) -> pd.Series:
     return covariates[name]
 
 
-def _require_groups(values: pd.Series) -> None:
+def require_groups(values: pd.Series) -> None:
+    """Refuse a continuous setting, such as slice thickness, as a batch variable."""
     if values.dtype.kind != "f":
         return
     distinct = values.dropna().unique()
@@ -103,7 +104,7 @@ def prepare_batches(settings: Harmonization, covariates: pd.DataFrame) -> pd.Dat
         The covariates without excluded rows, with each batch variable as text.
     """
     for variable in settings.batch:
-        _require_groups(column(covariates, variable))
+        require_groups(column(covariates, variable))
     if settings.on_missing_batch == "exclude":
         known = [labels_of(covariates[variable]) != "" for variable in settings.batch]
         covariates = covariates[np.all(known, axis=0)]
@@ -115,6 +116,15 @@ def prepare_batches(settings: Harmonization, covariates: pd.DataFrame) -> pd.Dat
         if settings.pool_below and variable + BEFORE_POOLING not in covariates:
             columns[variable + BEFORE_POOLING] = labels
     return covariates.assign(**columns)
+
+
+def without_small_levels(levels: pd.DataFrame, smallest: int) -> pd.Index:
+    """Drop rows until every level of every column has `smallest` of them. Missing cells count as no level."""
+    while True:
+        small = np.any([values.map(values.value_counts()) < smallest for _, values in levels.items()], axis=0)
+        if not small.any():
+            return levels.index
+        levels = levels[~small]
 
 
 @dataclass(frozen=True)
@@ -138,7 +148,7 @@ class Batch:
     def fit(cls, variable: str, settings: Harmonization, covariates: pd.DataFrame) -> Self:
         """Learn the levels, refusing one that is too small."""
         values = column(covariates, variable)
-        _require_groups(values)
+        require_groups(values)
         as_unknown = settings.on_missing_batch == "pool"
         given = _complete(labels_of(values), variable, covariates, as_unknown=as_unknown)
         labels = _pool(given, settings.pool_below)

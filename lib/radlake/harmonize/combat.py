@@ -25,7 +25,7 @@ SCALE_SWEEPS = 10
 def _adjust(
     values: Floats, design: Floats, alpha: Floats, beta: Floats, levels: Codes, shifts: Floats, gains: Floats
 ) -> Floats:
-    """Adjust row by row, so that no row's rounding depends on its company and a neutral batch is untouched."""
+    """Adjust row by row, so that no row's rounding depends on others and a neutral batch is untouched."""
     adjusted = np.empty_like(values)
     width = values.shape[1]
     residual, shift, gain = np.empty(width), np.empty(width), np.empty(width)

@@ -109,6 +109,6 @@ def require_separable(
     ]
     problem = (
         f"the effect of {' and '.join(variables)} cannot be told from that of the protected "
-        f"{' and '.join(term.name for term in culprits)}; stop protecting it, or merge levels under `variables`"
+        f"{' and '.join(term.name for term in culprits)}; stop protecting it, or merge levels"
     )
     raise Refusal("\n".join([problem, *tables]))

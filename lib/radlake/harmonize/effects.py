@@ -118,7 +118,7 @@ class AndersonDarling:
             inverse[: len(counts)] = 1 / counts
 
     def affected(self, values: Floats) -> NDArray[np.bool_]:
-        """Return variables × features: whether p < 0.05. A feature is tested on the rows where it is known."""
+        """Return variables × features: whether p < 0.05. Missing cells are left out of their test."""
         by_feature = np.ascontiguousarray(values.T)
         significant = _statistics(by_feature, by_feature.argsort(), self._codes, self._inverse_sizes)
         significant = significant > self._critical

@@ -94,7 +94,7 @@ class Fitted:
         return replace(wider, steps=tuple(steps))
 
     def rows(self, values: Floats, covariates: pd.DataFrame) -> Rows:
-        """Describe rows as the steps need them, given their unharmonized `features` and matched covariates."""
+        """Describe rows for the steps, given their unharmonized `features` and matched covariates."""
         codes = {batch.variable: batch.codes(covariates) for batch in self.batches}
         levels = {batch.variable: batch.levels for batch in self.batches}
         if self.split is not None:

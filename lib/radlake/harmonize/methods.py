@@ -57,7 +57,8 @@ def fit_harmonization(
         terms=tuple(Term.fit(column(covariates, name)) for name in protected),
     )
     rows = fitted.rows(values, covariates)
-    fitted, values = _set_aside(fitted, values, rows, [str(name) for name in features.columns.tolist()])
+    reasons = unusable_features(values, rows, settings.reference_batch)
+    fitted, values = _set_aside(fitted, values, reasons, [str(name) for name in features.columns.tolist()])
     if method.endswith("gmm"):
         split = Split.fit(values)
         covariates = covariates.assign(**{GMM_GROUP: np.array(GROUPS)[split.assign(values)]})
@@ -82,13 +83,14 @@ def _parse(label: str, settings: Harmonization) -> tuple[str, tuple[str, ...]]:
     return method, variables
 
 
-def _set_aside(fitted: Fitted, values: Floats, rows: Rows, names: list[str]) -> tuple[Fitted, Floats]:
-    reasons = unusable_features(values, rows)
+def _set_aside(
+    fitted: Fitted, values: Floats, reasons: dict[int, str], names: list[str]
+) -> tuple[Fitted, Floats]:
     usable = [position for position in range(len(names)) if position not in reasons]
     if not usable:
         raise Refusal(
-            f"none of the {len(names)} features can be harmonized ({listing(sorted(set(reasons.values())))}); "
-            "exclude the incomplete rows"
+            f"no feature can be harmonized ({listing(sorted(set(reasons.values())))}); "
+            "exclude the incomplete rows, or check the batch variables"
         )
     fitted = replace(
         fitted,

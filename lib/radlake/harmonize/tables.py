@@ -1,5 +1,7 @@
 """From users' tables to arrays: matching rows, and finding the features that cannot be harmonized."""
 
+from collections.abc import Mapping
+
 import numpy as np
 import pandas as pd
 
@@ -19,7 +21,7 @@ def matched(covariates: pd.DataFrame, index: pd.Index) -> pd.DataFrame:
     if (positions < 0).any():
         raise Refusal(
             f"the covariates have no row for {listing(index[positions < 0])}; rows are matched by index, so "
-            "give both tables the same one"
+            "give both tables the same one, and under cross-validation give the covariates to the constructor"
         )
     return covariates.take(positions)
 
@@ -40,13 +42,18 @@ def feature_array(features: pd.DataFrame) -> Floats:
     return values
 
 
-def unusable_features(values: Floats, rows: Rows) -> dict[int, str]:
+def unusable_features(values: Floats, rows: Rows, reference: Mapping[str, str]) -> dict[int, str]:
     """Give the reason, by position, for each feature that the training rows cannot be fitted on."""
     reasons: dict[int, str] = {}
     missing = np.isnan(values).sum(axis=0)
     highest, lowest = values.max(axis=0), values.min(axis=0)
     noise = ROUNDING * np.maximum(np.abs(highest), np.abs(lowest))
     for variable, codes in rows.codes.items():
+        if reference.get(variable) in rows.levels[variable]:
+            spread = np.ptp(values[codes == rows.levels[variable].index(reference[variable])], axis=0)
+            reasons |= dict.fromkeys(
+                np.flatnonzero(spread <= noise).tolist(), "constant in the reference batch"
+            )
         first = np.unique(codes, return_index=True)[1][codes]
         # Two rows of one batch clear nearly every feature, which spares a pass over the whole array.
         probe = np.flatnonzero(first != np.arange(len(codes)))[0]

@@ -126,6 +126,6 @@ def check_protected(study: Study) -> None:
         leaked = [name for name in study.harmonization.protect if origins & lineage(study, name)]
         if leaked and "nested" in experiment.protocols(study.protocol):
             raise ValueError(
-                f"harmonization.protect lists {', '.join(leaked)}, which would leak the outcome of experiment "
-                f"'{experiment.name}' into the features; remove it, or set `protocol: as-published`"
+                f"harmonization.protect lists {', '.join(leaked)}, which would leak the outcome of "
+                f"experiment '{experiment.name}' into the features; remove it, or set `protocol: as-published`"
             )

@@ -1,0 +1,148 @@
+"""Publishes what the fits found as flat tables, and tells the user what needs a look."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict
+
+import pandas as pd
+
+from radlake.harmonize.associations import associate
+from radlake.harmonize.batches import labels_of, listing
+from radlake.harmonize.effects import SIGNIFICANCE
+from radlake.keys import NONE
+from radlake.stages.context import Context, Row
+from radlake.stages.harmonize.cells import CELL
+from radlake.stages.harmonize.fitting import Details, Fit
+from radlake.study.harmonization import GMM_GROUP, lineage, outcome_columns
+from radlake.study.study import Study
+
+_TABLES = ("batch_effects", "harmonization_fits", "harmonization_orders", "set_aside_features", "enrolments")
+_MOST_WARNINGS = 3
+_MOST_CATEGORIES = 50
+"""A clinical column with more is an identifier, a date or free text."""
+
+
+def publish(context: Context, fits: Sequence[Fit]) -> None:
+    """Replace the diagnostic tables. Call this once the current vectors are published."""
+    tables: dict[str, list[Row]] = {table: [] for table in _TABLES}
+    for fit in fits:
+        if fit.details is not None:
+            for table, row in _flatten(fit, fit.details):
+                tables[table].append({**fit.identity, **row})
+    tables["associations"] = [*_of_batches(context.study, fits), *_of_mixtures(context, fits)]
+    for table, rows in tables.items():
+        context.publish(table, rows)
+    notes = []
+    if warnings := list(dict.fromkeys(note for fit in fits if fit.details for note in fit.details.warnings)):
+        notes += warnings[:_MOST_WARNINGS]
+        notes += ["harmonization_fits lists more warnings"] if len(warnings) > _MOST_WARNINGS else []
+    if aside := sorted({row["feature"] for row in tables["set_aside_features"]}):
+        notes.append(
+            f"{listing(aside, most=3)} could not be harmonized in every cell; see set_aside_features"
+        )
+    if any(fit.label != NONE for fit in fits):
+        notes += _suspicious(context.study, tables["associations"])
+    for note in dict.fromkeys(notes):
+        context.say(f"Harmonization: {note}.")
+
+
+def _flatten(fit: Fit, details: Details) -> Iterator[tuple[str, Row]]:
+    for effect in details.diagnosis.effects:
+        yield "batch_effects", {**asdict(effect), "n_scans": details.n_scans}
+    if fit.label == NONE:
+        return
+    search = details.search
+    summary = {
+        "fit_key": fit.key,
+        "n_scans": details.n_scans,
+        "n_set_aside": len(details.set_aside),
+        "n_uncovered": details.diagnosis.n_uncovered,
+        "pooled_levels": [
+            f"{batch.variable}: {level}" for batch in details.batches for level in batch.pooled
+        ],
+        "batch_order": search and list(search.order),
+        "search": search and ("greedy" if search.greedy else "exhaustive"),
+        "gmm_feature": details.gmm_feature,
+        "n_affected_by_gmm": details.diagnosis.n_affected_by_gmm,
+        "notes": "; ".join([*details.warnings, *details.diagnosis.notes]) or None,
+    }
+    yield "harmonization_fits", summary
+    if search is not None:
+        for order, score in search.scores:
+            yield (
+                "harmonization_orders",
+                {"batch_order": list(order), "score": score, "chosen": order == search.order},
+            )
+    for feature, reason in details.set_aside.items():
+        yield "set_aside_features", {"feature": feature, "reason": reason}
+    for enrolment in details.enrolments:
+        yield "enrolments", enrolment.model_dump(exclude={"key"})
+
+
+def _outcomes(study: Study) -> list[str]:
+    return [name for experiment in study.experiments for name in outcome_columns(experiment)]
+
+
+def _clinical(study: Study) -> list[str]:
+    """List the columns to test the batches against: protected, outcome, imported and derived ones."""
+    imported = [name for table in (*study.clinical, *study.table_sources) for name in table.columns]
+    names = [*study.harmonization.protect, *_outcomes(study), *imported, *study.variables]
+    own = {origin for variable in study.harmonization.batch for origin in lineage(study, variable)}
+    return [name for name in dict.fromkeys(names) if name not in own]
+
+
+def _people(study: Study, cohort: pd.DataFrame) -> pd.DataFrame:
+    """Return one row per person, with the batch variables as categories."""
+    people = cohort.sort_index().drop_duplicates("person_id")
+    batches = {name: labels_of(people[name]) for name in study.harmonization.batch}
+    return people.assign(
+        **{name: pd.Series(labels, people.index).where(labels != "") for name, labels in batches.items()}
+    )
+
+
+def _tests(study: Study, people: pd.DataFrame, variable: str, batches: Sequence[str]) -> Iterator[Row]:
+    for other in [*batches, *(name for name in _clinical(study) if name in people)]:
+        if (
+            people[other].dtype.kind not in "iuf"
+            and other not in batches
+            and people[other].nunique() > _MOST_CATEGORIES
+        ):
+            continue
+        if association := associate(people[variable], people[other]):
+            role = "batch" if other in batches else "outcome" if other in _outcomes(study) else "clinical"
+            yield {"variable": variable, "other": other, "other_role": role, **asdict(association)}
+
+
+def _of_batches(study: Study, fits: Sequence[Fit]) -> Iterator[Row]:
+    by_sequence = defaultdict(list)
+    for cell in dict.fromkeys(fit.cell for fit in fits):
+        by_sequence[cell.identity["sequence"]].append(cell.cohort[cell.scans["has_batch"]])
+    batch = study.harmonization.batch
+    for sequence, cohorts in by_sequence.items():
+        people = _people(study, pd.concat(cohorts))
+        for place, variable in enumerate(batch):
+            for row in _tests(study, people, variable, batch[place + 1 :]):
+                yield {"sequence": sequence, **row}
+
+
+def _of_mixtures(context: Context, fits: Sequence[Fit]) -> Iterator[Row]:
+    mixtures = {tuple(fit.identity.values()): fit for fit in fits if fit.details and fit.details.gmm_feature}
+    if not mixtures:
+        return
+    study = context.study
+    for identity, groups in context.lake.sql("SELECT * FROM gmm_groups").groupby([*CELL, "harmonization"]):
+        fit = mixtures[identity]
+        people = _people(study, fit.cell.cohort.join(groups.set_index("scan_id")[GMM_GROUP], how="inner"))
+        for row in _tests(study, people, GMM_GROUP, study.harmonization.batch):
+            yield {**fit.identity, **row}
+
+
+def _suspicious(study: Study, associations: Sequence[Row]) -> Iterator[str]:
+    for row in associations:
+        variable, other = row["variable"], row["other"]
+        if variable not in study.harmonization.batch:
+            continue
+        if row["other_role"] == "batch" and row["redundant"]:
+            yield f"{variable} and {other} are redundant: one determines the other, so keep the finer"
+        elif row["other_role"] == "outcome" and row["p_value"] < SIGNIFICANCE:
+            yield f"{variable} is associated with the outcome {other}, so harmonizing may remove signal"
