@@ -1,0 +1,1 @@
+"""Synthetic cohorts, written as the files that centres would deliver."""
