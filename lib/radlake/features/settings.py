@@ -121,7 +121,7 @@ class ImageSettings(_Block):
         None, alias="weightingNorm"
     )
     gldm_a: NonNegativeInt = 0
-    voxel_shift: float = Field(0.0, alias="voxelArrayShift")
+    voxel_shift: int = Field(0, alias="voxelArrayShift")
     # An integer stays one: PyRadiomics names sigma 2 `log-sigma-2-mm-3D` and 2.0 `log-sigma-2-0-mm-3D`.
     sigma: tuple[Annotated[StrictInt, Field(gt=0)] | PositiveFloat, ...] = ()
     wavelet: str = "coif1"

@@ -1,0 +1,69 @@
+"""What both engines refuse before they start, and how they explain their results."""
+
+import numpy as np
+
+from radlake.errors import Refusal
+from radlake.features.field import Field, Floats
+from radlake.features.params import Params
+from radlake.features.region import Region, bounding_box
+from radlake.imaging.volume import Volume
+
+ANISOTROPY = 3.0
+"""The ratio of a voxel's longest side to its shortest beyond which three-dimensional texture is flagged."""
+
+
+def checked_region(image: Volume, mask: Volume) -> Region:
+    """Find the mask's region on the image's own grid.
+
+    Raises:
+        Refusal: If the sizes differ, or the region is empty or holds non-finite voxels.
+    """
+    if image.array.ndim != 3 or image.array.dtype.kind not in "fiu":
+        raise Refusal("the image must have three dimensions and one real number a voxel; convert it to grey")
+    if image.array.shape != mask.array.shape:
+        raise Refusal(
+            f"the mask has {mask.array.shape[::-1]} voxels and the image {image.array.shape[::-1]}; put the "
+            "mask on the image's grid"
+        )
+    box = bounding_box(mask.array)
+    if box is None:
+        raise Refusal("the region has 0 voxels; check the mask and its label")
+    region = Region(box, mask.array[box] != 0, tuple(map(float, image.spacing_mm[::-1])))
+    bad = np.count_nonzero(~np.isfinite(region.values(Field(image.array))))
+    if bad:
+        raise Refusal(
+            f"{bad} of the region's {region.count} voxels are NaN or infinite; correct the image or leave "
+            "them out of the mask"
+        )
+    return region
+
+
+def explain_undefined(values: Floats, params: Params) -> str | None:
+    """Say why some of the features are NaN, if any are."""
+    undefined = np.isnan(values[len(params.shape_features) :])
+    if not undefined.any():
+        return None
+    images = [name for image_type in params.image_types for name in image_type.image_names()]
+    reasons = []
+    for image, row in zip(images, undefined.reshape(len(images), -1), strict=True):
+        if row.all() and image.startswith("log-sigma"):
+            reasons.append(f"{image} is undefined: the image is under 4 voxels, or under sigma, along an axis")
+            continue
+        for family, name in (params.image_features[column] for column in np.flatnonzero(row)):
+            reasons.append(
+                f"{name} is undefined: no voxel lies between the 10th and 90th percentiles"
+                if family == "firstorder"
+                else f"{family} is undefined: no two voxels of the region are neighbours"
+            )
+    return "; ".join(dict.fromkeys(reasons))
+
+
+def flag_anisotropy(region: Region, params: Params) -> str | None:
+    """Flag texture that treats a step between thick slices like a step within one."""
+    sides = [side for side, size in zip(region.spacing_mm, region.inside.shape, strict=True) if size > 1]
+    textured = any(family != "firstorder" for family, _ in params.image_features)
+    in_3d = any(not image_type.settings.force_2d for image_type in params.image_types)
+    if textured and in_3d and max(sides) > ANISOTROPY * min(sides):
+        voxel = " × ".join(f"{side:.3g}" for side in region.spacing_mm[::-1])
+        return f"3D texture on voxels of {voxel} mm; set resampledPixelSpacing or force2D"
+    return None

@@ -1,0 +1,195 @@
+"""Grey-level co-occurrence features (Haralick et al. 1973), from a list of each matrix's occupied cells."""
+
+import math
+
+import numpy as np
+
+from radlake.features.binning import Binned
+from radlake.features.entropy import entropy
+from radlake.features.field import Array, Floats
+from radlake.features.jit import kernel, vector_kernel
+from radlake.features.mcc import maximal_correlation
+from radlake.features.neighbours import Neighbourhood
+
+(
+    AUTOCORRELATION, CLUSTER_PROMINENCE, CLUSTER_SHADE, CLUSTER_TENDENCY, CONTRAST, CORRELATION,
+    DIFFERENCE_AVERAGE, DIFFERENCE_ENTROPY, DIFFERENCE_VARIANCE, ID, IDM, IDMN, IDN, IMC1, IMC2,
+    INVERSE_VARIANCE, JOINT_AVERAGE, JOINT_ENERGY, JOINT_ENTROPY, MCC, MAXIMUM_PROBABILITY, SUM_AVERAGE,
+    SUM_ENTROPY, SUM_SQUARES, FEATURE_COUNT,
+) = range(25)  # fmt: skip
+ROUNDING_BITS = 1e-13
+"""Mutual information below this is rounding error."""
+
+
+def glcm_features(
+    binned: Binned, neighbourhood: Neighbourhood, *, symmetric: bool, weights: Floats | None, with_mcc: bool
+) -> Floats:
+    """Average the features over the directions that have pairs; all are NaN if none has.
+
+    Args:
+        binned: The grey levels.
+        neighbourhood: The directions.
+        symmetric: Whether a pair counts in both orders.
+        weights: If given, the directions' matrices are summed with these weights into one.
+        with_mcc: Whether to compute MCC, the costliest feature.
+    """
+    table = neighbourhood.table
+    side = len(binned.grey)
+    group = 1 if weights is None else len(table)
+    cells = np.empty(min(side * side, group * table.shape[1]) + 1, np.uint32)
+    sums = np.zeros(FEATURE_COUNT)
+    weights = np.ones(len(table)) if weights is None else weights
+    matrix = np.zeros(side * side)
+    used = _all_directions(binned.ranks, binned.grey, table, weights, group, symmetric, with_mcc, matrix, cells, sums)  # fmt: skip  # noqa: E501
+    return sums / used if used else np.full(FEATURE_COUNT, np.nan)
+
+
+@kernel
+def _all_directions(
+    ranks: Array,
+    grey: Array,
+    table: Array,
+    weights: Floats,
+    group: int,
+    symmetric: bool,
+    with_mcc: bool,
+    matrix: Floats,
+    cells: Array,
+    sums: Floats,
+) -> int:
+    """Add the features of each group of directions to `sums`, and count the groups that have pairs."""
+    side = len(grey)
+    rows, columns, counts = np.empty(len(cells), np.uint32), np.empty(len(cells), np.uint32), np.empty(len(cells))
+    used = 0
+    for first in range(0, len(table), group):
+        listed = np.uint64(0)
+        for direction in range(first, first + group):
+            if weights[direction] > 0:
+                listed = _count(ranks, table[direction], weights[direction], symmetric, side, matrix, cells, listed)
+        size = 0
+        for cell in cells[:listed]:
+            rows[size], columns[size], counts[size] = cell >> 16, cell & 0xFFFF, matrix[(cell >> 16) * side + (cell & 0xFFFF)]
+            matrix[(cell >> 16) * side + (cell & 0xFFFF)] = 0
+            size += (rows[size] > 0) & (columns[size] > 0)
+        if size:
+            used += 1
+            px, py = _describe(rows[:size], columns[:size], counts[:size], grey, symmetric, sums)
+            if with_mcc:
+                sums[MCC] += maximal_correlation(rows[:size], columns[:size], counts[:size], px, py, symmetric)
+    return used
+
+
+@kernel
+def _count(
+    ranks: Array, neighbours: Array, weight: float, symmetric: bool, side: int, matrix: Floats, cells: Array, listed: np.uint64
+) -> np.uint64:
+    """Count one direction's pairs, listing each cell when first met. A symmetric matrix uses its upper half."""
+    for voxel in range(len(neighbours)):
+        row, column = np.uint32(ranks[voxel]), np.uint32(ranks[neighbours[voxel]])
+        if symmetric:
+            row, column = min(row, column), max(row, column)
+        cell = np.uint64(row * side + column)
+        before = matrix[cell]
+        matrix[cell] = before + weight
+        cells[listed] = row << 16 | column
+        listed += np.uint64(before == 0)
+    return listed
+
+
+@kernel
+def _describe(
+    rows: Array, columns: Array, counts: Floats, grey: Array, symmetric: bool, sums: Floats
+) -> tuple[Floats, Floats]:
+    """Add one matrix's features, all but MCC, to `sums`, and return its row and column totals."""
+    top = grey[-1]
+    px, py, by_sum, by_difference = np.zeros(len(grey)), np.zeros(len(grey)), np.zeros(2 * top + 1), np.zeros(top)
+    total = energy = largest = 0.0
+    off_diagonal = 0.5 if symmetric else 1.0
+    for cell in range(len(counts)):
+        row, column, count = rows[cell], columns[cell], counts[cell]
+        px[row] += count
+        py[column] += count
+        by_sum[np.uint32(grey[row] + grey[column])] += count
+        by_difference[np.uint32(abs(grey[row] - grey[column]))] += count
+        entry = count * (1.0 if row == column else off_diagonal)
+        total += count
+        energy += count * entry
+        largest = max(largest, entry)
+    joint_entropy = entropy(counts)
+    if symmetric:
+        joint_entropy += 1 - by_difference[0] / total  # Splitting a cell in two halves adds one bit.
+        for rank in range(len(grey)):
+            px[rank] = py[rank] = px[rank] + py[rank]
+    sums[JOINT_ENERGY] += energy / total / total
+    sums[MAXIMUM_PROBABILITY] += largest / total
+    _information(joint_entropy, entropy(px), entropy(py), sums)
+    _moments(px, py, by_sum, grey, total, sums)
+    _differences(by_difference, total, sums)
+    return px, py
+
+
+@kernel
+def _information(joint: float, of_rows: float, of_columns: float, sums: Floats) -> None:
+    sums[JOINT_ENTROPY] += joint
+    mutual = of_rows + of_columns - joint
+    if mutual > ROUNDING_BITS:
+        sums[IMC1] -= mutual / max(of_rows, of_columns)
+        sums[IMC2] += math.sqrt(1 - math.exp(-2 * mutual))
+
+
+@kernel
+def _mean_and_variance(counts: Floats, grey: Array) -> tuple[float, float]:
+    total = mean = variance = 0.0
+    for rank in range(len(grey)):
+        total += counts[rank]
+    for rank in range(len(grey)):
+        mean += counts[rank] / total * grey[rank]
+    for rank in range(len(grey)):
+        variance += counts[rank] * (grey[rank] - mean) ** 2
+    return mean, variance / total
+
+
+@vector_kernel
+def _moments(px: Floats, py: Floats, by_sum: Floats, grey: Array, total: float, sums: Floats) -> None:
+    mean_x, variance_x = _mean_and_variance(px, grey)
+    mean_y, variance_y = _mean_and_variance(py, grey)
+    second = third = fourth = 0.0
+    for level_sum in range(len(by_sum)):
+        centred = level_sum - (mean_x + mean_y)
+        weighted = by_sum[level_sum] * centred * centred
+        second += weighted
+        third += weighted * centred
+        fourth += weighted * centred * centred
+    covariance = (second / total - variance_x - variance_y) / 2
+    spread = math.sqrt(variance_x * variance_y)
+    sums[AUTOCORRELATION] += covariance + mean_x * mean_y
+    sums[CLUSTER_PROMINENCE] += fourth / total
+    sums[CLUSTER_SHADE] += third / total
+    sums[CLUSTER_TENDENCY] += second / total
+    sums[CORRELATION] += covariance / spread if spread > 0 else 1.0
+    sums[JOINT_AVERAGE] += mean_x
+    sums[SUM_AVERAGE] += mean_x + mean_y
+    sums[SUM_ENTROPY] += entropy(by_sum)
+    sums[SUM_SQUARES] += variance_x
+
+
+@kernel
+def _differences(by_difference: Floats, total: float, sums: Floats) -> None:
+    top = len(by_difference)
+    mean = 0.0
+    for difference in range(top):
+        mean += by_difference[difference] * difference
+    mean /= total
+    for difference in range(top):
+        share = by_difference[difference] / total
+        if share > 0:
+            square = difference * difference
+            sums[CONTRAST] += share * square
+            sums[DIFFERENCE_VARIANCE] += share * (difference - mean) ** 2
+            sums[ID] += share / (1 + difference)
+            sums[IDM] += share / (1 + square)
+            sums[IDMN] += share * top * top / (top * top + square)
+            sums[IDN] += share * top / (top + difference)
+            sums[INVERSE_VARIANCE] += share / square if difference else 0.0
+    sums[DIFFERENCE_AVERAGE] += mean
+    sums[DIFFERENCE_ENTROPY] += entropy(by_difference)

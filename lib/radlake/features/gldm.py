@@ -1,0 +1,33 @@
+"""Grey-level dependence features (Sun and Wee 1983)."""
+
+import numpy as np
+
+from radlake.features import sizes
+from radlake.features.binning import Binned
+from radlake.features.field import Array, Floats
+from radlake.features.jit import kernel
+from radlake.features.neighbours import Links, Neighbourhood
+
+_ORDER = np.array([
+    sizes.ENTROPY, sizes.SIZE_NON_UNIFORMITY, sizes.SIZE_NON_UNIFORMITY_NORMALIZED, sizes.SIZE_VARIANCE,
+    sizes.GREY_NON_UNIFORMITY, sizes.GREY_VARIANCE, sizes.HIGH_GREY, sizes.LARGE, sizes.LARGE_HIGH_GREY,
+    sizes.LARGE_LOW_GREY, sizes.LOW_GREY, sizes.SMALL, sizes.SMALL_HIGH_GREY, sizes.SMALL_LOW_GREY,
+])  # fmt: skip
+
+
+def gldm_features(binned: Binned, neighbourhood: Neighbourhood, links: Links) -> Floats:
+    """Describe the voxels by dependence: one plus the number of their links."""
+    linked = np.zeros(neighbourhood.table.shape[1], np.int64)
+    _count_links(neighbourhood.table, *links, linked)
+    most, side = linked.max() + 1, len(binned.grey)
+    matrix = np.bincount(linked * side + binned.ranks[:-1], minlength=most * side)
+    return sizes.size_features(matrix[None].astype(np.float64), np.arange(1, most + 1), binned.grey)[_ORDER]
+
+
+@kernel
+def _count_links(table: Array, voxels: Array, bounds: Array, linked: Array) -> None:
+    for direction in range(len(table)):
+        row = table[direction]
+        for voxel in voxels[bounds[direction] : bounds[direction + 1]]:
+            linked[voxel] += 1
+            linked[row[voxel]] += 1

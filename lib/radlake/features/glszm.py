@@ -1,0 +1,47 @@
+"""Grey-level size-zone features (Thibault et al. 2009); zones are found by union-find."""
+
+import numpy as np
+
+from radlake.features import sizes
+from radlake.features.binning import Binned
+from radlake.features.field import Array, Floats
+from radlake.features.jit import kernel
+from radlake.features.neighbours import Links, Neighbourhood
+
+_ORDER = np.array([
+    sizes.GREY_NON_UNIFORMITY, sizes.GREY_NON_UNIFORMITY_NORMALIZED, sizes.GREY_VARIANCE, sizes.HIGH_GREY,
+    sizes.LARGE, sizes.LARGE_HIGH_GREY, sizes.LARGE_LOW_GREY, sizes.LOW_GREY, sizes.SIZE_NON_UNIFORMITY,
+    sizes.SIZE_NON_UNIFORMITY_NORMALIZED, sizes.SMALL, sizes.SMALL_HIGH_GREY, sizes.SMALL_LOW_GREY,
+    sizes.ENTROPY, sizes.PERCENTAGE, sizes.SIZE_VARIANCE,
+])  # fmt: skip
+
+
+def glszm_features(binned: Binned, adjacent: Neighbourhood, links: Links) -> Floats:
+    """Describe the connected zones of equal grey level."""
+    count = adjacent.table.shape[1]
+    zone_sizes = np.zeros(count, np.int64)
+    _find_zones(adjacent.table, *links, np.arange(count, dtype=np.uint32), zone_sizes)
+    roots = np.flatnonzero(zone_sizes)
+    occurs = np.bincount(zone_sizes[roots]) > 0
+    rows = (np.cumsum(occurs) - 1)[zone_sizes[roots]]
+    distinct, side = np.flatnonzero(occurs), len(binned.grey)
+    matrix = np.bincount(rows * side + binned.ranks[roots], minlength=len(distinct) * side)
+    return sizes.size_features(matrix[None].astype(np.float64), distinct, binned.grey)[_ORDER]
+
+
+@kernel
+def _find_zones(table: Array, voxels: Array, bounds: Array, parent: Array, zone_sizes: Array) -> None:
+    """Give each zone's size to its first voxel, joining zones by Rem's algorithm."""
+    for direction in range(len(table)):
+        row = table[direction]
+        for voxel in voxels[bounds[direction] : bounds[direction + 1]]:
+            one, other = voxel, row[voxel]
+            while parent[one] != parent[other]:
+                if parent[one] < parent[other]:
+                    one, other = other, one
+                above = parent[one]
+                parent[one] = parent[other]
+                one = above
+    for voxel in range(len(parent)):
+        root = parent[voxel] = parent[parent[voxel]]
+        zone_sizes[root] += 1

@@ -1,0 +1,69 @@
+"""The marching-cubes surface of a mask (Lorensen and Cline 1987), with vertices at edge midpoints."""
+
+from functools import cache
+
+import numpy as np
+
+from radlake.features.field import Array, Floats
+
+CORNERS = np.array([(corner >> 2, corner >> 1 & 1, corner & 1) for corner in range(8)])
+MIDPOINTS = np.array([corner + step / 2 for step in np.eye(3) for corner in CORNERS if not corner @ step])
+
+# A cube's case has bit c set when corner c is inside. For cases 1 to 127, each three hexadecimal digits are
+# the midpoints of one triangle; case 255 - n is case n turned over. Where a case can be cut in several
+# ways, this is the cut that reproduces PyRadiomics' area and volume.
+TRIANGLES = """
+048 851 451041 942 298028 851942 951291021 359 359048 931891 493043031 542352 580350302 231421841 231021
+a60 a648a4 851a60 645651a61 942a60 98aa629a2 851942a60 951291621a61 359a60 359a648a4 931891a60
+649931691a61 542352a60 58aa625a2352 231421841a60 231621a61 17a 17a048 7a8578 a047a4574 17a942 17a298028
+7a8578942 029a097a9579 35917a 35917a048 a897a9379 049a097a9379 54235217a 58035030217a 7a8842782372
+7a0370302 760170 764748178 576608568 764574 760170942 762298728178 576608568942 576629569 359760170
+359764748178 760089709379 764749379 542352760170 358817876862382 608768378842382 762372 26b 06b80b48b24b
+85126b 06bb24b45b510b1 6b9469 b986b8068 951b916b1461841 6b9951691061 92659656b35b 06b80b58b35b249
+9268966b3631861 6b3063031249 54656b35b 06b80b58b35b 46bb314b1841 6b3063031 b20ab0 8ab48b24b
+085205b25ab5a51 451241b21ab1 ab9940a90 ab98a9 ab9951a91840 ab9951a91 59252050a5ab35b 8ab58b35b249
+b31ab1920890 b31ab1249 5400ab50b35b 8ab58b35b b31ab1840 b31ab1 7b217226a12a 248b287b817806a
+7b257226a2a8528 b247b457406a 17b1b919414616a b987b817806a 7b95796a8468 7b957906a 37b26a92a59a15a
+37b15824906a 37ba896a9269 37b24906a 37b54656a15a 37b15806a 37b6a8468 37b06a 7b2172120 248b287b8178
+208b287b8578 b247b4574 7b9940790170 b987b8178 7b9579840 7b9579 37b592152120 37b158249 37b920890 37b249
+37b540150 37b158 37b840 37b
+"""
+
+
+@cache
+def _facets() -> tuple[Array, Floats, Floats]:
+    """List every triangle's case, one of its vertices, and its outward normal, as long as its area."""
+    words = TRIANGLES.split()
+    cases = np.repeat(np.arange(1, 128), [len(word) // 3 for word in words])
+    a, b, c = MIDPOINTS[np.reshape([int(digit, 16) for digit in "".join(words)], (-1, 3)).T]
+    normals = np.cross(b - a, c - a) / 2
+    return np.concatenate([cases, 255 - cases]), np.vstack([a, a]), np.vstack([normals, -normals])
+
+
+def cell_cases(padded: Array) -> Array:
+    """Code each cube or square between voxel centres by which of its corners are inside."""
+    cases: Array = padded.astype(np.uint8)
+    for bit, axis in enumerate(reversed(range(padded.ndim))):
+        lead = [slice(None)] * axis
+        cases = cases[(*lead, slice(-1))] | cases[(*lead, slice(1, None))] << 2**bit
+    return cases
+
+
+def area_and_volume(padded: Array, spacing_mm: Floats) -> tuple[float, float]:
+    """Measure the surface of a mask that has an empty border, and the volume it encloses."""
+    cases = cell_cases(padded)
+    cut = np.nonzero((cases > 0) & (cases < 255))
+    cases = cases[cut]
+    case, vertex, normal = _facets()
+    counts = np.bincount(cases, minlength=256)[case]
+    places = np.column_stack([np.bincount(cases, index, 256)[case] for index in cut])
+    voxel_mm3 = spacing_mm.prod()
+    area = counts @ np.linalg.norm(normal * voxel_mm3 / spacing_mm, axis=1)
+    volume = ((counts[:, None] * vertex + places) * normal).sum() * voxel_mm3 / 3
+    return float(area), float(volume)
+
+
+def vertices(padded: Array) -> Floats:
+    """List the mesh's vertices, one between each inside voxel and each outside face neighbour, as indices."""
+    steps = np.eye(padded.ndim) / 2
+    return np.vstack([np.argwhere(np.diff(padded, axis=axis)) + step for axis, step in enumerate(steps)])

@@ -1,0 +1,99 @@
+"""The voxels that features describe: finding, checking and resegmenting them."""
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+
+from radlake.errors import Refusal
+from radlake.features.field import Array, Box, Field, relative_to
+from radlake.features.neighbours import Neighbourhood, find_neighbours
+from radlake.features.settings import RegionSettings
+
+
+def bounding_box(mask: Array) -> Box | None:
+    """Find the smallest box around the non-zero voxels, or None if there are none."""
+    box = []
+    for axis in range(3):
+        used = np.flatnonzero(mask.any(axis=tuple({0, 1, 2} - {axis})))
+        if not len(used):
+            return None
+        box.append(slice(int(used[0]), int(used[-1]) + 1))
+        mask = mask[(*[slice(None)] * axis, box[-1])]
+    return tuple(box)
+
+
+@dataclass(frozen=True, eq=False)
+class Region:
+    """A set of voxels, always listed in z, y, x order.
+
+    Attributes:
+        box: Their bounding box in the image.
+        inside: Which voxels of the box belong.
+        spacing_mm: Voxel size along z, y, x.
+    """
+
+    box: Box
+    inside: Array
+    spacing_mm: tuple[float, ...]
+    _neighbourhoods: dict[object, Neighbourhood] = field(default_factory=dict, init=False)
+
+    @cached_property
+    def count(self) -> int:
+        """The number of voxels."""
+        return int(np.count_nonzero(self.inside))
+
+    def within(self, box: Box) -> "Region":
+        """Return the same voxels in an image cropped to `box`."""
+        return replace(self, box=relative_to(self.box, box))
+
+    def values(self, image: Field) -> Array:
+        """List the region's intensities."""
+        return image.crop(self.box).read(self.inside)
+
+    def neighbourhood(self, axes: tuple[int, ...], distances: tuple[int, ...]) -> Neighbourhood:
+        """Find each voxel's neighbours, once for all images."""
+        if (axes, distances) not in self._neighbourhoods:
+            self._neighbourhoods[axes, distances] = find_neighbours(self.inside, axes, distances)
+        return self._neighbourhoods[axes, distances]
+
+    def check(self, settings: RegionSettings) -> None:
+        """Refuse a region that is too small for texture, or smaller than the settings allow."""
+        dimensions = sum(size > 1 for size in self.inside.shape)
+        if self.count == 1:
+            raise Refusal("the region has 1 voxel on the extraction grid; enlarge it or use a finer spacing")
+        if dimensions < settings.minimum_dimensions:
+            raise Refusal(
+                f"the region's {self.count} voxels extend along {dimensions} of the axes, fewer than "
+                f"minimumROIDimensions ({settings.minimum_dimensions}); enlarge it or lower that setting"
+            )
+        if settings.minimum_size is not None and self.count <= settings.minimum_size:
+            raise Refusal(
+                f"the region has {self.count} voxels, not more than minimumROISize ({settings.minimum_size}); "
+                "enlarge it or lower that setting"
+            )
+
+    def resegment(self, image: Field, settings: RegionSettings) -> "Region":
+        """Keep the voxels whose intensity lies in `resegmentRange`, bounds included."""
+        if settings.resegment_range is None:
+            return self
+        values = self.values(image)
+        origin, unit = 0, 1
+        if settings.resegment_mode == "relative":
+            unit = values.max()
+        elif settings.resegment_mode == "sigma":
+            origin, unit = values.mean(), values.std()
+        low, *high = (origin + unit * bound for bound in sorted(settings.resegment_range))
+        inside = np.zeros_like(self.inside)
+        inside[self.inside] = (values >= low) & (values <= (high[0] if high else np.inf))
+        kept = bounding_box(inside)
+        if kept is None:
+            raise Refusal(
+                f"resegmentRange leaves 0 of the region's {self.count} voxels, whose intensities run from "
+                f"{values.min():g} to {values.max():g}; widen it"
+            )
+        sides = zip(self.box, kept, strict=True)
+        box = tuple(slice(outer.start + side.start, outer.start + side.stop) for outer, side in sides)
+        region = Region(box, inside[kept], self.spacing_mm)
+        region.check(settings)
+        return region

@@ -1,0 +1,191 @@
+"""Put image and mask on the grid that PyRadiomics extracts from: resampled, cropped or as they are."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import SimpleITK as sitk
+
+from radlake.errors import Refusal
+from radlake.features.bspline import interpolate, spline_filter
+from radlake.features.field import HELD_VOXELS, Array, Box, Field, Floats, box_shape, grow
+from radlake.features.params import Params
+from radlake.features.region import Region, bounding_box
+from radlake.features.separable import AxisFilter
+from radlake.imaging.volume import Volume
+
+MAX_VOXELS = 2**26
+OUTSIDE = 2
+"""Marks the resampled mask's voxels that lie beyond the image."""
+WHOLE_NUMBER_TOLERANCE = 1e-7
+
+
+@dataclass(frozen=True)
+class Cropping:
+    """The image's own grid, within a box."""
+
+    box: Box
+    region: Region
+    overhangs = False
+
+    def apply(self, image: Field) -> Field:
+        """Crop an image."""
+        return image.crop(self.box)
+
+
+@dataclass(frozen=True)
+class Target:
+    """A new grid; every attribute runs x, y, z."""
+
+    size: tuple[int, ...]
+    spacing_mm: tuple[float, ...]
+    origin_mm: tuple[float, ...]
+    direction: tuple[float, ...]
+
+    def positions(self, source: Volume) -> list[Floats]:
+        """Locate the new voxels along the source's z, y and x axes, as fractional indices."""
+        axes = np.reshape(source.direction, (3, 3)) * source.spacing_mm
+        first = np.linalg.solve(axes, np.subtract(self.origin_mm, source.origin_mm))
+        steps = np.divide(self.spacing_mm, source.spacing_mm)
+        return [first[axis] + steps[axis] * np.arange(self.size[axis]) for axis in (2, 1, 0)]
+
+    def sample(self, source: sitk.Image, interpolator: str, *, beyond: int = 0) -> Array:
+        """Resample with ITK, keeping the pixel type and giving `beyond` to voxels outside the source."""
+        resampler = sitk.ResampleImageFilter()
+        resampler.SetNumberOfThreads(1)
+        resampler.SetSize(self.size)
+        resampler.SetOutputSpacing(self.spacing_mm)
+        resampler.SetOutputOrigin(self.origin_mm)
+        resampler.SetOutputDirection(self.direction)
+        resampler.SetInterpolator(getattr(sitk, interpolator))
+        resampler.SetDefaultPixelValue(beyond)
+        voxels: Array = sitk.GetArrayFromImage(resampler.Execute(source))
+        return voxels
+
+
+@dataclass(frozen=True)
+class Resampling:
+    """A new grid around the region.
+
+    Attributes:
+        source: The image's grid.
+        target: The new one.
+        interpolator: SimpleITK's name for the image's interpolator.
+        region: The region on the new grid.
+        outside: The new voxels that lie beyond the image, and are therefore zero.
+    """
+
+    source: Volume
+    target: Target
+    interpolator: str
+    region: Region
+    outside: Array
+
+    @property
+    def overhangs(self) -> bool:
+        """Whether some new voxels lie beyond the image."""
+        return bool(self.outside.any())
+
+    @cached_property
+    def _positions(self) -> list[Floats]:
+        return self.target.positions(self.source)
+
+    @cached_property
+    def _filters(self) -> list[AxisFilter]:
+        return list(map(spline_filter, self._positions, self.source.array.shape))
+
+    def apply(self, image: Field) -> Field:
+        """Resample an image, keeping its pixel type."""
+        dtype = image.read(np.s_[:1, :1, :1]).dtype
+        if self.interpolator != "sitkBSpline":
+            return self._with_itk(image, dtype)
+        voxels = interpolate(image, self._filters)
+        voxels[self.outside] = 0
+        if self._rounding_decides(voxels, dtype):
+            return self._with_itk(image, dtype)
+        if dtype.kind != "f":
+            voxels = voxels.clip(np.iinfo(dtype).min, np.iinfo(dtype).max)
+        return Field(voxels.astype(dtype, copy=False))
+
+    def _rounding_decides(self, voxels: Floats, dtype: np.dtype[np.generic]) -> bool:
+        """Tell whether whole numbers came out, so that ITK's last bit decides their truncation or their bin."""
+        hits_voxels = all(_near_whole(positions).any() for positions in self._positions)
+        if dtype.kind == "f" and not hits_voxels:
+            return False
+        return bool((_near_whole(voxels) & (np.abs(voxels) > 0.5)).any())
+
+    def _with_itk(self, image: Field, dtype: np.dtype[np.generic]) -> Field:
+        # Cropping moves the origin and with it the last bit, so it is kept for large floating-point images.
+        window = tuple(slice(0, size) for size in image.shape)
+        if dtype.kind == "f" and image.stored.size > HELD_VOXELS:
+            window = tuple(entry.window for entry in self._filters)
+        part = self.source.with_array(image.read(window)).to_sitk()
+        part.SetOrigin(part.TransformIndexToPhysicalPoint([side.start for side in window[::-1]]))
+        return Field(self.target.sample(part, self.interpolator))
+
+
+def _near_whole(values: Floats) -> Array:
+    near: Array = np.abs(values - np.rint(values)) < WHOLE_NUMBER_TOLERANCE
+    return near
+
+
+def plan_sampling(image: Volume, mask: Volume, region: Region, params: Params) -> Cropping | Resampling:
+    """Choose the working grid for a region of the mask.
+
+    Raises:
+        Refusal: If the new grid is too large, or nothing is left of the region on it.
+    """
+    settings = params.region
+    cropped = settings.pre_crop
+    if settings.spacing_mm is not None and settings.interpolator is not None:
+        asked = np.array((*settings.spacing_mm, 0.0)[:3])
+        kept = (asked == 0) | (np.array(box_shape(region.box)[::-1]) == 1)
+        spacing = np.where(kept, mask.spacing_mm, asked)
+        if not np.allclose(image.spacing_mm, spacing):
+            target = _target(mask, region.box, spacing, settings.pad_distance)
+            labels = _resample_mask(mask, target, linear=params.mask_interpolation == "linear")
+            inside = (labels >= 0.5) & (labels < OUTSIDE)
+            box = bounding_box(inside)
+            if box is None:
+                raise Refusal(
+                    f"the region has {region.count} voxels, and none after resampling to "
+                    f"{_sides(spacing)} mm; use a finer resampledPixelSpacing"
+                )
+            resampled = Region(box, inside[box], target.spacing_mm[::-1])
+            return Resampling(image, target, settings.interpolator, resampled, labels == OUTSIDE)
+        cropped = True
+    shape = image.array.shape
+    box = grow(region.box, settings.pad_distance if cropped else max(shape), shape)
+    return Cropping(box, region.within(box))
+
+
+def _sides(values: Array) -> str:
+    return " × ".join(f"{value:g}" for value in values)
+
+
+def _target(mask: Volume, box: Box, spacing: Floats, padding: int) -> Target:
+    """Lay a grid that shares the first voxel's corner with the mask's over the box and its padding."""
+    old = np.array(mask.spacing_mm)
+    ratio = old / spacing
+    start, stop = np.array([(side.start, side.stop) for side in box[::-1]]).T
+    first = np.maximum(np.floor((start - 0.5) * ratio - padding), 0)
+    last = np.minimum(np.ceil((stop - 0.5) * ratio + padding), np.ceil(mask.array.shape[::-1] * ratio) - 1)
+    size = last - first + 1
+    if math.prod(size.tolist()) > MAX_VOXELS:
+        raise Refusal(
+            f"resampling to {_sides(spacing)} mm needs {_sides(size)} voxels, above the limit of "
+            f"{MAX_VOXELS:,}; use a coarser resampledPixelSpacing"
+        )
+    frame = mask.with_array(mask.array[:1, :1, :1].astype(np.uint8)).to_sitk()
+    origin = frame.TransformContinuousIndexToPhysicalPoint(0.5 * (spacing - old) / old + first / ratio)
+    return Target(tuple(size.astype(int).tolist()), tuple(spacing.tolist()), origin, mask.direction)
+
+
+def _resample_mask(mask: Volume, target: Target, *, linear: bool) -> Array:
+    """Let ITK resample from the mask's own origin, because its rounding settles voxels exactly halfway."""
+    needed = tuple(slice(0, int(positions[-1]) + 3) for positions in target.positions(mask))
+    labels = mask.with_array((mask.array[needed] != 0).view(np.uint8)).to_sitk()
+    if linear:
+        return target.sample(sitk.Cast(labels, sitk.sitkFloat32), "sitkLinear", beyond=OUTSIDE)
+    return target.sample(labels, "sitkNearestNeighbor", beyond=OUTSIDE)

@@ -1,0 +1,76 @@
+"""The features shared by the three families that count things by grey level and size.
+
+The things are runs (GLRLM), zones (GLSZM) and voxels with their dependent neighbours (GLDM).
+"""
+
+import numpy as np
+
+from radlake.features.entropy import entropy
+from radlake.features.field import Array, Floats
+from radlake.features.jit import vector_kernel
+
+(
+    GREY_NON_UNIFORMITY, GREY_NON_UNIFORMITY_NORMALIZED, GREY_VARIANCE, HIGH_GREY, LOW_GREY,
+    LARGE, LARGE_HIGH_GREY, LARGE_LOW_GREY, SMALL, SMALL_HIGH_GREY, SMALL_LOW_GREY,
+    SIZE_NON_UNIFORMITY, SIZE_NON_UNIFORMITY_NORMALIZED, SIZE_VARIANCE, ENTROPY, PERCENTAGE, FEATURE_COUNT,
+) = range(17)  # fmt: skip
+
+
+def size_features(matrices: Floats, sizes: Array, grey: Array) -> Floats:
+    """Average the features over matrices indexed by size and rank; all are NaN if there is no matrix."""
+    if not len(matrices):
+        return np.full(FEATURE_COUNT, np.nan)
+    sums = np.zeros(FEATURE_COUNT)
+    _describe(matrices.reshape(len(matrices), -1), sizes.astype(np.float64), np.maximum(grey, 1.0), sums)
+    return sums / len(matrices)
+
+
+@vector_kernel
+def _variance(counts: Floats, values: Floats, total: float) -> tuple[float, float, float]:
+    """Return the mean and variance of the counted values, and the sum of the squared counts."""
+    mean = variance = squares = 0.0
+    for index in range(len(counts)):
+        mean += counts[index] * values[index]
+        squares += counts[index] * counts[index]
+    mean /= total
+    for index in range(len(counts)):
+        variance += counts[index] * (values[index] - mean) * (values[index] - mean)
+    return mean, variance / total, squares
+
+
+@vector_kernel
+def _describe(matrices: Floats, sizes: Floats, grey: Floats, sums: Floats) -> None:
+    side = len(grey)
+    for matrix in matrices:
+        by_grey, by_size = np.zeros(side), np.zeros(len(sizes))
+        total = 0.0
+        for cell in range(len(matrix)):
+            total += matrix[cell]
+        for index in range(len(sizes)):
+            row = matrix[index * side :]
+            count = high = low = 0.0
+            for rank in range(side):
+                by_grey[rank] += row[rank]
+                count += row[rank]
+                high += row[rank] * grey[rank] * grey[rank]
+                low += row[rank] / (grey[rank] * grey[rank])
+            by_size[index] = count
+            large, small = sizes[index] * sizes[index] / total, 1 / (sizes[index] * sizes[index] * total)
+            sums[HIGH_GREY] += high / total
+            sums[LOW_GREY] += low / total
+            sums[LARGE] += large * count
+            sums[LARGE_HIGH_GREY] += large * high
+            sums[LARGE_LOW_GREY] += large * low
+            sums[SMALL] += small * count
+            sums[SMALL_HIGH_GREY] += small * high
+            sums[SMALL_LOW_GREY] += small * low
+        _, variance, squares = _variance(by_grey, grey, total)
+        sums[GREY_NON_UNIFORMITY] += squares / total
+        sums[GREY_NON_UNIFORMITY_NORMALIZED] += squares / (total * total)
+        sums[GREY_VARIANCE] += variance
+        mean, variance, squares = _variance(by_size, sizes, total)
+        sums[SIZE_NON_UNIFORMITY] += squares / total
+        sums[SIZE_NON_UNIFORMITY_NORMALIZED] += squares / (total * total)
+        sums[SIZE_VARIANCE] += variance
+        sums[PERCENTAGE] += 1 / mean
+        sums[ENTROPY] += entropy(matrix)
