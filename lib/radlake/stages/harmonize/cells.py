@@ -16,7 +16,7 @@ from radlake.study.study import Study
 STAGE = "harmonize"
 CELL = ["sequence", "phase", "region", "normalization", "discretization"]
 
-_UNHARMONIZED = """
+UNHARMONIZED = """
 SELECT c.scan_id, c.sequence, c.phase, c.region, c.normalization, c.discretization, c.key, v.names_key
 FROM vectors v JOIN current_vectors c ON c.key = v.key
 WHERE c.harmonization = 'none'
@@ -55,7 +55,7 @@ class Cell:
 def load_cells(context: Context) -> list[Cell]:
     """List the cells that hold unharmonized vectors of the cohort."""
     study = context.study
-    vectors = context.lake.sql(_UNHARMONIZED)
+    vectors = context.lake.sql(UNHARMONIZED)
     if vectors.empty:
         return []
     cohort = cohort_table(study, context.lake)
