@@ -19,7 +19,7 @@ FROM ranking r LEFT JOIN (SELECT DISTINCT result_key, null_low, null_high, verdi
 USING (result_key)
 WHERE experiment = ? AND place <= ? ORDER BY protocol DESC, cohort, sequence, phase, region, place
 """
-_FAILED = "SELECT DISTINCT note FROM evaluations JOIN experiment_cells ON key = result_key WHERE part = 'failure' AND experiment = ? ORDER BY note"
+_FAILED = "SELECT DISTINCT reason FROM failed_cells WHERE experiment = ? ORDER BY reason"
 
 
 def print_items(rows: Sequence[dict[str, Any]], title: str, *, limit: int) -> None:
@@ -42,7 +42,7 @@ def print_summary(context: Context, stages: Sequence[str]) -> None:
         if rows := lake.rows(_RANKING, [experiment.name, MAX_RANKED]):
             _print_ranking(rows)
         for row in lake.rows(_FAILED, [experiment.name])[:MAX_LISTED]:
-            say(f"{experiment.name}: no result for some cells: {row['note']}")
+            say(f"{experiment.name}: no result for some cells: {row['reason']}")
     print_items(context.newly_refused, "Newly refused", limit=MAX_LISTED)
     say("")
     if not context.tasks_run:

@@ -79,7 +79,8 @@ class Lease:
             self._acquire(on_wait)
         except (BotoCoreError, ClientError) as error:
             raise RadlakeError(
-                f"Cannot lock {self._location}: {error}. Check the bucket, AWS_ENDPOINT_URL and the credentials."
+                f"Cannot lock {self._location}: {error}. "
+                "Check the bucket, AWS_ENDPOINT_URL and the credentials."
             ) from None
         stop = threading.Event()
         keeper = threading.Thread(target=self._keep, args=(stop,), daemon=True)

@@ -6,6 +6,7 @@ import subprocess
 import sys
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import yaml
 from pyspark import SparkConf, SparkContext
@@ -36,24 +37,18 @@ def get_session(settings: Mapping[str, str], *, s3: bool) -> SparkSession:
     """
     if (running := SparkSession.getActiveSession()) is not None:
         return running
-    jars = find_jars(default_folder(), s3=s3)
     os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
-    if "PYSPARK_GATEWAY_PORT" in os.environ:
-        conf = _join_submitted(settings, jars, s3=s3)
-    else:
-        conf = _launch(_properties(settings, jars, s3=s3))
+    conf = (_join_submitted if "PYSPARK_GATEWAY_PORT" in os.environ else _launch)(settings, s3=s3)
     session = SparkSession.builder.config(conf=conf).getOrCreate()
     session.sparkContext.setLogLevel("WARN" if _log.isEnabledFor(logging.INFO) else "OFF")
     return session
 
 
-def _properties(settings: Mapping[str, str], jars: list[Path], *, s3: bool) -> dict[str, str]:
+def _properties(settings: Mapping[str, str], *, s3: bool) -> dict[str, str]:
     profiles = yaml.safe_load((locate("conf") / "spark.yaml").read_bytes())
     properties = dict(profiles["everywhere"])
     if settings.get("spark.master", "local").startswith("local"):
-        properties |= profiles["local"] | {"spark.driver.extraClassPath": os.pathsep.join(map(str, jars))}
-    else:
-        properties["spark.jars"] = ",".join(jar.as_uri() for jar in jars)
+        properties |= profiles["local"]
     if s3:
         properties["spark.hadoop.fs.s3a.endpoint.region"] = storage.s3_region()
     if s3 and (endpoint := storage.s3_endpoint()):
@@ -61,11 +56,22 @@ def _properties(settings: Mapping[str, str], jars: list[Path], *, s3: bool) -> d
     return {key: str(value) for key, value in (properties | dict(settings)).items()}
 
 
-def _launch(properties: dict[str, str]) -> SparkConf:
+def _with_jars(conf: SparkConf, jars: list[Path]) -> SparkConf:
+    """Have Spark send the jars to executors that are processes of their own."""
+    if conf.get("spark.master", "").partition("[")[0] == "local":
+        return conf
+    listed = [conf.get("spark.jars", ""), *(jar.as_uri() for jar in jars)]
+    return conf.set("spark.jars", ",".join(filter(None, listed)))
+
+
+def _launch(settings: Mapping[str, str], *, s3: bool) -> SparkConf:
     java = find_java()
-    if "spark.driver.bindAddress" in properties:
-        os.environ.setdefault("SPARK_LOCAL_IP", properties["spark.driver.bindAddress"])
-    conf = SparkConf(loadDefaults=False).setAll(list(properties.items()))
+    jars = find_jars(default_folder(), s3=s3)
+    conf = SparkConf(loadDefaults=False).setAll(list(_properties(settings, s3=s3).items()))
+    class_path = [conf.get("spark.driver.extraClassPath", ""), *map(str, jars)]
+    conf.set("spark.driver.extraClassPath", os.pathsep.join(filter(None, class_path)))
+    if address := conf.get("spark.driver.bindAddress"):
+        os.environ.setdefault("SPARK_LOCAL_IP", address)
     quiet = {} if _log.isEnabledFor(logging.INFO) else {"stderr": subprocess.DEVNULL}
     try:
         SparkContext._ensure_initialized(gateway=SparkContext._gateway or launch_gateway(conf, quiet))
@@ -74,20 +80,20 @@ def _launch(properties: dict[str, str]) -> SparkConf:
             f"Spark did not start with {java}. It needs Java 17 or 21: check `java -version`, point "
             "JAVA_HOME at such a Java, or add --verbose to see Spark's own message."
         ) from error
-    return conf
+    return _with_jars(conf, jars)
 
 
-def _join_submitted(settings: Mapping[str, str], jars: list[Path], *, s3: bool) -> SparkConf:
-    """Configure the JVM that `spark-submit` has started, whose class path lacks the jars."""
+def _join_submitted(settings: Mapping[str, str], *, s3: bool) -> SparkConf:
+    """Configure the JVM that `spark-submit` has started, adding the jars unless it was given Delta's."""
     SparkContext._ensure_initialized()
-    jvm, conf = SparkContext._jvm, SparkConf()
-    assert jvm is not None
-    for jar in jars:
-        jvm.Thread.currentThread().getContextClassLoader().addURL(jvm.java.net.URL(jar.as_uri()))
-    for key, value in _properties(
-        {**settings, "spark.master": conf.get("spark.master", "")}, jars, s3=s3
-    ).items():
+    conf = SparkConf()
+    for key, value in _properties({**settings, "spark.master": conf.get("spark.master", "")}, s3=s3).items():
         conf.setIfMissing(key, value)
-    return conf.set(
-        "spark.jars", ",".join(filter(None, [conf.get("spark.jars"), *(j.as_uri() for j in jars)]))
-    )
+    jvm: Any = SparkContext._jvm
+    loader = jvm.Thread.currentThread().getContextClassLoader()
+    if loader.getResource("io/delta/sql/DeltaSparkSessionExtension.class") is not None:
+        return conf
+    jars = find_jars(default_folder(), s3=s3)
+    for jar in jars:
+        loader.addURL(jvm.java.net.URL(jar.as_uri()))
+    return _with_jars(conf, jars)

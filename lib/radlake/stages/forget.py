@@ -65,8 +65,8 @@ def _find(context: Context, subject: str, centre: str | None) -> str:
         raise StudyError(f"The subject '{subject}' is known at {', '.join(found)}; choose one with --centre.")
     if not found:
         raise StudyError(
-            f"The lake holds nothing of the subject '{subject}' at {', '.join(centres) or 'any centre'}. Check "
-            "the spelling; to keep out someone who has not been delivered yet, add --centre and --unseen."
+            f"The lake holds nothing of the subject '{subject}' at {', '.join(centres) or 'any centre'}. "
+            "Check the spelling; to keep out someone not delivered yet, add --centre and --unseen."
         )
     return people[found[0]]
 

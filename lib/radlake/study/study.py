@@ -3,7 +3,7 @@
 from collections import Counter
 from typing import Annotated, Any, Self
 
-from pydantic import Discriminator, Field, NonNegativeInt, Tag, model_validator
+from pydantic import BeforeValidator, Discriminator, Field, NonNegativeInt, Tag, model_validator
 
 from radlake.study.experiments import Experiment, Protocol
 from radlake.study.harmonization import Harmonization, check_protected
@@ -17,6 +17,10 @@ from radlake.study.sources import Region, Source
 def _kind_of_source(source: Any) -> str:
     keys = [str(key).lower() for key in source] if isinstance(source, dict) else []
     return "TableSource" if "features" in keys or isinstance(source, TableSource) else "Source"
+
+
+def _property(value: Any) -> Any:
+    return str(value).lower() if isinstance(value, bool) else value
 
 
 AnySource = Annotated[
@@ -62,7 +66,7 @@ class Study(Section):
     protocol: Protocol
     experiments: Annotated[tuple[Experiment, ...], OneOrMany]
     seed: NonNegativeInt
-    spark: dict[str, str | bool]
+    spark: dict[str, Annotated[str, BeforeValidator(_property)]]
     mlflow: Tracking
 
     @model_validator(mode="after")

@@ -1,0 +1,45 @@
+# The test oracle, PyRadiomics, builds only on Python 3.11, so that one is preferred.
+PYTHON ?= $(shell python3.11 -c 'print("python3.11")' 2>/dev/null || echo python3)
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
+BENCHMARKS ?= $(patsubst tests/benchmarks/bench_%.py,%,$(wildcard tests/benchmarks/bench_*.py))
+
+.PHONY: install demo test test-slow test-cluster lint bench
+
+install: .venv/.installed
+
+demo: .venv/.installed
+	$(BIN)/radlake demo
+
+test: .venv/.test-tools
+	$(BIN)/python -m pytest
+
+test-slow: .venv/.test-tools
+	$(BIN)/python -m pytest -m slow
+
+test-cluster: .venv/.test-tools
+	$(BIN)/python -m pytest -m cluster
+
+lint: .venv/.test-tools
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+bench: .venv/.test-tools .venv-peers/.installed
+	set -e; for name in $(BENCHMARKS); do $(BIN)/python -m tests.benchmarks.bench_$$name; done
+
+.venv/.installed: pyproject.toml constraints.txt
+	test -x $(BIN)/python || $(PYTHON) -m venv .venv
+	$(INSTALL) --editable .
+	touch $@
+
+.venv/.test-tools: .venv/.installed
+	$(INSTALL) --editable '.[test]'
+	$(INSTALL) --no-build-isolation pyradiomics \
+	  || echo "PyRadiomics did not build (it needs Python 3.11 and a C compiler): its tests will skip."
+	touch $@
+
+PEERS_PYTHON ?= python3.12
+.venv-peers/.installed: tests/benchmarks/peers.txt
+	$(PEERS_PYTHON) -m venv .venv-peers && .venv-peers/bin/python -m pip install --quiet -r $< && touch $@ \
+	  || echo "The peers that need Python 3.12 are skipped; set PEERS_PYTHON to include them."
