@@ -13,19 +13,21 @@ from radlake.features.field import Field, Floats
 from radlake.features.separable import AxisFilter, along, axis_filter
 
 POLE = math.sqrt(3) - 2
-REACH = 20
-"""Voxels beyond which the cardinal spline is below 4e-12."""
+REACH = 28
+"""Voxels beyond which the cardinal spline is below double precision."""
+MARGIN = 16
+"""Enough voxels around the samples for an error of 1e-9 in the outermost, and far less within."""
 
 
-def spline_filter(positions: Floats, size: int) -> AxisFilter:
-    """Build the filter that samples an axis of `size` voxels at `positions`, mirrored at both ends."""
+def spline_filter(positions: Floats, size: int, margin: int) -> AxisFilter:
+    """Sample an axis of `size` voxels, mirrored at both ends, reading `margin` voxels around `positions`."""
     whole = np.floor(positions)
     t = (positions - whole)[:, None]
     basis = np.hstack([(1 - t) ** 3, 4 - 6 * t**2 + 3 * t**3, 1 + 3 * (t + t**2 - t**3), t**3])
     taps = np.arange(1 - REACH, REACH + 1)
     weights = basis @ POLE ** np.abs(taps - np.arange(-1, 3)[:, None])
     period = max(2 * size - 2, 1)
-    folded = (whole.astype(np.int64)[:, None] + taps) % period
+    folded = (whole[:, None] + taps).clip(whole[0] - margin, whole[-1] + margin).astype(np.int64) % period
     return axis_filter(np.minimum(folded, period - folded), weights / weights.sum(axis=1, keepdims=True))
 
 

@@ -5,7 +5,8 @@ import numpy as np
 from radlake.errors import Refusal
 from radlake.features.field import Field, Floats
 from radlake.features.params import Params
-from radlake.features.region import Region, bounding_box
+from radlake.features.region import Region
+from radlake.imaging.geometry import bounding_box
 from radlake.imaging.volume import Volume
 
 ANISOTROPY = 3.0
@@ -26,9 +27,9 @@ def checked_region(image: Volume, mask: Volume) -> Region:
             "mask on the image's grid"
         )
     box = bounding_box(mask.array)
-    if box is None:
-        raise Refusal("the region has 0 voxels; check the mask and its label")
     region = Region(box, mask.array[box] != 0, tuple(map(float, image.spacing_mm[::-1])))
+    if not region.count:
+        raise Refusal("the region has 0 voxels; check the mask and its label")
     bad = np.count_nonzero(~np.isfinite(region.values(Field(image.array))))
     if bad:
         raise Refusal(

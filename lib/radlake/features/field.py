@@ -17,11 +17,6 @@ SLAB_VOXELS = 2**17
 HELD_VOXELS = 2**23
 
 
-def box_shape(box: Box) -> tuple[int, ...]:
-    """Count the voxels along each side."""
-    return tuple(side.stop - side.start for side in box)
-
-
 def grow(box: Box, margin: int, shape: tuple[int, ...]) -> Box:
     """Add a margin on every side, as far as the image allows."""
     sides = zip(box, shape, strict=True)

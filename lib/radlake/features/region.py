@@ -9,18 +9,7 @@ from radlake.errors import Refusal
 from radlake.features.field import Array, Box, Field, relative_to
 from radlake.features.neighbours import Neighbourhood, find_neighbours
 from radlake.features.settings import RegionSettings
-
-
-def bounding_box(mask: Array) -> Box | None:
-    """Find the smallest box around the non-zero voxels, or None if there are none."""
-    box = []
-    for axis in range(3):
-        used = np.flatnonzero(mask.any(axis=tuple({0, 1, 2} - {axis})))
-        if not len(used):
-            return None
-        box.append(slice(int(used[0]), int(used[-1]) + 1))
-        mask = mask[(*[slice(None)] * axis, box[-1])]
-    return tuple(box)
+from radlake.imaging.geometry import bounding_box
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,12 +75,12 @@ class Region:
         low, *high = (origin + unit * bound for bound in sorted(settings.resegment_range))
         inside = np.zeros_like(self.inside)
         inside[self.inside] = (values >= low) & (values <= (high[0] if high else np.inf))
-        kept = bounding_box(inside)
-        if kept is None:
+        if not inside.any():
             raise Refusal(
                 f"resegmentRange leaves 0 of the region's {self.count} voxels, whose intensities run from "
                 f"{values.min():g} to {values.max():g}; widen it"
             )
+        kept = bounding_box(inside)
         sides = zip(self.box, kept, strict=True)
         box = tuple(slice(outer.start + side.start, outer.start + side.stop) for outer, side in sides)
         region = Region(box, inside[kept], self.spacing_mm)

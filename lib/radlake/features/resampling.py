@@ -8,10 +8,11 @@ import numpy as np
 import SimpleITK as sitk
 
 from radlake.errors import Refusal
-from radlake.features.bspline import interpolate, spline_filter
-from radlake.features.field import HELD_VOXELS, Array, Box, Field, Floats, box_shape, grow
-from radlake.features.params import Params
-from radlake.features.region import Region, bounding_box
+from radlake.features.bspline import MARGIN, REACH, interpolate, spline_filter
+from radlake.features.field import HELD_VOXELS, Array, Box, Field, Floats, grow
+from radlake.features.params import MaskInterpolation, Params
+from radlake.features.region import Region
+from radlake.imaging.geometry import bounding_box
 from radlake.features.separable import AxisFilter
 from radlake.imaging.volume import Volume
 
@@ -50,8 +51,8 @@ class Target:
         steps = np.divide(self.spacing_mm, source.spacing_mm)
         return [first[axis] + steps[axis] * np.arange(self.size[axis]) for axis in (2, 1, 0)]
 
-    def sample(self, source: sitk.Image, interpolator: str, *, beyond: int = 0) -> Array:
-        """Resample with ITK, keeping the pixel type and giving `beyond` to voxels outside the source."""
+    def sample(self, source: sitk.Image, interpolator: str, pixel_type: int, *, beyond: int = 0) -> Array:
+        """Resample with ITK, giving `beyond` to voxels outside the source."""
         resampler = sitk.ResampleImageFilter()
         resampler.SetNumberOfThreads(1)
         resampler.SetSize(self.size)
@@ -59,6 +60,7 @@ class Target:
         resampler.SetOutputOrigin(self.origin_mm)
         resampler.SetOutputDirection(self.direction)
         resampler.SetInterpolator(getattr(sitk, interpolator))
+        resampler.SetOutputPixelType(pixel_type)
         resampler.SetDefaultPixelValue(beyond)
         voxels: Array = sitk.GetArrayFromImage(resampler.Execute(source))
         return voxels
@@ -91,16 +93,17 @@ class Resampling:
     def _positions(self) -> list[Floats]:
         return self.target.positions(self.source)
 
-    @cached_property
-    def _filters(self) -> list[AxisFilter]:
-        return list(map(spline_filter, self._positions, self.source.array.shape))
+    def _filters(self, margin: int) -> list[AxisFilter]:
+        axes = zip(self._positions, self.source.array.shape, strict=True)
+        return [spline_filter(positions, size, margin) for positions, size in axes]
 
     def apply(self, image: Field) -> Field:
         """Resample an image, keeping its pixel type."""
         dtype = image.read(np.s_[:1, :1, :1]).dtype
         if self.interpolator != "sitkBSpline":
             return self._with_itk(image, dtype)
-        voxels = interpolate(image, self._filters)
+        # Rounding to a narrower type turns the least error into a whole step.
+        voxels = interpolate(image, self._filters(MARGIN if dtype == np.float64 else REACH))
         voxels[self.outside] = 0
         if self._rounding_decides(voxels, dtype):
             return self._with_itk(image, dtype)
@@ -119,10 +122,10 @@ class Resampling:
         # Cropping moves the origin and with it the last bit, so it is kept for large floating-point images.
         window = tuple(slice(0, size) for size in image.shape)
         if dtype.kind == "f" and image.stored.size > HELD_VOXELS:
-            window = tuple(entry.window for entry in self._filters)
+            window = tuple(entry.window for entry in self._filters(REACH))
         part = self.source.with_array(image.read(window)).to_sitk()
         part.SetOrigin(part.TransformIndexToPhysicalPoint([side.start for side in window[::-1]]))
-        return Field(self.target.sample(part, self.interpolator))
+        return Field(self.target.sample(part, self.interpolator, part.GetPixelID()))
 
 
 def _near_whole(values: Floats) -> Array:
@@ -130,8 +133,8 @@ def _near_whole(values: Floats) -> Array:
     return near
 
 
-def plan_sampling(image: Volume, mask: Volume, region: Region, params: Params) -> Cropping | Resampling:
-    """Choose the working grid for a region of the mask.
+def plan_sampling(image: Volume, mask: Array, region: Region, params: Params) -> Cropping | Resampling:
+    """Choose the working grid for the region of a mask that lies on the image's grid.
 
     Raises:
         Refusal: If the new grid is too large, or nothing is left of the region on it.
@@ -140,18 +143,18 @@ def plan_sampling(image: Volume, mask: Volume, region: Region, params: Params) -
     cropped = settings.pre_crop
     if settings.spacing_mm is not None and settings.interpolator is not None:
         asked = np.array((*settings.spacing_mm, 0.0)[:3])
-        kept = (asked == 0) | (np.array(box_shape(region.box)[::-1]) == 1)
-        spacing = np.where(kept, mask.spacing_mm, asked)
+        kept = (asked == 0) | (np.array(region.inside.shape[::-1]) == 1)
+        spacing = np.where(kept, image.spacing_mm, asked)
         if not np.allclose(image.spacing_mm, spacing):
-            target = _target(mask, region.box, spacing, settings.pad_distance)
-            labels = _resample_mask(mask, target, linear=params.mask_interpolation == "linear")
+            target = _target(image, region.box, spacing, settings.pad_distance)
+            labels = _resample_mask(image.with_array(mask), target, params.mask_interpolation)
             inside = (labels >= 0.5) & (labels < OUTSIDE)
-            box = bounding_box(inside)
-            if box is None:
+            if not inside.any():
                 raise Refusal(
                     f"the region has {region.count} voxels, and none after resampling to "
                     f"{_sides(spacing)} mm; use a finer resampledPixelSpacing"
                 )
+            box = bounding_box(inside)
             resampled = Region(box, inside[box], target.spacing_mm[::-1])
             return Resampling(image, target, settings.interpolator, resampled, labels == OUTSIDE)
         cropped = True
@@ -164,28 +167,28 @@ def _sides(values: Array) -> str:
     return " × ".join(f"{value:g}" for value in values)
 
 
-def _target(mask: Volume, box: Box, spacing: Floats, padding: int) -> Target:
-    """Lay a grid that shares the first voxel's corner with the mask's over the box and its padding."""
-    old = np.array(mask.spacing_mm)
+def _target(image: Volume, box: Box, spacing: Floats, padding: int) -> Target:
+    """Lay a grid that shares the first voxel's corner with the image's over the box and its padding."""
+    old = np.array(image.spacing_mm)
     ratio = old / spacing
     start, stop = np.array([(side.start, side.stop) for side in box[::-1]]).T
     first = np.maximum(np.floor((start - 0.5) * ratio - padding), 0)
-    last = np.minimum(np.ceil((stop - 0.5) * ratio + padding), np.ceil(mask.array.shape[::-1] * ratio) - 1)
+    last = np.minimum(np.ceil((stop - 0.5) * ratio + padding), np.ceil(image.array.shape[::-1] * ratio) - 1)
     size = last - first + 1
     if math.prod(size.tolist()) > MAX_VOXELS:
         raise Refusal(
             f"resampling to {_sides(spacing)} mm needs {_sides(size)} voxels, above the limit of "
             f"{MAX_VOXELS:,}; use a coarser resampledPixelSpacing"
         )
-    frame = mask.with_array(mask.array[:1, :1, :1].astype(np.uint8)).to_sitk()
+    frame = image.with_array(np.zeros((1, 1, 1), np.uint8)).to_sitk()
     origin = frame.TransformContinuousIndexToPhysicalPoint(0.5 * (spacing - old) / old + first / ratio)
-    return Target(tuple(size.astype(int).tolist()), tuple(spacing.tolist()), origin, mask.direction)
+    return Target(tuple(size.astype(int).tolist()), tuple(spacing.tolist()), origin, image.direction)
 
 
-def _resample_mask(mask: Volume, target: Target, *, linear: bool) -> Array:
+def _resample_mask(mask: Volume, target: Target, interpolation: MaskInterpolation) -> Array:
     """Let ITK resample from the mask's own origin, because its rounding settles voxels exactly halfway."""
     needed = tuple(slice(0, int(positions[-1]) + 3) for positions in target.positions(mask))
     labels = mask.with_array((mask.array[needed] != 0).view(np.uint8)).to_sitk()
-    if linear:
-        return target.sample(sitk.Cast(labels, sitk.sitkFloat32), "sitkLinear", beyond=OUTSIDE)
-    return target.sample(labels, "sitkNearestNeighbor", beyond=OUTSIDE)
+    if interpolation == "linear":
+        return target.sample(labels, "sitkLinear", sitk.sitkFloat32, beyond=OUTSIDE)
+    return target.sample(labels, "sitkNearestNeighbor", sitk.sitkUInt8, beyond=OUTSIDE)

@@ -1,0 +1,116 @@
+"""The features of one scan, from files or SimpleITK images, without Spark."""
+
+import logging
+import os
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import SimpleITK as sitk
+
+from radlake.errors import Refusal
+from radlake.features.field import Array
+from radlake.features.grid import extract_grid
+from radlake.features.params import Params, ParamsSource, load_params
+from radlake.features.settings import RegionSettings
+from radlake.imaging.geometry import align_mask, bounding_box
+from radlake.imaging.volume import Volume
+
+Image = str | os.PathLike[str] | sitk.Image | Volume
+LISTED_LABELS = 10
+
+log = logging.getLogger(__name__)
+
+
+def extract_features(image: Image, mask: Image, params: Params | ParamsSource = None) -> dict[str, float]:
+    """Compute the features that PyRadiomics 3.0.1 would, under its names and in its order.
+
+    The pixel type is kept, so resampling truncates an integer image. The mask is placed by its position in
+    the patient. Undefined features are NaN, and the reason is logged as a warning.
+
+    Args:
+        image: A NIfTI, NRRD or MetaImage file, or an image in memory, of two or three dimensions.
+        mask: Likewise. The region is where it equals the parameters' `label`. If they name none, that is 1,
+            or the mask's only value besides 0.
+        params: A PyRadiomics parameter file, the same as a mapping, or None for PyRadiomics' defaults.
+
+    Raises:
+        Refusal: If the image, mask or parameters cannot be used, with the cause and the remedy.
+    """
+    scan = _volume(image, None)
+    if not isinstance(params, Params):
+        params = load_params(params, planar=scan.array.shape[0] == 1 and _has_two_dimensions(image))
+    labels = _volume(mask, params.region.label_channel)
+    try:
+        region = align_mask(labels.with_array(_select(labels.array, params.region)), scan)
+        (result,) = extract_grid(scan, region, params, [(None, params.discretization)], keep_pixel_type=True)
+        if isinstance(result, Refusal):
+            raise result
+    except Refusal as refusal:
+        if isinstance(mask, sitk.Image | Volume):
+            raise
+        raise Refusal(f"{mask}: {refusal}") from refusal
+    for remark in filter(None, (result.reason, result.flag)):
+        log.warning(remark)
+    return dict(zip(params.feature_names(), result.values.tolist(), strict=True))
+
+
+def _has_two_dimensions(source: Image) -> bool:
+    if isinstance(source, sitk.Image | Volume):
+        return isinstance(source, sitk.Image) and source.GetDimension() == 2
+    header = sitk.ImageFileReader()
+    header.SetFileName(os.fspath(source))
+    header.ReadImageInformation()
+    return bool(header.GetDimension() == 2)
+
+
+def _volume(source: Image, channel: int | None) -> Volume:
+    """Open an image, or one channel of a mask. A SimpleITK image's voxels are viewed, not copied."""
+    if isinstance(source, Volume):
+        return source
+    if isinstance(source, sitk.Image):
+        return _view(source, channel)
+    if not isinstance(source, str | os.PathLike):
+        raise Refusal(f"expected a path or a SimpleITK image, which have a voxel size, not {type(source)}")
+    from radlake.readers.volumes import read_volume
+
+    return read_volume(Path(source), frame=channel)
+
+
+def _view(image: sitk.Image, channel: int | None) -> Volume:
+    dimensions, channels = image.GetDimension(), image.GetNumberOfComponentsPerPixel()
+    if dimensions > 3:
+        raise Refusal(f"the image has {dimensions} dimensions; take one phase of it, such as image[:, :, :, 0]")
+    if channel is None and channels > 1:
+        raise Refusal("the image is a colour, vector or complex image; give one grey value per voxel")
+    if (channel or 0) >= channels:
+        raise Refusal(f"the mask has {channels} channel(s), counted from 0; correct label_channel ({channel})")
+    voxels = sitk.GetArrayViewFromImage(image).reshape(-1, *image.GetSize()[1::-1], channels)[..., channel or 0]
+    volume = Volume(voxels, image.GetSpacing(), image.GetOrigin(), image.GetDirection())
+    if dimensions == 3:
+        return volume
+    a, b, c, d = volume.direction
+    return replace(
+        volume,
+        spacing_mm=(*volume.spacing_mm, 1.0),
+        origin_mm=(*volume.origin_mm, 0.0),
+        direction=(a, b, 0.0, c, d, 0.0, 0.0, 0.0, 1.0),
+    )
+
+
+def _select(labels: Array, settings: RegionSettings) -> Array:
+    """Return an array that is non-zero in the wanted region."""
+    drawn = labels[bounding_box(labels)]
+    found = np.unique(drawn[drawn != 0])
+    requested = "label" in settings.model_fields_set
+    if len(found) == 0:
+        raise Refusal("the mask has 0 voxels; draw the region, or give the mask that holds it")
+    if not np.isfinite(found).all() or (len(found) > 1 and (found % 1).any()):
+        raise Refusal("the mask holds fractions or NaN, not labels; threshold it first")
+    if len(found) == 1 and (found[0] == settings.label or not requested):
+        return labels
+    if settings.label not in found:
+        listed = ", ".join(f"{label:g}" for label in found[:LISTED_LABELS])
+        raise Refusal(f"the mask has no label {settings.label} (found {listed}); set setting.label")
+    selected: Array = (labels == settings.label).view(np.uint8)
+    return selected
