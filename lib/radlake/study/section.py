@@ -44,7 +44,9 @@ class Section(BaseModel):
         for key, value in given.items():
             if str(key).lower() not in known:
                 raise ValueError(f"unknown key '{key}'; {suggestion(key, known)}")
-            values[str(key).lower()] = value
+            # A heading with nothing under it, such as `regions:`, keeps its default.
+            if value is not None or not isinstance(values.get(str(key).lower()), dict | list):
+                values[str(key).lower()] = value
         return values
 
 

@@ -1,0 +1,120 @@
+import csv
+import io
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pytest
+from deltalake import DeltaTable
+
+from radlake.errors import RadlakeError, Refusal, StudyError
+from radlake.imaging.volume import Volume
+from radlake.lake import schemas
+from radlake.lake.export import export_features
+from radlake.lake.spreadsheets import write_csv
+from radlake.stages.context import Context, Group
+from radlake.study.file import study_from
+
+
+@pytest.fixture
+def context(tmp_path):
+    return Context(study_from({"name": "s", "lake": "it's a laké #1 50%", "sources": []}, tmp_path))
+
+
+def refusal(item):
+    return {"centre": "a", "item": item, "status": "refused", "reason": "why"}
+
+
+def test_every_view_answers_on_an_empty_lake(context):
+    for name in schemas.views():
+        assert context.lake.sql(f"SELECT * FROM {name}").empty
+
+
+def test_publishing_touches_one_stage_and_only_when_rows_differ(context):
+    context.account("one", [refusal("x"), refusal("y")])
+    context.account("two", [refusal("z")])
+    versions = context.lake.versions(["deliveries"])
+    context.account("one", [refusal("y"), refusal("x")])
+    assert context.lake.versions(["deliveries"]) == versions
+    assert [row["item"] for row in context.newly_refused] == ["x", "y", "z"]
+    context.account("one", [])
+    assert context.lake.rows("SELECT item, stage FROM deliveries") == [{"item": "z", "stage": "two"}]
+
+
+def test_values_stay_out_of_the_delta_log(context):
+    context.account("one", [refusal("DISTINCTIVE")])
+    logs = [file.read_text() for file in Path(context.lake.uri).rglob("_delta_log/*.json")]
+    assert logs
+    assert not any("DISTINCTIVE" in log for log in logs)
+
+
+def test_a_newer_format_is_refused(context):
+    newer = {schemas.FORMAT_PROPERTY: str(schemas.FORMAT_VERSION + 1)}
+    schema = schemas.tables()["scans"].schema
+    DeltaTable.create(
+        context.lake.location("scans"), schema, configuration=newer, raise_if_key_not_exists=False
+    )
+    with pytest.raises(RadlakeError, match="upgrade radlake"):
+        context.lake.sql("SELECT * FROM scans")
+
+
+def test_a_misspelt_view_gets_a_suggestion(context):
+    with pytest.raises(StudyError, match="no view 'featurs'; did you mean 'features'"):
+        context.lake.sql("SELECT * FROM featurs")
+
+
+def test_text_cannot_become_a_formula():
+    table = pa.table({"=name": ["=1+1", "@x", " +cmd", "-1.5e3", "007", None], "value": [-1.0] * 6})
+    sink = io.BytesIO()
+    write_csv(table.schema, table.to_batches(), sink)
+    columns = list(zip(*csv.reader(io.StringIO(sink.getvalue().decode())), strict=True))
+    assert columns == [("'=name", "'=1+1", "'@x", "' +cmd", "-1.5e3", "007", ""), ("value", *["-1"] * 6)]
+
+
+def test_export_aligns_vectors_with_different_names(context, tmp_path):
+    lists = {"1": ["a", "b"], "2": ["b", "c"]}
+    values = {"1": [1.0, np.nan], "2": [3.0, 4.0]}
+    cell = dict.fromkeys(
+        ["sequence", "phase", "region", "normalization", "discretization", "harmonization"], "none"
+    )
+    context.append("scans", [{"scan_id": k, "centre": "c", "subject": k, "visit": "none"} for k in lists])
+    context.append("current_vectors", [{"scan_id": k, "key": k, **cell} for k in lists])
+    for key in reversed(lists):
+        context.append(
+            "vectors", [{"key": key, "names_key": context.feature_names(lists[key]), "vector": values[key]}]
+        )
+    assert export_features(context.lake, tmp_path / "out.parquet", only={}) == (2, 3)
+    wide = pd.read_parquet(tmp_path / "out.parquet")
+    np.testing.assert_array_equal(wide[["a", "b", "c"]], [[1, np.nan, np.nan], [np.nan, 3, 4]])
+    with pytest.raises(StudyError, match="No features have the harmonization 'combat'"):
+        export_features(context.lake, tmp_path / "out.csv", only={"harmonization": ["combat"]})
+
+
+def test_spark_stores_voxels_and_aggregates_groups(context):
+    def voxels(seed):
+        return np.random.default_rng(seed).normal(size=(20, 50, 50)).astype(np.float32)
+
+    def store(seed):
+        yield {"key": f"k{seed}", "task": str(seed), "data": Volume(voxels(seed), (1, 2, 3)).encode()}
+
+    def join(name, rows):
+        yield {"key": name, "estimates": ",".join(rows["task"])}
+
+    def refuse(_):
+        raise Refusal('P1: "this" is wrong')
+
+    context.compute("volumes", range(30), store, label="")
+    for key, cell in context.lake.locate(["k3", "k17", "k29"]).items():
+        volume = cell.load()
+        np.testing.assert_array_equal(volume.array, voxels(int(key[1:])))
+        assert volume.spacing_mm == (1, 2, 3)
+    groups = [Group("a", ["k2", "k1"]), Group("b", []), Group("c", ["k2"])]
+    context.aggregate("fits", groups, join, label="", source="volumes")
+    assert context.lake.sql("SELECT estimates FROM fits ORDER BY key")["estimates"].tolist() == [
+        "1,2",
+        "",
+        "2",
+    ]
+    with pytest.raises(RadlakeError, match=r'^P1: "this" is wrong$'):
+        context.compute("fits", [1], refuse, label="")
