@@ -36,6 +36,7 @@ Survival:
 
 Classification:
   predictors: {}
+  positive: null
   models: [forest]
   trees: 100
   penalty: 1

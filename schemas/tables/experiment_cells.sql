@@ -13,5 +13,6 @@ CREATE TABLE experiment_cells (
   primary_model STRING COMMENT 'The model that ranks the methods.',
   primary_metric STRING COMMENT 'The metric that ranks the methods.',
   n_subjects INT COMMENT 'People in the comparison.',
+  note STRING COMMENT 'A caveat that follows from the study file.',
   result_key STRING COMMENT 'The key of its rows in evaluations.'
 ) COMMENT 'The evaluations that the inputs and the study file call for today.'

@@ -9,7 +9,7 @@ SELECT
   max(CASE WHEN metric = 'balanced_accuracy_null' THEN ci_high END) AS null_high,
   max(CASE WHEN metric = 'chance' THEN value END) AS chance,
   max(CASE WHEN metric = 'p_value' THEN value END) AS p_value,
-  max(CASE WHEN is_primary THEN note END) AS verdict,
+  max(CASE WHEN metric = 'balanced_accuracy_null' THEN note END) AS verdict,
   max(n_subjects) AS n_subjects, result_key
 FROM results
 WHERE kind = 'centre-identification'

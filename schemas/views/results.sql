@@ -1,12 +1,13 @@
 -- One row per cell, model and metric of every experiment. Intervals resample people; is_primary marks the score that ranks methods.
 -- With several centres, c_index, auc and balanced_accuracy compare patients of one centre only; NAME_pooled does not.
--- NAME_unseen is measured at held-out centres. The interval of NAME_null is the central 95% of the shuffled-label scores.
+-- NAME_unseen is measured at held-out centres. The interval of NAME_null would hold 95% of shuffled-label scores.
 SELECT
   c.experiment, c.kind, c.protocol, c.cohort, c.sequence, c.phase, c.region,
   c.normalization, c.discretization, c.harmonization,
   e.model, e.name AS metric, e.value, e.ci_low, e.ci_high, e.n_subjects,
   e.model = c.primary_model AND e.name = c.primary_metric AS is_primary,
-  e.note, c.result_key
+  CASE WHEN e.name LIKE '%unseen' THEN nullif(concat_ws('; ', e.note, c.note), '') ELSE e.note END AS note,
+  c.result_key
 FROM experiment_cells c
 JOIN evaluations e ON e.key = c.result_key
 WHERE c.role = 'cell' AND e.part = 'score'

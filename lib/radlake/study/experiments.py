@@ -1,15 +1,20 @@
 """The `experiments` of a study file."""
 
+from abc import abstractmethod
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
+from pydantic import Field, FiniteFloat, PositiveFloat, PositiveInt, field_validator, model_validator
 
 from radlake.study.outcomes import Event, Time
 from radlake.study.section import Names, OneOrMany, Section
+from radlake.study.sheets import Word
+
+UNSEEN = "_unseen"
+"""Ends the name of a metric that is measured at held-out centres."""
 
 Protocol = Literal["nested", "as-published"]
 Share = Annotated[float, Field(gt=0, le=1)]
-Trees = Annotated[int, Field(ge=1, le=5_000)]
+Trees = Annotated[int, Field(ge=1, le=2_000)]
 Subsamples = Annotated[int, Field(ge=1, le=100_000)]
 
 
@@ -60,6 +65,12 @@ class Predictors(Section):
     pca: PositiveInt | None
 
 
+def _without_selection(predictors: Predictors) -> Predictors:
+    if predictors.selection:
+        raise ValueError("selection is for survival experiments; use pca or redundancy, or the forest alone")
+    return predictors
+
+
 class Stability(Section):
     """Refits on the signature features that correlate across normalizations."""
 
@@ -71,8 +82,9 @@ class BaseExperiment(Section):
     """What every experiment has: its subjects, its cells and its resampling."""
 
     name: Annotated[str, Field(min_length=1)]
+    kind: str
     protocol: Annotated[tuple[Protocol, ...], OneOrMany]
-    subgroup: dict[str, Annotated[tuple[bool | float | str, ...], OneOrMany]]
+    subgroup: dict[str, Annotated[tuple[Word, ...], OneOrMany]]
     cohorts: str | None
     sequences: Names
     phases: Names
@@ -93,12 +105,24 @@ class BaseExperiment(Section):
         """Return the protocols to run, given the study's."""
         return tuple(dict.fromkeys(self.protocol)) or (default,)
 
+    @abstractmethod
+    def model_names(self) -> tuple[str, ...]:
+        """Return the models that each cell fits; the first is the primary one."""
+
+    @abstractmethod
+    def outcome_columns(self) -> tuple[str, ...]:
+        """Return the cohort's columns that say what is to be predicted."""
+
+    def selects(self) -> bool:
+        """Tell whether cells choose a signature."""
+        return False
+
 
 class OutcomeExperiment(BaseExperiment):
     """An experiment that predicts something about the patient."""
 
     predictors: Predictors
-    penalty: NonNegativeFloat
+    penalty: Annotated[FiniteFloat, Field(ge=0)]
     clinical: Names
     add_clinical: bool
     baselines: Annotated[tuple[Literal["clinical", "volume", "centre"], ...], OneOrMany]
@@ -106,6 +130,7 @@ class OutcomeExperiment(BaseExperiment):
     train_centres: Names
     protect_outcome: bool
     stability: Stability | None
+    models: tuple[str, ...]
     rank_by: str | None
 
     @model_validator(mode="after")
@@ -116,7 +141,15 @@ class OutcomeExperiment(BaseExperiment):
             raise ValueError("leave_one_centre_out and train_centres both test unseen centres; keep one")
         if self.stability and not self.predictors.selection:
             raise ValueError("stability judges the features of a signature; add predictors.selection")
+        if (self.rank_by or "").endswith(UNSEEN) and not (self.leave_one_centre_out or self.train_centres):
+            raise ValueError(f"rank_by: {self.rank_by} needs leave_one_centre_out or train_centres")
         return self
+
+    def model_names(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(self.models))
+
+    def selects(self) -> bool:
+        return self.predictors.selection is not None
 
 
 class Survival(OutcomeExperiment):
@@ -126,8 +159,12 @@ class Survival(OutcomeExperiment):
     time: Time
     event: Event
     models: Annotated[tuple[Literal["cox", "poisson"], ...], OneOrMany, Field(min_length=1)]
-    horizons: Annotated[tuple[PositiveFloat, ...], OneOrMany]
+    horizons: Annotated[tuple[Annotated[FiniteFloat, Field(gt=0)], ...], OneOrMany]
     events_per_predictor: PositiveFloat
+    rank_by: Literal["c_index", "c_index_unseen"] | None
+
+    def outcome_columns(self) -> tuple[str, ...]:
+        return (*self.time.names(), self.event.column)
 
 
 class Classification(OutcomeExperiment):
@@ -135,8 +172,15 @@ class Classification(OutcomeExperiment):
 
     kind: Literal["classification"]
     target: str
+    positive: Word | None
     models: Annotated[tuple[Literal["forest", "logistic"], ...], OneOrMany, Field(min_length=1)]
     trees: Trees
+    rank_by: Literal["auc", "auc_unseen", "balanced_accuracy", "balanced_accuracy_unseen"] | None
+
+    _no_selection = field_validator("predictors")(_without_selection)
+
+    def outcome_columns(self) -> tuple[str, ...]:
+        return (self.target,)
 
 
 class CentreExperiment(BaseExperiment):
@@ -144,6 +188,9 @@ class CentreExperiment(BaseExperiment):
 
     target: str
     permutations: Annotated[int, Field(ge=2, le=10_000)]
+
+    def outcome_columns(self) -> tuple[str, ...]:
+        return (self.target,)
 
 
 class CentreIdentification(CentreExperiment):
@@ -154,6 +201,11 @@ class CentreIdentification(CentreExperiment):
     trees: Trees
     uninformative_above: Share
 
+    _no_selection = field_validator("predictors")(_without_selection)
+
+    def model_names(self) -> tuple[str, ...]:
+        return ("forest",)
+
 
 class Divergence(CentreExperiment):
     """Jensen-Shannon divergence of each feature between pairs of centres."""
@@ -161,6 +213,9 @@ class Divergence(CentreExperiment):
     kind: Literal["divergence"]
     redundancy: Redundancy | None
     threshold: PositiveFloat
+
+    def model_names(self) -> tuple[str, ...]:
+        return ("kde",)
 
 
 Experiment = Annotated[

@@ -1,0 +1,1 @@
+"""Survival and classification models, feature selection, and their honest validation."""

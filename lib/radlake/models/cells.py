@@ -1,0 +1,151 @@
+"""What one cell of an experiment is evaluated on."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from radlake.keys import digest
+from radlake.models.arrays import Flags, Floats, Ints
+from radlake.models.recipe import Block
+from radlake.study.experiments import BaseExperiment
+from radlake.study.harmonization import Harmonization
+
+NESTED = "nested"
+AS_PUBLISHED = "as-published"
+STATUS = ("censored", "event")
+
+
+@dataclass(frozen=True)
+class Subjects:
+    """The rows that all cells of a comparison share: one per person and visit.
+
+    Attributes:
+        covariates: Batch, protected and clinical variables, indexed by scan_id.
+        batches: Which of those columns are batch variables.
+        person_ids: Each row's person.
+        centres: Each row's centre.
+        classes: Each row's position in `labels`.
+        labels: The classes, a binary outcome's positive one last; `STATUS` for survival.
+        time: Follow-up; empty unless the outcome is survival.
+    """
+
+    covariates: pd.DataFrame
+    batches: tuple[str, ...]
+    person_ids: tuple[str, ...]
+    centres: NDArray[np.str_]
+    classes: Ints
+    labels: tuple[str, ...]
+    time: Floats
+
+    def __len__(self) -> int:
+        return len(self.person_ids)
+
+    @property
+    def event(self) -> Flags:
+        """Whether each row had the event, or is in the positive class."""
+        return np.asarray(self.classes == 1)
+
+    @cached_property
+    def key(self) -> str:
+        """Hash of everything here."""
+        columns = {str(name): column.tolist() for name, column in self.covariates.items()}
+        arrays = [array.tolist() for array in (self.covariates.index, self.centres, self.classes, self.time)]
+        return digest(columns, arrays, self.batches, self.person_ids, self.labels)
+
+    @cached_property
+    def people(self) -> Ints:
+        """A number for each row's person, counted from 0."""
+        return np.unique(self.person_ids, return_inverse=True)[1]
+
+    @cached_property
+    def centre_codes(self) -> Ints:
+        """A number for each row's centre."""
+        return np.unique(self.centres, return_inverse=True)[1]
+
+    @cached_property
+    def weights(self) -> Floats:
+        """Each row's weight in scores, as one column: a person's rows add up to 1."""
+        return np.asarray(1 / np.bincount(self.people)[self.people, None])
+
+    def count(self, rows: Ints) -> int:
+        """Count the people among some rows."""
+        return len(np.unique(self.people[rows]))
+
+    def shuffled(self, rng: np.random.Generator, *, keep: tuple[str, ...]) -> Self:
+        """Give each person another's class and covariates, except those in `keep`."""
+        by_person = np.argsort(self.people, kind="stable")
+        sizes = np.bincount(self.people)
+        starts = np.cumsum(sizes) - sizes
+        visit = np.argsort(by_person) - starts[self.people]
+        donor = rng.permutation(len(sizes))[self.people]
+        rows = by_person[starts[donor] + visit % sizes[donor]]
+        moved = {
+            name: column.to_numpy()[rows] for name, column in self.covariates.items() if name not in keep
+        }
+        covariates = self.covariates.assign(**{str(name): values for name, values in moved.items()})
+        return replace(self, covariates=covariates, classes=self.classes[rows])
+
+
+@dataclass(frozen=True)
+class Setup:
+    """How a cell is evaluated.
+
+    Attributes:
+        harmonization: The method's label.
+        settings: The batch and protected variables.
+        metric: The metric that ranks cells, for which resamples are kept.
+        train_centre: If set, models learn from this centre alone and are tested at the others.
+    """
+
+    experiment: BaseExperiment
+    protocol: str
+    harmonization: str
+    settings: Harmonization
+    metric: str
+    seed: int
+    train_centre: str | None = None
+
+
+@dataclass(frozen=True)
+class Cell:
+    """A setup with its data.
+
+    Attributes:
+        features: The blocks' unharmonized columns side by side, with the index of `subjects.covariates`.
+    """
+
+    setup: Setup
+    subjects: Subjects
+    blocks: tuple[Block, ...]
+    features: pd.DataFrame
+
+    def training_rows(self) -> Ints:
+        """Return the rows that models may learn from."""
+        if self.setup.train_centre is None:
+            return np.arange(len(self.subjects))
+        return np.flatnonzero(self.subjects.centres == self.setup.train_centre)
+
+    def tables(self, rows: Ints) -> tuple[pd.DataFrame, pd.DataFrame]:
+        """Return the features and covariates of some rows."""
+        return self.features.take(rows), self.subjects.covariates.take(rows)
+
+    def shuffles(self, count: int) -> Iterator[Self]:
+        """Yield the cell with its target and batch variables dealt to other people."""
+        rng = np.random.default_rng([self.setup.seed, 0, 0, 3])
+        for _ in range(count):
+            yield replace(self, subjects=self.subjects.shuffled(rng, keep=self.setup.settings.protect))
+
+
+@dataclass(frozen=True)
+class Selected:
+    """What one cell's selection chose: on all subjects, and in each repetition and fold."""
+
+    normalization: str
+    harmonization: str
+    final: list[str]
+    by_fold: dict[tuple[int, int], list[str]]

@@ -1,0 +1,162 @@
+"""Jensen-Shannon divergence of features between pairs of centres (Campello et al. 2022)."""
+
+from collections.abc import Iterator
+from itertools import combinations
+from typing import cast
+
+import numpy as np
+from scipy.special import entr
+
+from radlake.errors import Refusal
+from radlake.keys import NONE
+from radlake.models.arrays import Floats, Ints
+from radlake.models.cells import AS_PUBLISHED, Cell
+from radlake.models.families import TEXTURE, family
+from radlake.models.rank_tests import rank_tests
+from radlake.models.recipe import harmonized
+from radlake.models.redundancy import distinct_columns
+from radlake.models.resampling import Row, interval, null_rows
+from radlake.models.splits import Dealer, cross_validation
+from radlake.models.training import fit_blocks, standardise
+from radlake.study.experiments import Divergence
+
+GRID = 128
+REACH = 3.0
+"""The grid ends this many bandwidths beyond the outermost values."""
+JACKKNIFE_GROUPS = 10
+MODEL = "kde"
+
+
+def jensen_shannon(first: Floats, second: Floats) -> Floats:
+    """Return each column's divergence in nats, from 0 to ln 2, between Gaussian kernel density estimates.
+
+    Bandwidths follow Scott's rule, but are at least half a step of the grid that the two samples share.
+    """
+    widths = [sample.std(axis=0, ddof=1) * len(sample) ** -0.2 for sample in (first, second)]
+    low = np.minimum(first.min(axis=0) - REACH * widths[0], second.min(axis=0) - REACH * widths[1])
+    high = np.maximum(first.max(axis=0) + REACH * widths[0], second.max(axis=0) + REACH * widths[1])
+    step = np.where(high > low, high - low, 1.0) / (GRID - 1)
+    p, q = (
+        _density((sample - low) / step, np.maximum(width / step, 0.5))
+        for sample, width in zip((first, second), widths, strict=True)
+    )
+    return np.asarray(np.maximum((entr((p + q) / 2) - (entr(p) + entr(q)) / 2).sum(axis=1), 0.0))
+
+
+def evaluate_divergence(cell: Cell) -> Iterator[Row]:
+    """Yield divergences by centre pair and family, and the share under the threshold beside its null."""
+    experiment, subjects = cast(Divergence, cell.setup.experiment), cell.subjects
+    columns = _columns(cell)
+    families = np.array([family(name) for name in cell.features.columns[columns]])
+    values = _harmonized(cell)[:, columns]
+    observed = _by_pair(values, subjects.classes)
+    shuffles = cell.shuffles(experiment.permutations)
+    null = np.array([_by_pair(_harmonized(each)[:, columns], each.subjects.classes) for each in shuffles])
+    similar, null_similar = observed < experiment.threshold, null < experiment.threshold
+    about = {"part": "score", "model": MODEL, "n_subjects": subjects.count(np.arange(len(subjects)))}
+    for row in _scores(cell, values, observed, families):
+        yield about | row
+    shares = null_similar.mean(axis=(1, 2))
+    for row in null_rows("share_similar", shares, as_extreme=int((shares <= similar.mean()).sum())):
+        yield about | row
+    for pair, (first, second) in enumerate(combinations(subjects.labels, 2)):
+        for name in np.unique(families).tolist():
+            own = families == name
+            yield {
+                "part": "divergence",
+                "name": name,
+                "first_group": first,
+                "second_group": second,
+                "n_features": int(own.sum()),
+                "value": observed[pair, own].mean(),
+                "spread": observed[pair, own].std(),
+                "share": similar[pair, own].mean(),
+                "null_share": null_similar[:, pair, own].mean(),
+            }
+    by_family = {name: observed[:, families == name].ravel() for name in np.unique(families).tolist()}
+    yield from _test_rows("divergence", by_family)
+
+
+def compare_volumes(cell: Cell) -> Iterator[Row]:
+    """Yield rank tests between centres of the cell's features, which are region volumes."""
+    subjects = cell.subjects
+    for block in cell.blocks:
+        volumes = cell.features[block.features[0]].to_numpy()
+        by_centre = {label: volumes[subjects.classes == code] for code, label in enumerate(subjects.labels)}
+        yield from _test_rows(f"{block.prefix}volume", by_centre)
+
+
+def _test_rows(name: str, samples: dict[str, Floats]) -> Iterator[Row]:
+    for first, second, p_value in rank_tests(samples):
+        yield {
+            "part": "rank_test",
+            "name": name,
+            "first_group": first,
+            "second_group": second,
+            "value": p_value,
+        }
+
+
+def _density(places: Floats, widths: Floats) -> Floats:
+    """Return columns by grid points, each line adding up to 1; arguments are in steps of the grid."""
+    grid = (np.arange(GRID) / widths[:, None]).astype(np.float32)
+    total = np.zeros(grid.shape, np.float32)
+    for row in (places / widths).astype(np.float32):
+        # The floor keeps the exponential out of denormal numbers, which are slow.
+        total += np.exp(np.maximum(-0.5 * np.square(grid - row[:, None]), -60))
+    return np.asarray(total / total.sum(axis=1, keepdims=True, dtype=np.float64))
+
+
+def _by_pair(values: Floats, classes: Ints) -> Floats:
+    groups = [values[classes == code] for code in np.unique(classes)]
+    return np.array([jensen_shannon(first, second) for first, second in combinations(groups, 2)])
+
+
+def _columns(cell: Cell) -> Ints:
+    """Pick the complete, varying and distinct features before harmonization, so that methods share them."""
+    values, redundancy = cell.features.to_numpy(), cast(Divergence, cell.setup.experiment).redundancy
+    columns = np.intersect1d(standardise(values).columns, np.flatnonzero(np.isfinite(values).all(axis=0)))
+    if not len(columns):
+        raise Refusal(
+            "no feature is known for every scan and varies between them; exclude the incomplete scans"
+        )
+    return columns[distinct_columns(values[:, columns], redundancy)] if redundancy else columns
+
+
+def _harmonized(cell: Cell) -> Floats:
+    """Harmonize each row with estimates from the other folds, or as published from all rows."""
+    tables = cell.features, cell.subjects.covariates
+    if cell.setup.protocol == AS_PUBLISHED or cell.setup.harmonization == NONE:
+        return harmonized(fit_blocks(cell, *tables), *tables)
+    values = np.empty(cell.features.shape)
+    for split in cross_validation(cell):
+        if split.repetition:
+            break
+        ((rows, _),) = split.parts
+        values[rows] = harmonized(fit_blocks(cell, *cell.tables(split.train)), *cell.tables(rows))
+    return values
+
+
+def _scores(cell: Cell, values: Floats, observed: Floats, families: Ints) -> Iterator[Row]:
+    """Yield summaries with intervals from leaving out groups of people.
+
+    A bootstrap would not do: its repeated scans inflate every divergence. So resamples are drawn from the
+    normal distribution that the jackknife implies, mirrored for the out-of-bag ones to be independent.
+    """
+    experiment, classes = cast(Divergence, cell.setup.experiment), cell.subjects.classes
+    rng = np.random.default_rng([cell.setup.seed, 0, 0, 4])
+    groups = Dealer(cell).deal(np.arange(len(classes)), JACKKNIFE_GROUPS, rng)
+    left_out = [_by_pair(values[groups != group], classes[groups != group]) for group in np.unique(groups)]
+    stack = np.array([observed, *left_out])
+    similar = stack < experiment.threshold
+    series = {"share_similar": similar, "mean_divergence": stack}
+    for name, own in (("firstorder", families == "firstorder"), ("texture", np.isin(families, TEXTURE))):
+        series |= {f"share_similar_{name}": similar[:, :, own]} if own.any() else {}
+    multipliers = rng.normal(size=(experiment.bootstraps, len(left_out))) * np.sqrt(1 - 1 / len(left_out))
+    for name, parts in series.items():
+        means = parts.mean(axis=(1, 2))
+        noise = multipliers @ (means[1:] - means[1:].mean())
+        low, high = np.clip(interval(means[0] + noise), 0, 1)
+        row = {"name": name, "value": means[0], "ci_low": low, "ci_high": high}
+        kept = {"in_bag": means[0] + noise, "out_of_bag": means[0] - noise, "samples": parts[0].mean(axis=1)}
+        yield row | kept if name == cell.setup.metric else row

@@ -1,0 +1,28 @@
+"""Feature families, told from PyRadiomics' and CaPTk's names."""
+
+import re
+from collections.abc import Iterable, Sequence
+from fnmatch import translate
+from functools import cache
+
+TEXTURE = ("glcm", "glrlm", "glszm", "gldm", "ngtdm", "lbp")
+_FAMILIES = {
+    **dict.fromkeys(("shape", "shape2d", "morphologic", "volumetric"), "shape"),
+    **dict.fromkeys(("firstorder", "intensity", "histogram"), "firstorder"),
+    **{family: family for family in TEXTURE},
+}
+
+
+@cache
+def family(feature: str) -> str:
+    """Return shape, firstorder, a texture matrix such as glcm, or other."""
+    words = re.split(r"[_/.]", feature.lower())
+    return next((_FAMILIES[word] for word in words if word in _FAMILIES), "other")
+
+
+def matching(features: Iterable[str], wanted: Sequence[str]) -> list[str]:
+    """Keep the features that fit a pattern or are in a wanted family; `texture` stands for all matrices."""
+    words = {word.lower() for word in wanted}
+    families = words | set(TEXTURE) if "texture" in words else words
+    pattern = re.compile("|".join(translate(word) for word in words) or "(?!)")
+    return [name for name in features if family(name) in families or pattern.match(name.lower())]

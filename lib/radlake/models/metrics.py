@@ -1,0 +1,144 @@
+"""Scores of held-out predictions, each as a function of the weights that resampling gives the rows."""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+from scipy import sparse, special
+
+from radlake.models.arrays import Flags, Floats
+from radlake.models.cells import Cell, Subjects
+from radlake.models.concordance import Pairs
+from radlake.models.resampling import Statistic
+from radlake.models.validation import Held
+from radlake.study.experiments import UNSEEN, CentreExperiment, Survival
+
+Metric = Callable[[Subjects, Held], Statistic]
+
+LARGEST_LOG_RATE = 30.0
+
+
+def c_index(subjects: Subjects, held: Held, *, pooled: bool = False) -> Statistic:
+    """Harrell's concordance over pairs from one fold and, unless `pooled`, one centre."""
+    return _pairs(subjects, held, subjects.time, subjects.event, pooled=pooled)
+
+
+def auc(subjects: Subjects, held: Held, *, pooled: bool = False) -> Statistic:
+    """The area under the ROC curve, over the same pairs."""
+    return _pairs(subjects, held, 1.0 - subjects.event, subjects.event, pooled=pooled)
+
+
+def auc_at(subjects: Subjects, held: Held, *, horizon: float) -> Statistic:
+    """The AUC for an event by the horizon against survival beyond it (Uno et al. 2007).
+
+    Those censored earlier are in neither group; cases are weighted by their chance of having been followed.
+    """
+    case = subjects.event & (subjects.time <= horizon)
+    known = held.take((case | (subjects.time > horizon))[held.rows])
+    statistic = _pairs(subjects, known, 1.0 - case, case, pooled=False)
+    followed = np.where(case, _still_followed(subjects.time, subjects.event), 1.0)
+    return lambda weights: statistic(weights / followed[:, None])
+
+
+def balanced_accuracy(subjects: Subjects, held: Held, *, pooled: bool = False) -> Statistic:
+    """The mean recall of the classes: unless `pooled`, within each centre that has them all, by its size."""
+    k, truth = len(subjects.labels), subjects.classes[held.rows]
+    centre = np.zeros(len(truth), np.int64) if pooled else subjects.centre_codes[held.rows]
+    shape = ((centre.max() + 1) * k, len(subjects))
+    hits, totals = (
+        sparse.csr_array((counted.astype(np.float64), (centre * k + truth, held.rows)), shape)
+        for counted in (held.chosen == truth, np.ones(len(truth)))
+    )
+
+    def statistic(weights: Floats) -> Floats:
+        right, seen = ((matrix @ weights).reshape(-1, k, weights.shape[1]) for matrix in (hits, totals))
+        size = seen.sum(axis=1) * (seen > 0).all(axis=1)
+        recall = np.nan_to_num(_ratio(right, seen)).mean(axis=1)
+        return _ratio((recall * size).sum(axis=0), size.sum(axis=0))
+
+    return statistic
+
+
+def brier(subjects: Subjects, held: Held) -> Statistic:
+    """The mean squared error of the positive class's probability."""
+    return _mean(subjects, held, (subjects.event[held.rows] - held.values[:, -1]) ** 2)
+
+
+def calibration_offset(subjects: Subjects, held: Held) -> Statistic:
+    """The observed share of the positive class minus the predicted share; ideally 0."""
+    return _mean(subjects, held, subjects.event[held.rows] - held.values[:, -1])
+
+
+def calibration_slope(subjects: Subjects, held: Held) -> Statistic:
+    """The least-squares slope of the outcome on its predicted probability; ideally 1."""
+    p, y = held.values[:, -1], subjects.event[held.rows].astype(np.float64)
+    means = [_mean(subjects, held, values) for values in (p, y, p * y, p * p)]
+
+    def statistic(weights: Floats) -> Floats:
+        predicted, observed, product, square = (mean(weights) for mean in means)
+        return _ratio(product - predicted * observed, (square - predicted**2).round(12))
+
+    return statistic
+
+
+def expected_events(log_rate: Floats, time: Floats) -> Floats:
+    """Return the Poisson model's expected number of events over each follow-up."""
+    return np.asarray(time * np.exp(np.clip(log_rate, -LARGEST_LOG_RATE, LARGEST_LOG_RATE)))
+
+
+def mse(subjects: Subjects, held: Held) -> Statistic:
+    """The mean squared difference between the event indicator and its Poisson expectation."""
+    expected = expected_events(held.values[:, 0], subjects.time[held.rows])
+    return _mean(subjects, held, (subjects.event[held.rows] - expected) ** 2)
+
+
+def deviance(subjects: Subjects, held: Held) -> Statistic:
+    """The mean Poisson deviance."""
+    expected = expected_events(held.values[:, 0], subjects.time[held.rows])
+    return _mean(subjects, held, 2 * special.kl_div(subjects.event[held.rows].astype(np.float64), expected))
+
+
+def metrics_of(cell: Cell, model: str) -> dict[str, Metric]:
+    """List a model's metrics by name. The first is the one reported for each fold."""
+    experiment, subjects = cell.setup.experiment, cell.subjects
+    if isinstance(experiment, CentreExperiment):
+        return {"balanced_accuracy": partial(balanced_accuracy, pooled=True)}
+    by_centre: dict[str, Callable[..., Statistic]]
+    others: dict[str, Metric] = {}
+    if isinstance(experiment, Survival):
+        by_centre = {"c_index": c_index}
+        followed = [days for days in experiment.horizons if days < subjects.time.max()]
+        others = {f"auc_at_{days:g}": partial(auc_at, horizon=days) for days in followed}
+        others |= {"mse": mse, "deviance": deviance} if model == "poisson" else {}
+    elif len(subjects.labels) == 2:
+        by_centre = {"auc": auc, "balanced_accuracy": balanced_accuracy}
+        others = {metric.__name__: metric for metric in (brier, calibration_offset, calibration_slope)}
+    else:
+        by_centre = {"balanced_accuracy": balanced_accuracy}
+    if subjects.centre_codes.any():
+        others |= {f"{name}_pooled": partial(metric, pooled=True) for name, metric in by_centre.items()}
+    first = cell.setup.metric.removesuffix(UNSEEN)
+    return {first: by_centre[first], **by_centre, **others}
+
+
+def _pairs(subjects: Subjects, held: Held, time: Floats, event: Flags, *, pooled: bool) -> Statistic:
+    strata = held.groups if pooled else held.groups * len(subjects) + subjects.centre_codes[held.rows]
+    pairs = Pairs.of(time[held.rows], event[held.rows], np.ascontiguousarray(held.values[:, -1]), strata)
+    return lambda weights: pairs.concordance(weights, held.rows)
+
+
+def _mean(subjects: Subjects, held: Held, losses: Floats) -> Statistic:
+    sums, counts = np.bincount(held.rows, losses, len(subjects)), np.bincount(held.rows, None, len(subjects))
+    return lambda weights: _ratio(sums @ weights, counts @ weights)
+
+
+def _ratio(numerator: Floats, denominator: Floats) -> Floats:
+    return np.asarray(numerator / np.where(denominator > 0, denominator, np.nan))
+
+
+def _still_followed(time: Floats, event: Flags) -> Floats:
+    """Return the Kaplan-Meier chance of being uncensored at each row's time; events precede censoring."""
+    _, place, leaving = np.unique(time, return_inverse=True, return_counts=True)
+    censored = np.bincount(place, ~event)
+    at_risk = len(time) - np.cumsum(leaving) + censored
+    return np.asarray(np.cumprod(1 - censored / np.maximum(at_risk, 1))[place])

@@ -1,0 +1,70 @@
+"""Intervals from resampling people, and a score's place beside its permutation null."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from radlake.models.arrays import Floats
+from radlake.models.cells import Cell
+
+Row = dict[str, Any]
+"""A row of the `evaluations` table, without its key."""
+Statistic = Callable[[Floats], Floats]
+"""Takes weights, rows by weightings, and returns a score for each weighting; NaN where it is undefined."""
+
+CHUNK = 250
+"""Resamples are weighed this many at a time, which bounds their memory."""
+UNINFORMATIVE = "uninformative"
+
+
+def interval(samples: Floats) -> tuple[float, float]:
+    """Return the central 95% of the samples that are defined."""
+    known = samples[np.isfinite(samples)]
+    low, high = np.percentile(known, [2.5, 97.5]) if len(known) else (np.nan, np.nan)
+    return float(low), float(high)
+
+
+def bootstrap(cell: Cell, statistic: Statistic, *, keep: bool = False) -> Row:
+    """Return a score and its interval; with `keep`, also its value in and out of each resample's bag.
+
+    The resamples depend on the people and the seed alone, so those of compared cells are paired.
+    """
+    weights = cell.subjects.weights
+    in_bag = np.concatenate([statistic(counts * weights) for counts in _resamples(cell)])
+    low, high = interval(in_bag)
+    row: Row = {"value": float(statistic(weights)[0]), "ci_low": low, "ci_high": high}
+    if keep:
+        out_of_bag = np.concatenate([statistic((counts == 0) * weights) for counts in _resamples(cell)])
+        row |= {"in_bag": in_bag, "out_of_bag": out_of_bag}
+    return row
+
+
+def null_range(null: Floats) -> tuple[float, float]:
+    """Return the range that would hold 95% of further shuffles: Student's prediction interval.
+
+    Percentiles of the few shuffles that are affordable would be too narrow.
+    """
+    from scipy.special import stdtrit
+
+    reach = stdtrit(len(null) - 1, 0.975) * null.std(ddof=1) * np.sqrt(1 + 1 / len(null))
+    return max(0.0, float(null.mean() - reach)), min(1.0, float(null.mean() + reach))
+
+
+def null_rows(name: str, null: Floats, *, as_extreme: int, note: str | None = None) -> list[Row]:
+    """Describe a metric's values under shuffled labels, of which `as_extreme` show as much centre signal."""
+    low, high = null_range(null)
+    return [
+        {"name": f"{name}_null", "value": null.mean(), "ci_low": low, "ci_high": high, "note": note},
+        {"name": "p_value", "value": (1 + as_extreme) / (1 + len(null))},
+    ]
+
+
+def _resamples(cell: Cell) -> Iterator[Floats]:
+    """Yield how often each row's person is drawn, rows by resamples."""
+    people, total = cell.subjects.people, cell.setup.experiment.bootstraps
+    n, rng = people.max() + 1, np.random.default_rng([cell.setup.seed, 0, 0, 2])
+    for start in range(0, total, CHUNK):
+        size = min(CHUNK, total - start)
+        draws = rng.integers(n, size=(n, size)) * size + np.arange(size)
+        yield np.bincount(draws.ravel(), minlength=n * size).reshape(n, size)[people].astype(np.float64)

@@ -1,0 +1,176 @@
+"""Runs a cell through its splits and gathers the held-out predictions."""
+
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, field, fields
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from radlake.models.arrays import Flags, Floats, Ints
+from radlake.models.cells import AS_PUBLISHED, Cell
+from radlake.models.learners import Learned, learn
+from radlake.models.predictors import Forest
+from radlake.models.recipe import Recipe, Transform
+from radlake.models.splits import Split
+from radlake.models.training import fit_transform
+from radlake.study.experiments import Survival
+
+Signatures = Mapping[tuple[int, int], Collection[str]]
+"""The features to use in each repetition and fold, in place of selecting them."""
+
+
+@dataclass(frozen=True)
+class Trained:
+    """A transform, the training rows' predictors, and each of the experiment's models by name."""
+
+    transform: Transform
+    x: Floats
+    models: dict[str, Learned]
+
+
+@dataclass(frozen=True)
+class Held:
+    """One model's held-out predictions; every array has an entry per prediction.
+
+    Attributes:
+        rows: The row that was scored.
+        groups: Numbers the sets of rows scored by one model and one enrolment. Only those form pairs.
+        values: Predictions by outputs.
+        chosen: The class whose probability most exceeds its training share.
+    """
+
+    rows: Ints
+    groups: Ints
+    values: Floats
+    chosen: Ints
+
+    def take(self, which: Ints | Flags) -> Self:
+        """Return some of the predictions."""
+        return type(self)(self.rows[which], self.groups[which], self.values[which], self.chosen[which])
+
+    @classmethod
+    def join(cls, pieces: list[Self]) -> Self:
+        """Put predictions end to end."""
+        return cls(*(np.concatenate([getattr(piece, f.name) for piece in pieces]) for f in fields(cls)))
+
+
+@dataclass(frozen=True)
+class Fold:
+    """What is kept of one group of predictions.
+
+    Attributes:
+        signature: The selected features; None without selection.
+        notes: For each model, why it was constant.
+    """
+
+    repetition: int
+    fold: int
+    n_predictors: int
+    signature: list[str] | None
+    notes: dict[str, str | None]
+    held: dict[str, Held]
+
+
+@dataclass
+class Validation:
+    """The outcome of a series of splits.
+
+    Attributes:
+        importances: Each predictor's Gini importance, summed over folds.
+        warnings: What the harmonization of any fold warned of.
+        uncovered: Predictions for rows with a protected level that their training fold lacked.
+    """
+
+    folds: list[Fold] = field(default_factory=list)
+    importances: dict[str, float] = field(default_factory=dict)
+    warnings: list[str] = field(default_factory=list)
+    uncovered: int = 0
+
+    def held(self, model: str) -> Held:
+        """Return all of a model's predictions."""
+        return Held.join([fold.held[model] for fold in self.folds])
+
+
+class Validator:
+    """Trains and scores under the cell's protocol.
+
+    The nested protocol learns everything from each split's training rows. The published one learns the
+    transform once, from all rows, and only the model within splits.
+    """
+
+    def __init__(self, cell: Cell, *, signatures: Signatures | None = None) -> None:
+        self.cell = cell
+        self._signatures = signatures or {}
+
+    def run(self, splits: Iterable[Split], *, detail: bool = True) -> Validation:
+        """Score every split; without `detail`, gather the predictions only."""
+        validation = Validation()
+        for split in splits:
+            trained = self._train(split)
+            for rows, calibration in split.parts:
+                x = self._predictors(trained.transform, rows, calibration)
+                validation.folds.append(self._fold(split, trained, rows, x, group=len(validation.folds)))
+            if detail:
+                self._add_detail(validation, split, trained)
+        return validation
+
+    def final(self) -> Trained:
+        """Return the fit to all the rows that models may learn from."""
+        return self._train(Split(0, 0, self.cell.training_rows(), ()))
+
+    def recipe(self) -> Recipe:
+        """Freeze that fit's primary model."""
+        trained, survival = self.final(), isinstance(self.cell.setup.experiment, Survival)
+        model = next(iter(trained.models.values())).model
+        return Recipe(trained.transform, model, ("risk",) if survival else self.cell.subjects.labels)
+
+    @cached_property
+    def _published(self) -> tuple[Transform, Floats]:
+        return fit_transform(
+            self.cell, np.arange(len(self.cell.subjects)), signature=self._signatures.get((0, 0))
+        )
+
+    def _train(self, split: Split) -> Trained:
+        setup, place = self.cell.setup, (split.repetition, split.fold)
+        if setup.protocol == AS_PUBLISHED:
+            transform, x = self._published[0], self._published[1][split.train]
+        else:
+            transform, x = fit_transform(self.cell, split.train, signature=self._signatures.get(place))
+        rng = np.random.default_rng([setup.seed, *place, 1])
+        models = {
+            name: learn(name, self.cell, split.train, x, rng) for name in setup.experiment.model_names()
+        }
+        return Trained(transform, x, models)
+
+    def _predictors(self, transform: Transform, rows: Ints, calibration: Ints) -> Floats:
+        if self.cell.setup.protocol == AS_PUBLISHED:
+            return self._published[1][rows]
+        if len(calibration):
+            transform = transform.enrol(*self.cell.tables(calibration))
+        return transform.apply(*self.cell.tables(rows))
+
+    def _fold(self, split: Split, trained: Trained, rows: Ints, x: Floats, *, group: int) -> Fold:
+        subjects = self.cell.subjects
+        shares = np.bincount(subjects.classes[split.train], minlength=len(subjects.labels))
+        held = {}
+        for name, learned in trained.models.items():
+            values = learned.model.predict(x)
+            chosen = np.argmax(values / np.maximum(shares, 1), axis=1)
+            held[name] = Held(rows, np.full(len(rows), group), values, chosen)
+        signature = trained.transform.kept_features() if self.cell.setup.experiment.selects() else None
+        notes = {name: learned.note for name, learned in trained.models.items()}
+        return Fold(split.repetition, split.fold, x.shape[1], signature, notes, held)
+
+    def _add_detail(self, validation: Validation, split: Split, trained: Trained) -> None:
+        for learned in trained.models.values():
+            if isinstance(learned.model, Forest):
+                names = trained.transform.predictor_names()
+                for name, importance in zip(names, learned.model.importances.tolist(), strict=True):
+                    validation.importances[name] = validation.importances.get(name, 0.0) + importance
+        fits = [block.harmonization for block in trained.transform.blocks]
+        warnings = list(dict.fromkeys(warning for fit in fits for warning in fit.warnings()))
+        validation.warnings = max(validation.warnings, warnings, key=len)
+        if fits and fits[0].terms and self.cell.setup.protocol != AS_PUBLISHED:
+            for rows, _ in split.parts:
+                validation.uncovered += fits[0].uncovered_rows(self.cell.subjects.covariates.take(rows))

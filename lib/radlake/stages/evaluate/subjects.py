@@ -1,0 +1,162 @@
+"""Finds who can take part in an experiment, and arranges what is known about them."""
+
+import numpy as np
+import pandas as pd
+
+from radlake.errors import Refusal, StudyError
+from radlake.harmonize.batches import BEFORE_POOLING, SMALLEST_BATCH, prepare_batches
+from radlake.keys import NONE
+from radlake.models.cells import STATUS, Subjects
+from radlake.models.outcomes import class_outcome, survival_outcome
+from radlake.readers.values import as_text, category
+from radlake.study.experiments import (
+    BaseExperiment,
+    CentreExperiment,
+    CentreIdentification,
+    Classification,
+    OutcomeExperiment,
+    Survival,
+)
+from radlake.study.harmonization import Harmonization
+from radlake.study.section import suggestion
+from radlake.study.sources import matches
+
+MAX_SCANS = 50_000
+MAX_PREDICTIONS = 20_000_000
+"""The most scans times repeats of one cell."""
+
+
+def uses_batches(experiment: BaseExperiment, settings: Harmonization) -> bool:
+    """Tell whether any cell of the experiment needs the batch variables."""
+    drops = (
+        isinstance(experiment, OutcomeExperiment | CentreIdentification)
+        and experiment.predictors.drop_affected
+    )
+    return drops or list(experiment.harmonizations or settings.labels()) != [NONE]
+
+
+def eligible(experiment: BaseExperiment, settings: Harmonization, cohort: pd.DataFrame) -> pd.DataFrame:
+    """Return the scans of the subgroup, with their `cohort`, `label` and `time`.
+
+    `reason` is set for a scan that must be left out.
+
+    Raises:
+        StudyError: The experiment names a column that the cohort lacks.
+        Refusal: The outcome cannot be read.
+    """
+    _require_columns(experiment, settings, cohort)
+    for name, patterns in experiment.subgroup.items():
+        text = as_text(cohort[name])
+        wanted = [value for value in text.unique() if matches(value, tuple(map(category, patterns)))]
+        if not wanted:
+            raise Refusal(
+                f"no scan has {name} {', '.join(patterns)}; {suggestion(patterns[0], text.unique())}"
+            )
+        cohort = cohort.loc[text.index[text.isin(wanted)]]
+    table = cohort[["person_id", "visit", "centre"]].assign(time=np.nan, reason=None)
+    table["cohort"] = as_text(cohort[experiment.cohorts]) if experiment.cohorts else "all"
+    if isinstance(experiment, Survival):
+        outcome = survival_outcome(cohort, time=experiment.time, event=experiment.event)
+        table["time"], table["label"] = (
+            outcome["time"],
+            outcome["event"].map(dict(zip((False, True), STATUS, strict=True))),
+        )
+    else:
+        table["label"] = class_outcome(cohort, target=experiment.outcome_columns()[0])
+    unknown = {" or ".join(experiment.outcome_columns()): table["label"], experiment.cohorts: table["cohort"]}
+    if uses_batches(experiment, settings) and settings.on_missing_batch == "exclude":
+        unknown |= {name: cohort[name] for name in settings.batch}
+    for what, column in unknown.items():
+        table.loc[column.isna() & table["reason"].isna(), "reason"] = f"it has no usable {what}"
+    return table
+
+
+def covariates_of(
+    experiment: BaseExperiment, settings: Harmonization, cohort: pd.DataFrame, scans: dict[str, pd.Index]
+) -> tuple[pd.DataFrame, tuple[str, ...]]:
+    """Return the variables that cells need, and the names of the batch columns among them.
+
+    Args:
+        scans: Each block's scans, by its prefix. The first block's give the index and the shared variables.
+    """
+    first = cohort.loc[next(iter(scans.values()))]
+    clinical = experiment.clinical if isinstance(experiment, OutcomeExperiment) else ()
+    if not uses_batches(experiment, settings):
+        return first[list(dict.fromkeys(clinical))], ()
+    covariates = first[list(dict.fromkeys([*clinical, *settings.protect]))].copy()
+    for prefix, index in scans.items():
+        prepared = prepare_batches(settings, cohort.loc[index])
+        for name in (
+            *settings.batch,
+            *(name + BEFORE_POOLING for name in settings.batch if settings.pool_below),
+        ):
+            covariates[prefix + name] = prepared[name].to_numpy()
+    return covariates, tuple(prefix + name for prefix in scans for name in settings.batch)
+
+
+def too_rare(experiment: BaseExperiment, table: pd.DataFrame) -> pd.Series:
+    """Mark the scans of centres too small for their features to be told from, or compared with, others."""
+    sizes = table.groupby("label")["person_id"].transform("nunique")
+    return (sizes < SMALLEST_BATCH) & isinstance(experiment, CentreExperiment)
+
+
+def subjects_of(
+    experiment: BaseExperiment, table: pd.DataFrame, covariates: pd.DataFrame, batches: tuple[str, ...]
+) -> Subjects:
+    """Arrange the eligible scans of one comparison.
+
+    Raises:
+        Refusal: There are too few or too many of them, or their outcome does not vary.
+    """
+    require_people(experiment, table["person_id"].nunique())
+    if len(table) > MAX_SCANS or len(table) * experiment.repeats > MAX_PREDICTIONS:
+        raise Refusal(
+            f"{len(table):,} scans and {experiment.repeats:,} repeats exceed the limits of "
+            f"{MAX_SCANS:,} scans and {MAX_PREDICTIONS:,} predictions; take a subgroup, or fewer repeats"
+        )
+    labels = _labels(experiment, table["label"])
+    classes = pd.Index(labels).get_indexer(pd.Index(table["label"])).astype(np.int64)
+    time = table["time"].to_numpy(np.float64) if isinstance(experiment, Survival) else np.empty(0)
+    return Subjects(
+        covariates, batches, tuple(table["person_id"]), table["centre"].to_numpy(str), classes, labels, time
+    )
+
+
+def require_people(experiment: BaseExperiment, count: int) -> None:
+    """Refuse fewer people than fill the folds with a pair each."""
+    if count < 2 * experiment.folds:
+        raise Refusal(
+            f"{count} people are too few for {experiment.folds} folds; see the exclusions table for who was "
+            "left out, or set fewer folds"
+        )
+
+
+def _labels(experiment: BaseExperiment, column: pd.Series) -> tuple[str, ...]:
+    labels = sorted(column.unique())
+    if isinstance(experiment, Survival):
+        if STATUS[1] not in labels:
+            raise Refusal(f"nobody has the event; check '{experiment.event.column}' and its map")
+        return STATUS
+    if len(labels) < 2:
+        raise Refusal(
+            f"every scan has the {experiment.outcome_columns()[0]} '{labels[0]}'; choose another target"
+        )
+    if isinstance(experiment, Classification) and experiment.positive is not None:
+        if experiment.positive not in labels:
+            raise Refusal(
+                f"no scan is in the class '{experiment.positive}'; {suggestion(experiment.positive, labels)}"
+            )
+        labels.sort(key=lambda label: label == experiment.positive)
+    return tuple(labels)
+
+
+def _require_columns(experiment: BaseExperiment, settings: Harmonization, cohort: pd.DataFrame) -> None:
+    names = [*experiment.outcome_columns(), *experiment.subgroup, *filter(None, [experiment.cohorts])]
+    names += experiment.clinical if isinstance(experiment, OutcomeExperiment) else ()
+    names += settings.variables() if uses_batches(experiment, settings) else ()
+    for name in names:
+        if name not in cohort.columns:
+            raise StudyError(
+                f"experiment '{experiment.name}': there is no column '{name}'; "
+                f"{suggestion(name, cohort.columns)} (A sheet's column must be listed under its `columns`.)"
+            )
