@@ -6,7 +6,7 @@ Normalization:
   allow_ct: false
   centres: []
   subject: null
-  output_range: [0, 2.5]  # of the 1st and 99th percentiles after matching; suits a bin width of 0.05
+  output_range: null      # a scale that suits a bin width of 0.05
   options: {}
 
 Extraction:

@@ -15,6 +15,7 @@ from radlake.study.normalization import PEAK_METHODS, TISSUE_METHODS, Normalizat
 
 ALGORITHM = 1
 """Raise it when a change moves any fitted map."""
+CT_LEFT_ALONE = "CT is left in Hounsfield units; to normalize it, give the normalization `allow_ct: true`"
 
 
 def fit_map(
@@ -55,9 +56,7 @@ def reaches(normalization: Normalization, sequence: str, modality: str | None) -
 def sample_for(scan: Scan, normalization: Normalization, region: Volume | None) -> Sample:
     """Choose the voxels that a map is fitted to. The brain methods never settle for the foreground."""
     if not reaches(normalization, scan.sequence, scan.modality):
-        raise Refusal(
-            f"{normalization.label} would discard CT's Hounsfield units; set allow_ct: true to apply it"
-        )
+        raise Refusal(CT_LEFT_ALONE)
     needs_brain = normalization.over == "auto" and normalization.method in (*PEAK_METHODS, *TISSUE_METHODS)
     sample = scan.sample("brain" if needs_brain else normalization.over, region)
     if sample.minimum == sample.maximum and normalization.method != NONE:

@@ -17,6 +17,8 @@ from radlake.study.normalization import Normalization
 
 SCALED_FRACTIONS = (0.01, 0.99)
 """The quantiles that go to the ends of `output_range`."""
+OUTPUT_RANGE = (0.0, 2.5)
+"""Gives a region the 20 to 80 grey levels that Campello et al. report at a bin width of 0.05."""
 
 
 @dataclass(frozen=True)
@@ -90,5 +92,5 @@ def learn(landmarks: Sequence[ArrayLike], normalization: Normalization) -> tuple
     matcher, rows = _MATCHERS[normalization.method], np.array(landmarks, np.float64)
     low, high = np.hsplit(matcher.ends(rows), 2)
     targets, template = matcher.learn((rows - low) / (high - low))
-    bottom, top = normalization.output_range
+    bottom, top = normalization.output_range or OUTPUT_RANGE
     return Standard(normalization.method, tuple((bottom + (top - bottom) * targets).tolist())), template

@@ -46,7 +46,7 @@ def _density(sample: Sample) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
     # A kernel narrower than the step between stored values would turn each of them into a peak.
     bandwidth = max(values.std() * min(sample.size, SCOTT_VOXELS) ** -0.2, float(np.median(gaps)))
     grid, step = np.linspace(values[0], values[-1], GRID_POINTS, retstep=True)
-    counts = np.bincount(np.rint((values - values[0]) / step).astype(np.intp))
+    counts = np.bincount(np.rint((values - values[0]) / step).astype(np.intp)).astype(np.float64)
     reach = int(np.ceil(4 * bandwidth / step))
     kernel = np.exp(-0.5 * (np.arange(-reach, reach + 1) * step / bandwidth) ** 2)
     return grid, np.convolve(counts, kernel)[reach : reach + GRID_POINTS]

@@ -64,7 +64,7 @@ class Sample:
         return self.values[start:stop].astype(np.float64)
 
     def thinned(self, count: int) -> NDArray[np.float64]:
-        """Return at most `count` values, evenly spaced in rank: the same distribution without random error."""
+        """Return at most `count` values, evenly spaced in rank, which keeps the distribution."""
         count = min(count, self.size)
         return self.values[(2 * np.arange(count) + 1) * self.size // (2 * count)].astype(np.float64)
 

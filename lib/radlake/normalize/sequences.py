@@ -26,6 +26,11 @@ def known_weighting(sequence: str) -> Weighting:
     return kind
 
 
+def is_enhanced(sequence: str) -> bool:
+    """Say whether a name such as T1wce, T1c, T1+C, T1GD or t1post tells of a contrast agent."""
+    return bool(re.search(r"ce|gd|gad|post|contrast|c$", sequence.lower()))
+
+
 def is_ct(sequence: str, modality: str | None) -> bool:
     """Say whether the intensities are Hounsfield units."""
     return "CT" in (sequence.upper(), (modality or "").upper())

@@ -18,8 +18,9 @@ def fit(sample: Sample, scan: Scan) -> Affine:
     low, high = sample.quantiles(np.clip([centre - HALF_WIDTH, centre + HALF_WIDTH], 0, 1))
     stripe = sample.between(low, high)
     if not stripe.size or stripe[0] == stripe[-1]:
+        fault = "has no spread" if stripe.size else "is empty"
         raise Refusal(
-            f"the white stripe between {low:g} and {high:g} {'has no spread' if stripe.size else 'is empty'}, "
-            "because too many voxels share a value; use kde or zscore for such images"
+            f"the white stripe between {low:g} and {high:g} {fault}, because too many voxels share a value; "
+            "use kde or zscore for such images"
         )
     return Affine.standardizing(float(stripe.mean()), float(stripe.std()))

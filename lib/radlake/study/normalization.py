@@ -63,7 +63,7 @@ class Normalization(Section):
     allow_ct: bool
     centres: Names
     subject: str | None
-    output_range: tuple[FiniteFloat, FiniteFloat]
+    output_range: tuple[FiniteFloat, FiniteFloat] | None
     options: dict[str, JsonValue]
 
     @model_validator(mode="wrap")
@@ -91,13 +91,15 @@ class Normalization(Section):
 
     @model_validator(mode="after")
     def _keys_suit_the_method(self) -> Self:
-        if (self.centres or self.subject) and not self.is_matching:
-            raise ValueError(f"centres and subject apply only to {' and '.join(MATCHING_METHODS)}")
-        if self.options and self.method in BUILT_IN:
+        if (self.centres or self.subject or self.output_range) and not self.is_matching:
+            raise ValueError(
+                f"centres, subject and output_range apply only to {' and '.join(MATCHING_METHODS)}"
+            )
+        if self.options and not self.is_custom:
             raise ValueError(f"options apply only to a method of your own, not to {self.method}")
         if self.method in (NONE, *TISSUE_METHODS) and self.over != "auto":
             raise ValueError(f"{self.method} has no choice of voxels; remove 'over'")
-        if self.output_range[0] >= self.output_range[1]:
+        if self.output_range and self.output_range[0] >= self.output_range[1]:
             raise ValueError(f"output_range must rise, but is {list(self.output_range)}")
         if self.label == NONE and self.method != NONE:
             raise ValueError(f"the name '{NONE}' is kept for images that are not normalized")
@@ -108,6 +110,11 @@ class Normalization(Section):
         """The name in tables: `zscore`, `zscore:region`, `nyul:region:lyon`. It never shows a subject."""
         over = [] if self.over == "auto" else [self.over]
         return self.name or ":".join([self.method.rpartition(":")[2], *over, *self.centres])
+
+    @property
+    def is_custom(self) -> bool:
+        """Whether the method is a user's own."""
+        return self.method not in BUILT_IN
 
     @property
     def is_matching(self) -> bool:
