@@ -5,6 +5,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, Discriminator, Field, NonNegativeInt, Tag, model_validator
 
+from radlake.study.experiment_checks import check_experiments
 from radlake.study.experiments import Experiment, Protocol
 from radlake.study.harmonization import Harmonization, check_protected
 from radlake.study.normalization import Extraction, Normalizations
@@ -79,6 +80,7 @@ class Study(Section):
     @model_validator(mode="after")
     def _no_outcome_is_protected(self) -> Self:
         check_protected(self)
+        check_experiments(self)
         return self
 
     @property
