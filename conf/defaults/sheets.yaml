@@ -29,6 +29,7 @@ Variable:
   type: null
   map: {}
   groups: {}
+  keep_case: false
 
 Cohort:
   exclude: []

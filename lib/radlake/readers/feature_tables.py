@@ -10,6 +10,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from radlake.errors import Refusal
+from radlake.features.names import FEATURES
 from radlake.keys import NONE
 from radlake.readers.subjects import Problem, SubjectRows, quoted, read_subjects
 from radlake.readers.tables import fold
@@ -21,11 +22,20 @@ LABELS = ("centre", "visit", "sequence", "phase", "region", "normalization", "di
 MAX_FEATURES = 20_000
 
 _NEVER_FEATURES = re.compile(r"(^|_)(diagnostics|general_info)_|^Unnamed: \d+$|^(scan|person)_id$", re.I)
+_CLINICAL_HEADERS = re.compile(
+    r"index|row|id|mrn|(patient|subject|case)(id|number|name)?|label|class|target|outcome|group|y|age|sex|gender"
+    r"|dob|.*birth.*|.*date|grade|stage|event|status|dead|death|censored|time|days|months|os|pfs|.*survival.*"
+    r"|center|site|batch|scanner|fold"
+)
+"""Numeric columns that would leak an outcome or a personal detail if they were taken for features."""
 _PYRADIOMICS = re.compile(
-    r"(^|_)(original|wavelet[^_]*|log[-.]sigma[^_]*|square|squareroot|logarithm|exponential|gradient|lbp[^_]*)"
-    r"_(shape|shape2D|firstorder|glcm|glrlm|glszm|gldm|ngtdm)_",
+    r"(?:^|_)(original|wavelet[^_]*|log[-.]sigma[^_]*|square|squareroot|logarithm|exponential|gradient|lbp[^_]*)"
+    rf"_({'|'.join(FEATURES)})_(\w+)",
     re.I,
 )
+_SPELLINGS = {
+    f"{family}_{name}".lower(): f"{family}_{name}" for family in FEATURES for name in FEATURES[family]
+}
 
 
 @dataclass(frozen=True)
@@ -85,7 +95,7 @@ def read_features(
     repairs = [f"not features, so left out: {listed(aside)}"] if aside else []
     if diagnostics := sum("diagnostics_" in header.lower() for header in headers):
         repairs.append(f"diagnostics columns set aside: {diagnostics}")
-    names = [header[len(source.prefix) :] for header in features]
+    names = [_name(header, source) for header in features]
     return FeatureTable(
         table.labels, table.values, names, values, table.problems + problems, (*table.repairs, *repairs)
     )
@@ -111,12 +121,23 @@ def _candidates(headers: list[str], source: TableSource, clinical: Collection[st
         named = kept = [header for header in kept if matches(header, source.select)]
     else:
         named = [header for header in kept if _PYRADIOMICS.search(header)]
-    chosen = named or kept
+    chosen = named or [header for header in kept if not _CLINICAL_HEADERS.fullmatch(fold(header))]
     if len(chosen) > MAX_FEATURES:
         raise Refusal(f"it has {len(chosen):,} features and the limit is {MAX_FEATURES:,}; `select` fewer")
-    if repeated := [header for header, count in Counter(chosen).items() if count > 1]:
+    names = {header: _name(header, source) for header in chosen}
+    if repeated := [name for name, count in Counter(names[each] for each in chosen).items() if count > 1]:
         raise Refusal(f"several columns are named {listed(repeated)}; rename them, or list them in `ignore`")
-    return sorted(chosen, key=lambda header: (header.lower(), header)), bool(named)
+    return sorted(chosen, key=names.__getitem__), bool(named)
+
+
+def _name(header: str, source: TableSource) -> str:
+    """Strip the prefix, and restore a PyRadiomics name that changed case or whose hyphens R made points."""
+    name = header[len(source.prefix) :] or header
+    match = _PYRADIOMICS.fullmatch(name)
+    if not match or not (feature := _SPELLINGS.get(f"{match[2]}_{match[3]}".lower())):
+        return name
+    image = re.sub(r"(?<=-)([hl]+|[23]d)\b", lambda part: part[0].upper(), match[1].lower().replace(".", "-"))
+    return f"{image}_{feature}"
 
 
 def _numbers(

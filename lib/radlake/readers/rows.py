@@ -8,7 +8,7 @@ import zipfile
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import islice
+from itertools import chain, islice
 
 import charset_normalizer
 from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
@@ -27,15 +27,17 @@ ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 Score = Callable[[Sequence[Sequence[str]]], int]
 """Says how many of the expected columns some first rows hold."""
 
+_END = "\0"
+"""Read after the file's last line. Text holds no NUL, so finding it inside a cell shows an open quote."""
 _EXTENT = re.compile(rb'<dimension ref="(?:\w+:)?([A-Z]+)(\d+)"')
 
 
 @dataclass(frozen=True)
 class Rows:
-    """Cells as text, from the file's first row on. A workbook has no `separator`."""
+    """Cells as text, from the file's first row on. A workbook counts as tab-separated."""
 
     cells: Iterator[list[str]]
-    separator: str | None = None
+    separator: str = "\t"
 
 
 def text_rows(data: bytes, score: Score, *, encoding: str | None) -> Rows:
@@ -58,14 +60,8 @@ def text_rows(data: bytes, score: Score, *, encoding: str | None) -> Rows:
     return Rows(_quotes_closed(split(separator)), separator)
 
 
-_END = "\0"
-"""Read after the file's last line. Text holds no NUL, so finding it inside a cell shows an open quote."""
-
-
 def _split(lines: Iterator[str], separator: str) -> Iterator[list[str]]:
-    reader = csv.reader(
-        (line for part in (lines, [_END]) for line in part), delimiter=separator, skipinitialspace=True
-    )
+    reader = csv.reader(chain(lines, [_END]), delimiter=separator, skipinitialspace=True)
     try:
         yield from reader
     except csv.Error:  # A cell beyond the module's limit of 131,072 characters.
@@ -131,7 +127,9 @@ def check_cells(height: int, width: int) -> None:
 
 def _text(cell: object) -> str:
     if isinstance(cell, float):
-        return repr(cell).removesuffix(".0")
+        text = repr(cell).removesuffix(".0")
+        # A fourth decimal tells the number 1.234 from the text 1.234, whose point may mark thousands.
+        return text + "0" if text[-4:-3] == "." and "e" not in text and 1 <= abs(cell) < 1000 else text
     if isinstance(cell, bool):
         return str(cell).lower()
     if isinstance(cell, datetime.datetime):

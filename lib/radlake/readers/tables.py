@@ -34,7 +34,7 @@ class Table:
     Attributes:
         cells: Text without surrounding spaces, "" where blank, indexed by row number in the file.
             A column without a header is named `Unnamed: N`, after its position from 0.
-        separator: What separated the cells of a text file.
+        separator: What separated the cells; None for Parquet, whose numbers have no locale.
         repairs: What was left out to find the table.
     """
 

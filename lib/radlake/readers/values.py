@@ -37,7 +37,7 @@ _WRITTEN_WITH = {
     )
     for mark, group in (".,", ",.")
 }
-_WHOLE = re.compile(r"(-?[0-9]+)[.,]00?")
+_PADDED = re.compile(r"(-?[0-9]+)[.,]00?|(-?[0-9]{1,3}\.[0-9]{3})0")
 
 
 @dataclass(frozen=True)
@@ -47,6 +47,7 @@ class Notation:
     In order: the declared mark, the column's other numbers, the table's, then the separator.
 
     Attributes:
+        separator: None for text that radlake wrote, in which a point is always the decimal mark.
         table: All the cells, for the evidence in other columns.
     """
 
@@ -56,11 +57,11 @@ class Notation:
 
     def mark(self, column: Iterable[str], doubtful: str) -> str | None:
         """Return the decimal mark of a column that holds a `doubtful` number; None if nothing settles it."""
-        if self.separator is None and "." in doubtful:  # That is how typed cells were turned into text.
+        if self.separator is None and "." in doubtful:
             return "."
         if self.declared:
             return self.declared
-        shown = _marks_shown(column) or ({"."} if self.separator == "," else self._marks_of_table)
+        shown = set(_marks_shown(column)) or ({"."} if self.separator == "," else self._marks_of_table)
         usual = "," if self.separator == ";" else "."
         if not shown and usual in doubtful:
             return usual
@@ -68,7 +69,9 @@ class Notation:
 
     @cached_property
     def _marks_of_table(self) -> set[str]:
-        return set() if self.table is None else _marks_shown(self.table.head(SAMPLE_ROWS).to_numpy().ravel())
+        """The marks in use, passing over a rare one such as the point of a version number."""
+        shown = _marks_shown([] if self.table is None else self.table.head(SAMPLE_ROWS).to_numpy().ravel())
+        return {mark for mark in ".," if 5 * shown.count(mark) > len(shown)}
 
 
 def is_missing(text: str, codes: Collection[str] = ()) -> bool:
@@ -80,7 +83,7 @@ def is_missing(text: str, codes: Collection[str] = ()) -> bool:
 def category(text: str) -> str:
     """Give one spelling to text that looks the same: composed accents, single spaces, 1 for 1.0."""
     tidy = " ".join(unicodedata.normalize("NFC", text).split())
-    return whole[1] if (whole := _WHOLE.fullmatch(tidy)) else tidy
+    return number[1] or number[2] if (number := _PADDED.fullmatch(tidy)) else tidy
 
 
 def number_text(number: float) -> str:
@@ -167,12 +170,12 @@ def _readings(text: str) -> dict[str, float]:
     return {mark: number for mark, number in readings.items() if abs(number) < float("inf")}
 
 
-def _marks_shown(cells: Iterable[str]) -> set[str]:
-    """Return the mark of the first cells that can be read only one way; both, if they disagree."""
+def _marks_shown(cells: Iterable[str]) -> list[str]:
+    """Return the decimal mark of each of the first cells that can be read only one way."""
     shown: list[str] = []
     for text in cells:
         if ("," in text or "." in text) and len(readings := _readings(text)) == 1:
             shown += readings
             if len(shown) == SAMPLE_ROWS:
                 break
-    return set(shown)
+    return shown

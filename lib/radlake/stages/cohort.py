@@ -77,12 +77,18 @@ def joined(study: Study, scans: pd.DataFrame, clinical: pd.DataFrame) -> pd.Data
 
 
 def with_variables(study: Study, table: pd.DataFrame) -> pd.DataFrame:
-    """Add the study's `variables`, in order, so that one may build on another."""
+    """Add the study's `variables`, in order, so one may build on another, and merge spellings by case."""
     table = table.copy()
     for name, variable in study.variables.items():
         if name in IDENTITY:
             raise StudyError(f"variables.{name}: that name identifies a scan; give the variable another")
         table[name] = derive(variable, _column(table, variable.source or name, f"variables.{name}"))
+    exact = {*IDENTITY, *(name for name, variable in study.variables.items() if variable.keep_case)}
+    for name in table.select_dtypes(object).columns.difference(list(exact)):
+        spellings = sorted(table[name].dropna().unique())
+        first = {spelling.casefold(): spelling for spelling in reversed(spellings)}
+        if len(first) < len(spellings):
+            table[name] = table[name].str.casefold().map(first)
     return table
 
 

@@ -155,12 +155,14 @@ class Variable(Section):
     Attributes:
         map: Patterns of values and what replaces them; null makes a value missing.
         groups: Names for ranges of numbers, each from its first bound up to but not including its second.
+        keep_case: Treat values such as Aa and AA as different categories.
     """
 
     source: str | None = Field(alias="from")
     type: Kind | None
     map: dict[Word, Word | None]
     groups: dict[str, tuple[float | None, float | None]]
+    keep_case: bool
 
     @model_validator(mode="after")
     def _one_rule(self) -> Self:

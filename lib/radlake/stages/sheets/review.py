@@ -110,17 +110,18 @@ def _named(subject: str, visit: str) -> str:
 
 def _mappings(study: Study, given: pd.DataFrame, derived: pd.DataFrame) -> Iterator[Row]:
     """Show what each spelling became, and how many scans each group holds."""
-    for name, variable in study.variables.items():
-        source = variable.source or name
-        if given.empty or not (variable.map or variable.groups) or source == "subject":
-            continue
+    for name in derived.columns if len(derived) else ():
+        variable = study.variables.get(name)
+        source = (variable and variable.source) or name
         before = as_text((given if source in given else derived)[source])
         after = as_text(derived[name]).reindex(before.index, fill_value="missing")
-        changes = before + " → " + after if variable.map else after
+        if source == "subject" or not ((variable and variable.map) or (before != after).any()):
+            continue
+        changes = after if variable and variable.groups else before + " → " + after
         for centre, own in changes.groupby(given["centre"]):
             counts = sorted(Counter(own).items(), key=lambda pair: (-pair[1], pair[0]))
             shown = listed([f"{change} ({count})" for change, count in counts], limit=MAPPINGS_SHOWN)
-            yield delivery(centre, f"variables.{name}", "accepted", f"scans by {source}: {shown}")
+            yield delivery(centre, f"variable {name}", "accepted", f"scans by {source}: {shown}")
 
 
 def _idle_exclusions(study: Study, table: pd.DataFrame) -> Iterator[Row]:

@@ -9,6 +9,7 @@ from radlake.keys import NONE, scan_id
 from radlake.lake import schemas
 from radlake.lake.reader import Lake
 from radlake.lake.writer import Row
+from radlake.readers.feature_tables import listed
 from radlake.readers.tables import checksum
 from radlake.stages.cohort import declared_kinds
 from radlake.stages.context import Context
@@ -118,10 +119,11 @@ def _about(rows: Sequence[Row]) -> Row:
 def _in_use(files: Sequence[_File], lake: Lake, forgotten: Collection[str]) -> Imported:
     last = {row["item"]: row["version"] for row in lake.rows("SELECT * FROM current_tables")}
     imported, claims = Imported(), []
+    first_of_cell: dict[tuple[str, ...], tuple[str, set[str]]] = {}
     for file in files:
         rows = file.rows or (_stored(lake, last[file.item]) if file.item in last else [])
         rows = [row for row in rows if row["person_id"] not in forgotten]
-        imported.account.extend(_account(file, rows))
+        imported.account.extend(_account(file, rows, _other_features(file.item, rows, first_of_cell)))
         imported.versions.extend({"item": file.item, "version": row["version"]} for row in rows[:1])
         claims += [
             {**row, "scan_id": scan_id(*(row[part] for part in SCAN)), "file": file}
@@ -134,14 +136,26 @@ def _in_use(files: Sequence[_File], lake: Lake, forgotten: Collection[str]) -> I
     return imported
 
 
-def _account(file: _File, rows: Sequence[Row]) -> list[Row]:
+def _other_features(
+    item: str, rows: Sequence[Row], first_of_cell: dict[tuple[str, ...], tuple[str, set[str]]]
+) -> str | None:
+    """Say if a table will be pooled with an earlier one whose features have other names."""
+    names = set(_about(rows).get("features", ()))
+    cells = sorted(_grouped([row for row in rows if row["key"]], CELL))
+    for other, theirs in [first_of_cell.setdefault(cell, (item, names)) for cell in cells]:
+        if names != theirs:
+            return f"in only one of this table and {other}: {listed(sorted(names ^ theirs))}"
+    return None
+
+
+def _account(file: _File, rows: Sequence[Row], flag: str | None) -> list[Row]:
     centre = stated_centre(file.source)
     if file.refusal:
         return [refused_file(centre, file.item, file.refusal, held=bool(rows))]
     if not file.rows:
         return [delivery(centre, file.item, "waiting", _CHANGED)]
     about = _about(rows)
-    notes = [f"features: {len(about['features'])}", *filter(None, [about["reason"]])]
+    notes = [f"features: {len(about['features'])}", *filter(None, [about["reason"], flag])]
     account = accepted_file(
         file.item, ((row["centre"], row["person_id"]) for row in rows if row["key"]), notes
     )
