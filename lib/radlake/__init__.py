@@ -10,11 +10,14 @@ if TYPE_CHECKING:
     from radlake.api import open_lake, register_catalogue, run
     from radlake.errors import RadlakeError, Refusal, StudyError
     from radlake.features.single import extract_features
-    from radlake.harmonize import ComBat, OPNestedComBat
+    from radlake.harmonize import ComBat, CovBat, JointComBat, OPNestedComBat, QuantileComBat
 
 __all__ = [
     "ComBat",
+    "CovBat",
+    "JointComBat",
     "OPNestedComBat",
+    "QuantileComBat",
     "RadlakeError",
     "Refusal",
     "StudyError",
@@ -28,7 +31,7 @@ _HOMES = {
     "api": ("open_lake", "register_catalogue", "run"),
     "errors": ("RadlakeError", "Refusal", "StudyError"),
     "features.single": ("extract_features",),
-    "harmonize": ("ComBat", "OPNestedComBat"),
+    "harmonize": ("ComBat", "CovBat", "JointComBat", "OPNestedComBat", "QuantileComBat"),
 }
 
 

@@ -47,6 +47,22 @@ def freeze(
 
 
 @app.command(rich_help_panel=PANEL)
+def enrol(
+    study: StudyFile,
+    level: Annotated[str, typer.Argument(help="The new centre or scanner, as its batch variable spells it.")],
+    variable: Annotated[str | None, typer.Option(help="The batch variable; by default the first.")] = None,
+    lake: LakeOption = None,
+    verbose: Verbose = False,
+) -> None:
+    """Add a new centre or scanner to the frozen fits, from its unlabelled scans. Earlier values stay."""
+    from radlake.stages import enrol as stage
+
+    with locked(study, lake) as (context, record):
+        context.before_commit = lambda: record.outdate(context.study, "evaluate")
+        stage.run(context, variable=variable or context.study.harmonization.batch[0], level=level)
+
+
+@app.command(rich_help_panel=PANEL)
 def forget(
     study: StudyFile,
     subject: Annotated[str, typer.Argument(help="The subject, as `scans` spells it.")],

@@ -52,7 +52,10 @@ def sql(
 @app.command(rich_help_panel="Read")
 def export(
     study: StudyFile,
-    out: Annotated[Path, typer.Option(metavar="FILE", help="A .csv or .parquet file.")],
+    out: Annotated[Path | None, typer.Option(metavar="FILE", help="A .csv or .parquet file.")] = None,
+    images: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Write the normalized images and their masks here.")
+    ] = None,
     harmonization: Annotated[
         list[str] | None, typer.Option(help="Keep these in place of the unharmonized rows; may be repeated.")
     ] = None,
@@ -72,16 +75,21 @@ def export(
     from radlake.keys import NONE
     from radlake.lake.export import CELL, export_features
 
+    if not (out or images):
+        raise StudyError("Say where to write: --out FILE for the features, or --images DIR.")
     settings, opened = _open(study, lake)
     chosen = (sequence, phase, region, normalization, discretization, harmonization or [NONE])
-    variables = None
-    if cohort:
+    only = {column: values for column, values in zip(CELL, chosen, strict=True) if values}
+    if out:
         from radlake.stages.cohort import cohort_table
 
-        variables = cohort_table(settings, opened)
-    only = {column: values for column, values in zip(CELL, chosen, strict=True) if values}
-    rows, features = export_features(opened, out, only=only, variables=variables)
-    say(f"Wrote {rows:,} rows of {features:,} features to {out}")
+        variables = cohort_table(settings, opened) if cohort else None
+        rows, features = export_features(opened, out, only=only, variables=variables)
+        say(f"Wrote {rows:,} rows of {features:,} features to {out}")
+    if images:
+        from radlake.stages.normalized import export_images
+
+        say(f"Wrote {export_images(opened, images, only=only):,} images to {images}")
 
 
 @app.command(rich_help_panel="Read")
@@ -129,6 +137,8 @@ def _print_status(state: dict[str, Any]) -> None:
     )
     if state["centres"]:
         print_table(state["centres"], title="Deliveries")
+    if state["drifted"]:
+        print_table(state["drifted"], title="Drifted from the frozen fit: check the scanner and its protocol")
     print_items(state["attention"], "Needs attention", limit=MAX_LISTED)
     ignored = [row | {"item": f"{row['items']:,} items"} for row in state["ignored"]]
     print_items(ignored, "Ignored", limit=MAX_LISTED // 5)

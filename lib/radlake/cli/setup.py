@@ -9,6 +9,8 @@ import typer
 from radlake.cli.options import LakeOption, StudyFile
 from radlake.cli.run import context_of
 
+MAX_LISTED = 50
+
 app = typer.Typer()
 
 
@@ -40,10 +42,17 @@ def check(study: StudyFile, lake: LakeOption = None) -> None:
     """Validate a study file, say what would be ingested, and estimate the time. Writes nothing."""
     context = context_of(study, lake)
 
-    from radlake.cli.summary import print_preview
+    from radlake.cli.output import print_table, say
+    from radlake.cli.summary import print_items
     from radlake.stages.preview import preview
 
-    print_preview(preview(context.study, context.lake))
+    found = preview(context.study, context.lake)
+    say(f"{study} is valid.")
+    if found.centres:
+        print_table(
+            found.centres, title="A run would find (judged by headers; voxels are checked in the run)"
+        )
+    print_items(found.attention, "Needs attention", limit=MAX_LISTED)
 
 
 @app.command(rich_help_panel="Start")

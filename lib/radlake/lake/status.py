@@ -26,6 +26,10 @@ _IGNORED = """
 SELECT centre, reason, count(*) AS items FROM deliveries WHERE status = 'ignored'
 GROUP BY ALL ORDER BY items DESC, centre, reason
 """
+_DRIFTED = """
+SELECT centre, sequence, max(n_later) AS recent_subjects, max(shift_sd) AS shift_sd, min(p_value) AS p_value
+FROM drift WHERE drifted GROUP BY ALL ORDER BY ALL
+"""
 _COUNTS = """
 SELECT
   (SELECT count(*) FROM current_vectors) AS feature_vectors,
@@ -49,6 +53,7 @@ def account(study: Study) -> dict[str, Any]:
         "notice": record.notice(study),
         **lake.rows(_COUNTS)[0],
         "centres": centres(lake),
+        "drifted": lake.rows(_DRIFTED),
         "attention": lake.rows(_ATTENTION),
         "ignored": lake.rows(_IGNORED),
     }
