@@ -25,7 +25,7 @@ def c_index(subjects: Subjects, held: Held, *, pooled: bool = False) -> Statisti
 
 def auc(subjects: Subjects, held: Held, *, pooled: bool = False) -> Statistic:
     """The area under the ROC curve, over the same pairs."""
-    return _pairs(subjects, held, 1.0 - subjects.event, subjects.event, pooled=pooled)
+    return _pairs(subjects, held, np.where(subjects.event, 0.0, 1.0), subjects.event, pooled=pooled)
 
 
 def auc_at(subjects: Subjects, held: Held, *, horizon: float) -> Statistic:
@@ -35,7 +35,7 @@ def auc_at(subjects: Subjects, held: Held, *, horizon: float) -> Statistic:
     """
     case = subjects.event & (subjects.time <= horizon)
     known = held.take((case | (subjects.time > horizon))[held.rows])
-    statistic = _pairs(subjects, known, 1.0 - case, case, pooled=False)
+    statistic = _pairs(subjects, known, np.where(case, 0.0, 1.0), case, pooled=False)
     followed = np.where(case, _still_followed(subjects.time, subjects.event), 1.0)
     return lambda weights: statistic(weights / followed[:, None])
 
@@ -112,7 +112,11 @@ def metrics_of(cell: Cell, model: str) -> dict[str, Metric]:
         others |= {"mse": mse, "deviance": deviance} if model == "poisson" else {}
     elif len(subjects.labels) == 2:
         by_centre = {"auc": auc, "balanced_accuracy": balanced_accuracy}
-        others = {metric.__name__: metric for metric in (brier, calibration_offset, calibration_slope)}
+        others = {
+            "brier": brier,
+            "calibration_offset": calibration_offset,
+            "calibration_slope": calibration_slope,
+        }
     else:
         by_centre = {"balanced_accuracy": balanced_accuracy}
     if subjects.centre_codes.any():

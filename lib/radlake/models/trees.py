@@ -180,7 +180,7 @@ def _best_split(
         for word in range(len(marks)):
             bits, marks[word] = marks[word], 0
             while bits:
-                place = np.uint64(64 * word) + np.uint64(trailing_zeros(bits))
+                place = np.uint64(64 * word) + np.uint64(trailing_zeros(bits))  # type: ignore[call-arg]
                 bits &= bits - one
                 row, value, n_right = rows[feature, place], values[feature, place], size - n_left
                 score = left_squares * n_right + right_squares * n_left

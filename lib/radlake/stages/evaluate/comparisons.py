@@ -160,7 +160,10 @@ class _Planner:
     def _compare(self, identity: dict[str, str], vectors: pd.DataFrame) -> None:
         vectors = vectors.sort_values([*METHOD, *PLACE, "unit"])
         places = list(vectors[PLACE].drop_duplicates().itertuples(index=False, name=None))
-        blocks = tuple(Block(*place, "/".join(place) + "/" if len(places) > 1 else "") for place in places)
+        blocks = tuple(
+            Block(sequence, phase, region, f"{sequence}/{phase}/{region}/" if len(places) > 1 else "")
+            for sequence, phase, region in places
+        )
         # Every method now has the same visits in the same order, block after block.
         shape = (vectors.groupby(METHOD).ngroups, len(blocks), vectors["unit"].nunique())
         scan_ids = vectors["scan_id"].to_numpy().reshape(shape)[0]
