@@ -84,3 +84,9 @@ def out_of_fold(label, features, covariates, *, seed, **settings):
 
 def counts(features, covariates, batch):
     return [int(affected(features, covariates[variable]).sum()) for variable in batch]
+
+
+def effect_size(features, covariates):
+    """Return Cohen's d of `disease` on the ranks, averaged over the features that it was planted in."""
+    ranks = features.iloc[:, : features.shape[1] // 2].rank().groupby(covariates["disease"])
+    return (ranks.mean().diff().iloc[1] / ranks.var().mean() ** 0.5).mean()

@@ -127,5 +127,5 @@ def check_protected(study: Study) -> None:
         if leaked and "nested" in experiment.protocols(study.protocol):
             raise ValueError(
                 f"harmonization.protect lists {', '.join(leaked)}, which would leak the outcome of "
-                f"experiment '{experiment.name}' into the features; remove it, or set `protocol: as-published`"
+                f"experiment '{experiment.name}' into the features; drop it, or set `protocol: as-published`"
             )

@@ -1,0 +1,67 @@
+"""The batch-effect tests and associations against SciPy."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+from radlake.harmonize.associations import associate
+from radlake.harmonize.effects import affected, unaffected_features
+from tests.harmonize.cohorts import synthetic
+
+
+def scipy_affected(values, batch):
+    known = values.notna() & batch.notna()
+    samples = [group.to_numpy() for _, group in values[known].groupby(batch)]
+    return stats.anderson_ksamp(samples, variant="midrank").pvalue < 0.05
+
+
+@pytest.mark.filterwarnings("ignore:p-value (capped|floored)")
+@pytest.mark.parametrize(("rows", "levels", "shift"), [(12, 2, 0.8), (60, 3, 0.3), (150, 14, 0.2)])
+def test_affected_equals_scipy_with_ties_and_missing_cells(rows, levels, shift):
+    features, covariates, _ = synthetic(rows=rows, features=150, levels=(levels,), shift=shift, skewed=True)
+    features.iloc[:, ::4] = (2 * features.iloc[:, ::4]).round()
+    features.iloc[:3, ::7] = np.nan
+    batch = covariates["b0"].mask(np.arange(rows) == 5)
+    expected = features.apply(scipy_affected, batch=batch)
+    assert 0.1 < expected.mean() < 0.9
+    pd.testing.assert_series_equal(affected(features, batch[::-1]), expected)
+
+
+def test_nothing_is_affected_without_variation():
+    features, covariates, _ = synthetic(shift=3)
+    found = affected(features.assign(f0=1.0, f1=np.nan), covariates["b0"])
+    assert found[:3].tolist() == [False, False, True]
+    assert not affected(features, pd.Series("A", features.index)).any()
+
+
+def test_drop_keeps_the_features_that_no_variable_affects():
+    covariates = pd.DataFrame({"a": list("xy") * 20, "b": list("uuvv") * 10})
+    clean = np.repeat(np.arange(10.0), 4)
+    features = pd.DataFrame(
+        {
+            "by_a": clean + 9 * (covariates["a"] == "x"),
+            "by_b": clean + 9 * (covariates["b"] == "u"),
+            "clean": clean,
+        }
+    )
+    assert unaffected_features(features, covariates, ["a", "b"]) == ["clean"]
+    assert unaffected_features(features, covariates, ["a"]) == ["by_b", "clean"]
+
+
+def test_associations_equal_scipy():
+    _, table, _ = synthetic()
+    table.loc[table.index[:4], "age"] = np.nan
+    known = table.dropna()
+    expected = {
+        ("b0", "sex"): stats.chi2_contingency(pd.crosstab(table["b0"], table["sex"])),
+        ("b1", "disease"): stats.chi2_contingency(pd.crosstab(table["b1"], table["disease"])),
+        ("b1", "age"): stats.pointbiserialr(known["b1"] == "B", known["age"]),
+        ("b0", "age"): stats.f_oneway(*(ages for _, ages in known["age"].groupby(known["b0"]))),
+    }
+    for (variable, other), result in expected.items():
+        found = associate(table[variable], table[other])
+        assert (found.statistic, found.p_value) == pytest.approx((result.statistic, result.pvalue))
+        assert not found.redundant
+    assert associate(table["b0"], table["b0"].replace("C", "A")).redundant
+    assert associate(table["b0"], pd.Series("same", table.index)) is None

@@ -1,0 +1,237 @@
+"""The harmonize and enrol stages on real Spark and Delta, through a lake's life."""
+
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from pandas.testing import assert_frame_equal
+
+from radlake.errors import RadlakeError, StudyError
+from radlake.keys import scan_id
+from radlake.lake import schemas
+from radlake.stages import enrol
+from tests.harmonize.cohorts import counts, fit, synthetic
+
+LABELS = ["combat", "scores+joint", "opnested+gmm"]
+SETTINGS = {"batch": "centre", "protect": ["age", "sex"]}
+
+
+class Centres:
+    """A synthetic feature table that centres A to D deliver bit by bit."""
+
+    def __init__(self, folder, run_study):
+        features, covariates, _ = synthetic(rows=240, features=12, levels=(4,))
+        covariates = covariates.assign(
+            centre=covariates["b0"], subject=covariates.index, age=covariates["age"].round()
+        )
+        covariates["arrival"] = covariates.groupby("centre").cumcount()
+        ids = [
+            scan_id(centre, subject, "none", "CT", "none")
+            for centre, subject in covariates[["centre", "subject"]].to_numpy()
+        ]
+        self.features, self.covariates = features.assign(flat=1.0).set_axis(ids), covariates.set_axis(ids)
+        self.file, self.run_study = folder / "features.csv", run_study
+        source = {
+            "features": str(self.file),
+            "centre": {"column": "centre"},
+            "subject": "subject",
+            "sequence": "CT",
+        }
+        self.study = {
+            "name": "centres",
+            "lake": str(folder / "lake"),
+            "sources": [source | {"columns": ["age", "sex"]}],
+            "harmonization": {"methods": LABELS, **SETTINGS},
+        }
+
+    def first(self, **sizes):
+        return self.covariates["arrival"] < self.covariates["centre"].map(sizes)
+
+    def deliver(self, **sizes):
+        table = self.covariates[["centre", "subject", "age", "sex"]].join(self.features)
+        table[self.first(**sizes)].to_csv(self.file, index=False)
+        return self.run_study(self.study, "sheets", "harmonize")
+
+
+def values(context, label):
+    rows = context.lake.sql("SELECT scan_id, feature, value FROM features WHERE harmonization = ?", [label])
+    return rows.pivot(index="scan_id", columns="feature", values="value").rename_axis(
+        index=None, columns=None
+    )
+
+
+def keys(context):
+    return {
+        row["key"] for row in context.lake.rows("SELECT key FROM current_vectors WHERE stage = 'harmonize'")
+    }
+
+
+def refusals(context):
+    query = "SELECT centre, reason, count(*) AS n FROM deliveries WHERE status = 'refused' GROUP BY ALL ORDER BY ALL"
+    return [tuple(row.values()) for row in context.lake.rows(query)]
+
+
+def freeze(context):
+    pinned = "SELECT stage, slot, key FROM current_fits JOIN fits USING (key) WHERE estimates IS NOT NULL"
+    context.publish("frozen_fits", context.lake.rows(pinned))
+
+
+def test_a_lake_is_fitted_frozen_extended_and_enrolled(tmp_path, run_study):
+    centres = Centres(tmp_path, run_study)
+    features, covariates = centres.features, centres.covariates
+    features.loc[centres.first(B=60) & ~centres.first(B=40), "f0":"f11"] += 1.5
+    features.loc[centres.first(A=42) & ~centres.first(A=41), "f2"] = np.nan
+
+    context = centres.deliver(A=40, B=40, C=40, D=2)
+    training = features[centres.first(A=40, B=40, C=40)]
+    fits = {label: fit(label, training, covariates, **SETTINGS) for label in ["none", *LABELS]}
+    effects = context.lake.sql("SELECT * FROM batch_effects").set_index("harmonization")
+    for label, fitted in fits.items():
+        expected = fitted.apply(training, covariates)
+        assert_frame_equal(
+            values(context, label).drop(features.index[covariates["centre"] == "D"], errors="ignore"),
+            expected,
+            check_like=True,
+        )
+        assert effects.loc[label, ["n_scans", "n_features", "n_affected"]].tolist() == [
+            120,
+            13,
+            *counts(expected, covariates, ["centre"]),
+        ]
+    groups = context.lake.sql("SELECT * FROM gmm_groups").set_index("scan_id")["gmm_group"]
+    assert groups.to_dict() == fits["opnested+gmm"].gmm_groups(training).to_dict()
+    orders = context.lake.rows("SELECT batch_order, score FROM harmonization_orders")
+    assert {tuple(row["batch_order"]): row["score"] for row in orders} == dict(
+        fits["opnested+gmm"].search.scores
+    )
+    assert context.lake.rows("SELECT DISTINCT feature, reason FROM set_aside_features") == [
+        {"feature": "flat", "reason": "constant"}
+    ]
+    [(centre, reason, count)] = refusals(context)
+    assert (centre, count) == ("D", 2)
+    assert "centre 'D' has fewer than 3" in reason
+
+    versions = context.lake.versions(schemas.tables())
+    again = run_study(centres.study, "harmonize")
+    assert (again.tasks_run, again.lake.versions(schemas.tables())) == (0, versions)
+    with pytest.raises(RadlakeError, match="use `radlake freeze` first"):
+        enrol.run(context, variable="centre", level="D")
+    freeze(context)
+    with pytest.raises(RadlakeError, match="cannot be enrolled in CT: it takes at least 10 scans"):
+        enrol.run(context, variable="centre", level="D")
+
+    earlier = keys(context)
+    context = centres.deliver(A=60, B=60, C=42, D=30)
+    assert earlier < keys(context)
+    known = features[centres.first(A=60, B=60, C=42)]
+    assert_frame_equal(
+        values(context, "scores+joint"), fits["scores+joint"].apply(known, covariates), check_like=True
+    )
+    assert context.lake.rows("SELECT count(*) AS n FROM features WHERE value IS NULL") == [{"n": 4}]
+    [(centre, reason, count)] = refusals(context)
+    assert (centre, count) == ("D", 30)
+    assert "centre 'D' is not in the fit" in reason
+    drift = context.lake.rows(
+        "SELECT centre, n_fitted, n_later, drifted FROM drift WHERE harmonization = 'combat' ORDER BY 1"
+    )
+    assert [tuple(row.values()) for row in drift] == [
+        ("A", 40, 20, False),
+        ("B", 40, 20, True),
+        ("C", 40, 2, False),
+    ]
+
+    earlier = keys(context)
+    with pytest.raises(StudyError, match="No extracted scan has centre 'd'.*did you mean 'D'"):
+        enrol.run(context, variable="centre", level="d")
+    enrol.run(context, variable="centre", level="D")
+    assert earlier < keys(context)
+    assert refusals(context) == []
+    enrolled = fits["combat"].enrol(features[centres.first(D=30)], covariates)
+    everyone = features[centres.first(A=60, B=60, C=42, D=30)]
+    assert_frame_equal(values(context, "combat"), enrolled.apply(everyone, covariates), check_like=True)
+    disclosed = context.lake.rows("SELECT variable, level, n_scans FROM enrolments")
+    assert disclosed == [{"variable": "centre", "level": "D", "n_scans": 30}] * len(LABELS)
+    assert context.lake.rows("SELECT * FROM drift WHERE centre = 'D'") == []
+
+
+@pytest.mark.slow
+def test_the_reference_set_decides_what_is_refitted_and_bad_settings_are_reported(tmp_path, run_study):
+    centres = Centres(tmp_path, run_study)
+    features, covariates = centres.features, centres.covariates
+    centres.study["reference"] = {"centres": ["A", "B"]}
+    centres.study["harmonization"]["methods"] = ["combat"]
+    earlier = keys(centres.deliver(A=20, B=20))
+    context = centres.deliver(A=20, B=20, C=20)
+    assert keys(context) == earlier
+    assert "centre 'C' is not in the fit" in refusals(context)[0][1]
+
+    context = centres.deliver(A=30, B=20)
+    assert "earlier values move" in context.console.file.getvalue()
+    training = features[centres.first(A=30, B=20)]
+    expected = fit("combat", training, covariates, **SETTINGS).apply(training, covariates)
+    assert_frame_equal(values(context, "combat"), expected, check_like=True)
+
+    def run(variables, **harmonization):
+        return run_study(
+            centres.study | {"variables": variables, "harmonization": harmonization}, "harmonize"
+        )
+
+    with pytest.raises(StudyError, match="no column 'sx'.*did you mean 'sex'"):
+        run({}, protect="sx")
+    gap = {"group": {"from": "sex", "map": {"f": None}}}
+    with pytest.raises(RadlakeError, match=r"group is missing for [AB]/s\d+"):
+        run(gap, methods="combat", batch="group")
+    context = run(
+        {"site": {"from": "centre", "map": {"A": "north", "*": "south"}}}, methods="combat", protect="site"
+    )
+    assert keys(context) == set()
+    assert "cannot be told from that of the protected site" in refusals(context)[0][1]
+
+
+@pytest.mark.slow
+def test_the_radiogenomics_study_gives_the_papers_counts_and_associations(data, tmp_path, run_study):
+    lake = run_study(
+        data.parent / "studies/radiogenomics.yaml", "sheets", "harmonize", lake=str(tmp_path)
+    ).lake
+    effects = lake.sql("SELECT * FROM batch_effects").set_index(["harmonization", "batch_variable"])[
+        "n_affected"
+    ]
+    assert effects["none"].to_dict() == {"vendor": 21, "KernelResolution": 54, "CE": 32}
+    assert effects["opnested"].to_dict() == {"vendor": 59, "KernelResolution": 26, "CE": 17}
+    p_values = lake.sql("SELECT DISTINCT variable, other, p_value FROM associations").set_index(
+        ["variable", "other"]
+    )
+    published = {
+        ("vendor", "smoking"): 0.001,
+        ("vendor", "histology"): 0.011,
+        ("KernelResolution", "smoking"): 0.048,
+        ("gmm_group", "sex"): 0.043,
+        ("gmm_group", "histology"): 0.013,
+        ("gmm_group", "vendor"): 0.044,
+    }
+    assert p_values["p_value"].round(3)[list(published)].to_dict() == published
+
+
+LARGE_GROUP = """
+import resource, numpy as np, pandas as pd
+from radlake.stages.harmonize.fitting import _Task, _fit_cell
+from radlake.study.harmonization import Harmonization
+rng, index = np.random.default_rng(0), pd.Index(map(str, range(20_000)))
+batch = {name: rng.choice(list("ABC"), len(index)) for name in ("b0", "b1", "b2")}
+covariates = pd.DataFrame({"person_id": index, "age": rng.normal(size=len(index)), **batch}, index)
+rows = pd.DataFrame({"key": index, "names_key": "n", "vector": list(rng.lognormal(size=(len(index), 1130)))})
+settings = Harmonization(batch=list(batch), protect="age", held_out_folds=2)
+labels = {label: label for label in ("opnested", "scores+joint")}
+task = _Task(settings, 0, labels, index.to_series(), covariates, {"n": [f"f{n}" for n in range(1130)]})
+print(sum("estimates" in row for row in _fit_cell(task, rows)), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(sys.platform != "linux", reason="ru_maxrss is in kilobytes on Linux only")
+def test_a_group_of_20000_scans_fits_in_4_gb():
+    fits, kilobytes = map(int, subprocess.check_output([sys.executable, "-c", LARGE_GROUP]).split())
+    print(f"peak {kilobytes / 1e6:.2f} GB")
+    assert fits == 2
+    assert kilobytes < 4e6
