@@ -42,8 +42,21 @@ clinical:
     missing: {idh1: NOS/NEC, mgmt: Indeterminate}
 
 experiments:
-  - name: survival
+  - &survival
+    name: survival
     kind: survival
     time: [days_to_death, days_to_censoring]
     # Those whose date of death is uncertain have only the time at which they were last seen.
     event: {column: status, map: {"Lost to Follow-up": 0, "Deceased - uncertain*": 0}}
+    models: [cox, poisson]
+    predictors: {redundancy: {}, selection: {}}
+    protocol: [nested, as-published]
+    clinical: [age, sex, idh1, resection]
+    add_clinical: false
+    baselines: [clinical, volume]
+
+  - <<: *survival
+    name: all-sequences-and-clinical
+    protocol: nested
+    combine: [sequences]
+    add_clinical: true
