@@ -1,11 +1,16 @@
+import re
+from pathlib import Path
+
 import numpy as np
 import pytest
 import SimpleITK as sitk
+import yaml
+from pydantic import TypeAdapter
 
 from radlake.errors import RadlakeError, StudyError
 from radlake.normalize import Affine, learn_standard, normalize_image, read_scan, register
 from radlake.normalize.registry import code_key, find_method
-from radlake.study.normalization import REGISTERED
+from radlake.study.normalization import REGISTERED, Extraction, Normalizations
 from tests.normalize import phantom
 from tests.normalize.phantom import BRAIN, LESION, MEANS, volume
 
@@ -46,7 +51,7 @@ def test_matching_over_a_region_takes_it_to_the_output_range():
     method = {"method": "nyul", "over": "region"}
     standard = learn_standard([phantom.image(seed=1)], method, regions=[volume(LESION)])
     matched = normalize_image(phantom.image(gain=3), method, region=volume(LESION), standard=standard)
-    assert np.percentile(matched.array[LESION], [1, 99]) == pytest.approx([0, 2.5], abs=1e-3)
+    assert np.percentile(matched.array[LESION], [1, 99]) == pytest.approx([0, 2], abs=1e-3)
 
 
 def test_a_registered_method_is_called_with_its_options():
@@ -87,3 +92,20 @@ def test_mistakes_are_explained():
             normalize_image(phantom.image(), method)
     with pytest.raises(StudyError, match="built in"):
         register("zscore", print)
+
+
+def test_the_manuals_examples_run(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    files = {"t1": phantom.image(), "other_t1": phantom.image(seed=1), "flair": phantom.image("FLAIR")}
+    for name, image in (files | {"brain": volume(BRAIN), "tumour": volume(LESION)}).items():
+        sitk.WriteImage(image.to_sitk(), f"{name}.nii.gz")
+    manual = (Path(__file__).parents[2] / "docs/normalization.md").read_text("utf-8")
+    usage, method = re.findall(r"```python\n(.*?)```", manual, re.DOTALL)
+    exec(usage, names := {})
+    assert -names["offset"] / names["slope"] == pytest.approx(MEANS["FLAIR"]["wm"], rel=0.02)
+    Path("robust.py").write_text(method)
+    whole, own = map(yaml.safe_load, re.findall(r"```yaml\n(.*?)```", manual, re.DOTALL))
+    assert len(TypeAdapter(Normalizations).validate_python(whole["normalizations"])) == 4
+    assert len(Extraction(**whole["extraction"]).load_params().feature_names()) == 1130
+    quartiles = np.percentile(normalize_image(files["t1"], own["normalizations"][0]).array[BRAIN], [25, 75])
+    assert np.ptp(quartiles) == pytest.approx(2)

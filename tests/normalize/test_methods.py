@@ -113,12 +113,14 @@ def test_tissue_variants_follow_the_papers_formulas(method, sequence):
 
 
 def test_a_tissue_at_the_mode_is_refused():
-    image = volume(phantom.image().array.astype(float))
-    at_mode = np.zeros(BRAIN.shape)
-    at_mode[0, 0, 0] = 1
-    image.array[0, 0, 0] = mode(Scan(image, brain_mask=volume(BRAIN)).sample()) + 1e-5
+    image = phantom.image()
+    peak, weights = mode(Scan(image).sample()), np.zeros(BRAIN.shape)
+    distances = image.array.astype(float) - peak
+    for side in (distances, -distances):  # Balance the nearest voxel on each side of the mode.
+        nearest = side[side > 0].min()
+        weights.flat[np.argmax(side == nearest)] = 1 / nearest
     with pytest.raises(Refusal, match=r"wm mean minus the mode is .* too near zero"):
-        fit(Scan(image, brain_mask=volume(BRAIN), tissues={"wm": volume(at_mode)}), "wm-mode")
+        fit(Scan(image, tissues={"wm": volume(weights)}), "wm-mode")
 
 
 def test_fuzzy_c_means_recovers_the_tissues_and_serves_other_sequences():
@@ -185,15 +187,16 @@ def test_zero_spread_is_refused(method):
         fit_any(flat, method)
 
 
-def test_ct_needs_an_explicit_request_and_its_padding_is_left_out():
-    array = np.where(BRAIN, phantom.image().array - 400, -3024).astype(np.int16)
+@pytest.mark.parametrize("padding", [-3024, -1000])
+def test_ct_needs_an_explicit_request_and_its_padding_is_left_out(padding):
+    array = np.where(BRAIN, phantom.image().array - 400, padding).astype(np.int16)
     scan = Scan(volume(array), modality="CT")
     assert fit(scan, "none") == Affine(1)
     with pytest.raises(Refusal, match="allow_ct: true"):
         fit(scan, "zscore")
-    assert fit(scan, "zscore", over="image", allow_ct=True)(array[BRAIN]).mean() == pytest.approx(
-        0, abs=1e-12
-    )
+    scores = fit(scan, "zscore", over="image", allow_ct=True)(array[BRAIN])
+    assert (scores.mean(), scores.std()) == pytest.approx((0, 1), abs=1e-12)
+    assert np.array_equal(scan.sample("image").values, np.sort(array[BRAIN]))
     assert scan.sample("foreground").size == (array > array[BRAIN].mean()).sum()
 
 

@@ -208,6 +208,7 @@ def test_a_delivery_refits_unless_frozen_and_a_forgotten_template_is_replaced(si
     assert template() != person
 
 
+@pytest.mark.slow
 def test_the_reference_set_can_be_narrowed(site, run_study):
     study = site.study([{"method": "nyul", "subject": "P2"}]) | {"reference": {"centres": ["lyon"]}}
     context = run_study(study, "extract")
@@ -226,3 +227,13 @@ def test_a_bin_width_that_does_not_suit_the_scale_stops_the_run(site, run_study)
         ):
             run_study(site.study([{"method": "zscore", "bin_widths": width}], bin_counts=[]), "extract")
     assert site.lake.rows(CURRENT) == before
+
+
+@pytest.mark.slow
+def test_pyradiomics_can_be_the_engine(site, run_study):
+    pytest.importorskip("radiomics")
+    query = "SELECT value FROM features ORDER BY scan_id, normalization, feature"
+    ours, stored = site.lake.sql(query), site.count("vectors")
+    run_study(site.study(engine="pyradiomics"), "extract")
+    assert site.count("vectors") == 2 * stored
+    assert site.lake.sql(query)["value"].to_numpy() == pytest.approx(ours["value"].to_numpy(), rel=1e-6)

@@ -2,6 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+from typing import Any, TypeAlias
+
+from pydantic import ValidationError
+
 from radlake.errors import RadlakeError, Refusal, StudyError
 from radlake.imaging.volume import Volume
 from radlake.keys import NONE
@@ -17,10 +22,13 @@ ALGORITHM = 1
 """Raise it when a change moves any fitted map."""
 CT_LEFT_ALONE = "CT is left in Hounsfield units; to normalize it, give the normalization `allow_ct: true`"
 
+MethodLike: TypeAlias = str | Mapping[str, Any] | Normalization
+"""A method's name, or an entry of a study's `normalizations`."""
+
 
 def fit_map(
     scan: Scan,
-    normalization: Normalization,
+    method: MethodLike,
     *,
     region: Volume | None = None,
     standard: Standard | None = None,
@@ -29,13 +37,14 @@ def fit_map(
 
     Args:
         scan: The image and its companions.
-        normalization: The method and its settings.
+        method: The normalization.
         region: The region's mask on the image's grid; used only with `over: region`.
         standard: The population fit; used only by the matching methods.
 
     Raises:
         Refusal: If the scan lacks what the method needs.
     """
+    normalization = as_normalization(method)
     if normalization.method == NONE:
         return Affine(1.0)
     sample = sample_for(scan, normalization, region)
@@ -46,6 +55,14 @@ def fit_map(
             f"{normalization.method} needs a standard learned with that method; see learn_standard"
         )
     return standard.match(find_landmarks(sample, normalization.method))
+
+
+def as_normalization(method: MethodLike) -> Normalization:
+    """Validate a name or an entry as a study file would."""
+    try:
+        return method if isinstance(method, Normalization) else Normalization.model_validate(method)
+    except ValidationError as error:
+        raise StudyError(error.errors()[0]["msg"].removeprefix("Value error, ")) from error
 
 
 def reaches(normalization: Normalization, sequence: str, modality: str | None) -> bool:

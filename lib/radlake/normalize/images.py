@@ -4,26 +4,22 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from os import PathLike
-from typing import TYPE_CHECKING, Any, TypeAlias
-
-from pydantic import ValidationError
+from typing import TYPE_CHECKING, TypeAlias
 
 from radlake.errors import StudyError
 from radlake.imaging.geometry import align_mask
 from radlake.imaging.volume import Volume
-from radlake.normalize.fitting import fit_map, sample_for
+from radlake.normalize.fitting import MethodLike, as_normalization, fit_map, sample_for
 from radlake.normalize.matching import Standard, find_landmarks, learn
 from radlake.normalize.scan import Scan
 from radlake.normalize.tissues import TISSUES
 from radlake.readers.volumes import read_volume
-from radlake.study.normalization import MATCHING_METHODS, Normalization
+from radlake.study.normalization import MATCHING_METHODS
 
 if TYPE_CHECKING:
     import SimpleITK as sitk
 
 Image: TypeAlias = "Volume | sitk.Image | str | PathLike[str]"
-MethodLike: TypeAlias = str | Mapping[str, Any] | Normalization
-"""A method's name, or an entry of a study's `normalizations`."""
 
 
 def read_scan(
@@ -63,7 +59,7 @@ def normalize_image(
         Refusal: If the scan lacks what the method needs.
     """
     scan = _scan(image)
-    fitted = fit_map(scan, _normalization(method), region=_placed(region, scan.image), standard=standard)
+    fitted = fit_map(scan, method, region=_placed(region, scan.image), standard=standard)
     normalized = scan.image.with_array(fitted(scan.image.array))
     return normalized if isinstance(image, Volume) else normalized.to_sitk()
 
@@ -75,7 +71,7 @@ def learn_standard(
 
     The images are read one at a time. `regions` gives each one's mask, for `over: region`.
     """
-    normalization = _normalization(method)
+    normalization = as_normalization(method)
     if not normalization.is_matching:
         raise StudyError(f"{normalization.method} has no standard; only {' and '.join(MATCHING_METHODS)} do")
     pairs = ((image, None) for image in images) if regions is None else zip(images, regions, strict=True)
@@ -85,13 +81,6 @@ def learn_standard(
         sample = sample_for(scan, normalization, _placed(region, scan.image))
         landmarks.append(find_landmarks(sample, normalization.method))
     return learn(landmarks, normalization)[0]
-
-
-def _normalization(method: MethodLike) -> Normalization:
-    try:
-        return method if isinstance(method, Normalization) else Normalization.model_validate(method)
-    except ValidationError as error:
-        raise StudyError(error.errors()[0]["msg"].removeprefix("Value error, ")) from error
 
 
 def _scan(image: Image | Scan) -> Scan:

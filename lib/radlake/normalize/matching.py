@@ -17,7 +17,7 @@ from radlake.study.normalization import Normalization
 
 SCALED_FRACTIONS = (0.01, 0.99)
 """The quantiles that go to the ends of `output_range`."""
-OUTPUT_RANGE = (0.0, 2.5)
+OUTPUT_RANGE = (0.0, 2.0)
 """Gives a region the 20 to 80 grey levels that Campello et al. report at a bin width of 0.05."""
 
 

@@ -41,8 +41,10 @@ class Sample:
     @cached_property
     def values(self) -> NDArray[Any]:
         """The intensities in ascending order, in the image's own type; read-only."""
-        # "stable" is a radix sort for short integers; the default is vectorised for wider types.
-        self._values.sort(kind="stable" if self._values.itemsize <= 2 else None)
+        if self._values.dtype.kind in "iu" and self._values.itemsize <= 2:
+            self._sort_by_counting()
+        else:
+            self._values.sort()
         self._values.flags.writeable = False
         return self._values
 
@@ -67,6 +69,15 @@ class Sample:
         """Return at most `count` values, evenly spaced in rank, which keeps the distribution."""
         count = min(count, self.size)
         return self.values[(2 * np.arange(count) + 1) * self.size // (2 * count)].astype(np.float64)
+
+    def _sort_by_counting(self) -> None:
+        """NumPy sorts short integers either slowly or through a copy of the whole sample."""
+        counts = np.zeros(int(self.maximum - self.minimum) + 1, np.intp)
+        for chunk in self._chunks(self.minimum):
+            counts += np.bincount(chunk.astype(np.intp), minlength=counts.size)
+        stops = counts.cumsum()
+        for level in np.flatnonzero(counts):
+            self._values[stops[level] - counts[level] : stops[level]] = self.minimum + level
 
     def _chunks(self, centre: float) -> Iterator[NDArray[np.float64]]:
         for start in range(0, self.size, CHUNK):

@@ -18,7 +18,7 @@ from radlake.normalize.sequences import is_ct, weighting
 from radlake.normalize.tissues import TISSUES, memberships
 
 LOWEST_HU = -1024
-"""CT values below this are padding from outside the field of view."""
+"""CT values up to this are padding from outside the field of view, or air clipped by the scanner."""
 LARGEST_BRAIN_ML = 2200
 SLAB_VOXELS = 1 << 18
 
@@ -68,7 +68,7 @@ class Scan:
         return self._samples[which]
 
     def tissue_mean(self, tissue: str) -> float:
-        """Return the mean intensity of csf, gm or wm, weighted by membership.
+        """Return the mean intensity of csf, gm or wm within this scan's brain, weighted by membership.
 
         Raises:
             Refusal: If the tissue is neither supplied nor found in a T1-weighted scan on this grid.
@@ -77,13 +77,13 @@ class Scan:
             source = self._tissue_source(tissue)
             inside, weights = source._membership(tissue)
             values = self.image.array[inside]
-            usable = self._measured(values)
+            usable = self._measured(values) & self._brain_mask[inside]
             if not usable.all():
                 values, weights = values[usable], weights[usable]
             total = float(weights.sum(dtype=np.float64))
             if not total > 0:
-                raise Refusal(f"the {tissue} map is empty; supply one that marks the tissue")
-            self._tissue_means[tissue] = float((values * weights).sum(dtype=np.float64)) / total
+                raise Refusal(f"the {tissue} map is empty inside the brain; supply one that marks the tissue")
+            self._tissue_means[tissue] = float(np.multiply(values, weights, dtype=np.float64).sum()) / total
         return self._tissue_means[tissue]
 
     def _tissue_source(self, tissue: str) -> Scan:
@@ -109,8 +109,12 @@ class Scan:
 
     @cached_property
     def _segmentation(self) -> tuple[NDArray[np.bool_], NDArray[np.float32]]:
-        inside = self._selector("brain", None)(slice(None)) & self._measured(self.image.array)
+        inside = self._brain_mask & self._measured(self.image.array)
         return inside, memberships(self.image.array[inside], self.sample("brain"))
+
+    @cached_property
+    def _brain_mask(self) -> NDArray[np.bool_]:
+        return self._selector("brain", None)(slice(None))
 
     @cached_property
     def _brain(self) -> Selector | None:
@@ -118,7 +122,7 @@ class Scan:
             return lambda slab: mask.array[slab] != 0
         if len(self.tissues) == len(TISSUES):
             return lambda slab: np.any([each.array[slab] > 0 for each in self.tissues.values()], axis=0)
-        if not is_ct(self.sequence, self.modality) and is_stripped(self.image):
+        if not is_ct(self.sequence, self.modality) and _floats_in_zeros(self.image):
             return lambda slab: self.image.array[slab] > 0
         return None
 
@@ -167,12 +171,17 @@ class Scan:
     def _measured(self, voxels: NDArray[Any]) -> NDArray[np.bool_]:
         measured: NDArray[np.bool_] = np.isfinite(voxels)
         if is_ct(self.sequence, self.modality):
-            measured &= voxels >= LOWEST_HU
+            measured &= voxels > self._padding_hu
         return measured
 
+    @cached_property
+    def _padding_hu(self) -> float:
+        """Ingestion gives declared padding the lowest measured value, so that value is left out too."""
+        return max(LOWEST_HU, float(np.fmin.reduce(self.image.array, axis=None)))
 
-def is_stripped(image: Volume) -> bool:
-    """Say whether an image is something no larger than a brain, surrounded on all six sides by zeros."""
+
+def _floats_in_zeros(image: Volume) -> bool:
+    """Recognise a stripped brain cheaply: nothing larger than one, with zeros on all six sides."""
     faces = (np.moveaxis(image.array, axis, 0)[end] for axis in range(3) for end in (0, -1))
     if any(np.count_nonzero(face) > 0.1 * face.size for face in faces):
         return False

@@ -23,6 +23,10 @@ def validate(study: Study) -> None:
     """Make the checks of a study that need more than its file, before Spark starts."""
     if study.image_sources:
         study.extraction.load_params()
+    for method in [each.method for each in study.normalizations if each.is_custom]:
+        from radlake.normalize.registry import find_method
+
+        find_method(method)
 
 
 @contextmanager

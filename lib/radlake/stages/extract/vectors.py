@@ -9,7 +9,6 @@ from functools import cache, partial
 from importlib import import_module
 
 from radlake.errors import Refusal
-from radlake.features.grid import ALGORITHM
 from radlake.features.params import Discretization, Params
 from radlake.keys import NONE, digest
 from radlake.lake.cells import Cell
@@ -87,6 +86,8 @@ def current_rows(vectors: Sequence[Vector]) -> Iterator[Row]:
 
 
 def _wanted(context: Context, fitted: Sequence[ScanMap], params: Params) -> Iterator[Vector]:
+    from radlake.features.grid import ALGORITHM  # Loads Numba, which a study of tables can do without.
+
     extraction = context.study.extraction
     settings = digest(ALGORITHM, extraction.engine, params)
     bins = {each.label: extraction.discretizations(each, params) for each in context.study.normalizations}
