@@ -1,0 +1,117 @@
+"""One volume from several stacks of thick slices, by regularised least squares.
+
+A stack's voxel is modelled as the volume's mean across the slice. The volume minimises the squared
+misfit to every stack plus a first-order Tikhonov penalty, as in NiftyMIC; here a stack
+moves as a whole, and no slice is rejected.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.sparse.linalg import LinearOperator, cg
+
+from radlake.features.field import Array
+from radlake.imaging.geometry import Grid
+from radlake.imaging.interpolation import gather_linear, scatter_linear
+from radlake.imaging.resampling import Matrix, coverage, index_map, inverse, regrid, resample_linear, shrink
+from radlake.imaging.volume import Volume
+
+SMOOTHING_MM2 = 0.03
+ITERATIONS = 5
+
+Stack = tuple[Volume, Matrix]
+"""Thick slices, and the transform that takes points of the reconstruction to them."""
+
+
+@dataclass(frozen=True)
+class Reconstruction:
+    """A reconstructed volume, and the root mean square misfit to the stacks relative to their own."""
+
+    volume: Volume
+    residual: float
+
+
+class _Acquisition:
+    """The linear map from the volume to one stack."""
+
+    def __init__(self, stack: Volume, transform: Matrix, grid: Grid) -> None:
+        voxel_mm = min(grid.spacing_mm)
+        stack = shrink(stack, voxel_mm)
+        self._axis = 2 - int(np.argmax(stack.spacing_mm))
+        self._layers = max(1, round(max(stack.spacing_mm) / voxel_mm))
+        shape = list(stack.array.shape)
+        shape[self._axis] *= self._layers
+        self._shape = tuple(shape)
+        self._map = index_map(grid, regrid(stack, self._shape), inverse(transform))
+        # A slice that leaves the grid holds signal that the volume cannot explain.
+        self.seen = self._average(np.ones(grid.shape, np.float32)) > 0.999
+        self.measured = stack.array * self.seen
+        self._weight = np.float32(math.prod(stack.spacing_mm) / math.prod(grid.spacing_mm) / self._layers)
+
+    def _average(self, volume: Array) -> Array:
+        layers = np.zeros(self._shape, np.float32)
+        gather_linear(volume, self._map, layers)
+        split = (*self._shape[: self._axis], -1, self._layers, *self._shape[self._axis + 1 :])
+        return np.asarray(layers.reshape(split).mean(axis=self._axis + 1))
+
+    def simulate(self, volume: Array) -> Array:
+        return np.asarray(self._average(volume) * self.seen)
+
+    def spread(self, slices: Array, into: Array) -> None:
+        scatter_linear(into, self._map, np.repeat(slices * self._weight, self._layers, self._axis))
+
+
+def blend(stacks: Sequence[Stack], grid: Grid) -> Volume:
+    """Average the interpolated stacks, each brought to the first one's intensity scale."""
+    return _blend(stacks, grid)[0]
+
+
+def reconstruct(stacks: Sequence[Stack], grid: Grid) -> Reconstruction:
+    """Find the volume on this grid that best explains the stacks, on the first one's intensity scale."""
+    start, gains = _blend(stacks, grid)
+    models = [
+        _Acquisition(stack.with_array(stack.array * np.float32(gain)), transform, grid)
+        for (stack, transform), gain in zip(stacks, gains, strict=True)
+    ]
+    covered = np.logical_or.reduce([coverage(stack, grid, transform) for stack, transform in stacks])
+    shape, size = grid.shape, math.prod(grid.shape)
+
+    def normal(flat: Array) -> Array:
+        volume = np.asarray(flat, np.float32).reshape(shape)
+        result = _roughness(volume, covered, grid.spacing_mm[::-1])
+        for model in models:
+            model.spread(model.simulate(volume), result)
+        return result.ravel()
+
+    evidence = np.zeros(shape, np.float32)
+    for model in models:
+        model.spread(model.measured, evidence)
+    operator = LinearOperator((size, size), normal, dtype=np.float32)
+    solution = cg(operator, evidence.ravel(), start.array.ravel(), maxiter=ITERATIONS)[0].reshape(shape)
+    misfit = sum(np.square(model.simulate(solution) - model.measured).sum() for model in models)
+    signal = sum(np.square(model.measured).sum() for model in models)
+    return Reconstruction(grid.filled(solution * covered), float(np.sqrt(misfit / signal)))
+
+
+def _blend(stacks: Sequence[Stack], grid: Grid) -> tuple[Volume, list[float]]:
+    images = [resample_linear(stack, grid, transform).array for stack, transform in stacks]
+    covers = [coverage(stack, grid, transform) for stack, transform in stacks]
+    gains = [
+        float(images[0][cover].sum() / image[covers[0]].sum())
+        for image, cover in zip(images, covers, strict=True)
+    ]
+    total = sum(image * np.float32(gain) for image, gain in zip(images, gains, strict=True))
+    return grid.filled(total / np.maximum(np.sum(covers, axis=0, dtype=np.float32), 1)), gains
+
+
+def _roughness(volume: Array, covered: Array, spacing_mm: tuple[float, ...]) -> Array:
+    """Return the gradient of the penalty on differences between covered neighbours."""
+    result = np.zeros_like(volume)
+    for axis, step_mm in enumerate(spacing_mm):
+        values, known, out = (np.moveaxis(array, axis, 0) for array in (volume, covered, result))
+        pull = (values[1:] - values[:-1]) * (known[1:] & known[:-1]) * np.float32(SMOOTHING_MM2 / step_mm**2)
+        out[1:] += pull
+        out[:-1] -= pull
+    return result

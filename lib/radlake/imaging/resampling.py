@@ -1,0 +1,107 @@
+"""Moves volumes between grids.
+
+A transform is a 4 × 4 matrix in patient coordinates that, as in ITK, takes points of the grid being
+filled to points of the volume being read.
+"""
+
+import numpy as np
+import SimpleITK as sitk
+from numpy.typing import NDArray
+from scipy import ndimage
+
+from radlake.features.separable import along
+from radlake.imaging.geometry import Floats, Grid, moved
+from radlake.imaging.interpolation import gather_cubic, gather_linear
+from radlake.imaging.volume import Volume
+
+Matrix = Floats
+UNMOVED: Matrix = np.eye(4)
+SAME_VOXEL = 1e-3
+"""Voxel centres closer than this share of a voxel need no interpolation."""
+
+
+def inverse(transform: Matrix) -> Matrix:
+    """Return the transform that runs the other way."""
+    return np.linalg.inv(transform).astype(np.float64)
+
+
+def positions(mask: Volume) -> Floats:
+    """Return the patient coordinates of a mask's voxels, one a row."""
+    return moved(np.argwhere(mask.array)[:, ::-1].astype(float), Grid.of(mask).affine)
+
+
+def contains(grid: Grid, points: Floats) -> NDArray[np.bool_]:
+    """Say which points lie in a grid's field of view."""
+    index = grid.indices(points)
+    return np.asarray(((index >= -0.5) & (index < np.array(grid.shape[::-1]) - 0.5)).all(axis=1))
+
+
+def index_map(source: Volume | Grid, grid: Grid, transform: Matrix = UNMOVED) -> Matrix:
+    """Return the map from the grid's indices to the source's."""
+    return inverse(Grid.of(source).affine) @ transform @ grid.affine
+
+
+def coincide(source: Volume, grid: Grid, transform: Matrix = UNMOVED) -> bool:
+    """Say whether the source's voxels already lie on the grid's."""
+    drift = moved(grid.corners(), index_map(source, grid, transform)) - grid.corners()
+    return source.array.shape == grid.shape and bool(np.abs(drift).max() < SAME_VOXEL)
+
+
+def resample_linear(source: Volume, grid: Grid, transform: Matrix = UNMOVED) -> Volume:
+    """Interpolate linearly onto a grid, as float32; zero lies beyond the source."""
+    out = np.zeros(grid.shape, np.float32)
+    gather_linear(np.ascontiguousarray(source.array, np.float32), index_map(source, grid, transform), out)
+    return grid.filled(out)
+
+
+def resample_mask(mask: Volume, grid: Grid, transform: Matrix = UNMOVED) -> Volume:
+    """Interpolate a mask linearly and keep the voxels that reach one half."""
+    return grid.filled((resample_linear(mask, grid, transform).array >= 0.5).astype(np.uint8))
+
+
+def resample_cubic(source: Volume, grid: Grid, transform: Matrix = UNMOVED) -> Volume:
+    """Interpolate with a cubic B-spline onto a grid, as float32; zero lies beyond the source.
+
+    The spline's ripples are kept within the source's range, and out of a background of zeros.
+    """
+    coefficients = ndimage.spline_filter(source.array, output=np.float32, mode="mirror")
+    out = resample_linear(source.with_array(source.array != 0), grid, transform).array
+    gather_cubic(np.pad(coefficients, 2, mode="reflect"), index_map(source, grid, transform), out)
+    return grid.filled(np.clip(out, min(0.0, float(source.array.min())), float(source.array.max())))
+
+
+def coverage(source: Volume, grid: Grid, transform: Matrix = UNMOVED) -> NDArray[np.bool_]:
+    """Mark the grid's voxels that lie in the source's field of view."""
+    single = regrid(source, (1, 1, 1)).filled(np.ones((1, 1, 1)))
+    return np.asarray(resample_linear(single, grid, transform).array > 0)
+
+
+def regrid(volume: Volume, shape: tuple[int, ...]) -> Grid:
+    """Return a grid of another shape over the same field of view."""
+    scale = (np.array(volume.array.shape) / shape)[::-1]
+    origin = moved((scale - 1) / 2, Grid.of(volume).affine)
+    return Grid(shape, tuple((scale * volume.spacing_mm).tolist()), tuple(origin.tolist()), volume.direction)
+
+
+def shape_at(volume: Volume, voxel_mm: float) -> tuple[int, ...]:
+    """Return the shape that divides a volume's field of view into voxels of nearly this size."""
+    extent_mm = np.array(volume.array.shape) * volume.spacing_mm[::-1]
+    return tuple(max(1, round(length / voxel_mm)) for length in extent_mm)
+
+
+def shrink(volume: Volume, voxel_mm: float) -> Volume:
+    """Average into float32 voxels of nearly this size; axes that are already coarser stay as they are."""
+    shape = tuple(map(min, volume.array.shape, shape_at(volume, voxel_mm)))
+    array = volume.array
+    for axis, (old, new) in enumerate(zip(volume.array.shape, shape, strict=True)):
+        if new < old:
+            edges = np.linspace(0, old, new + 1)[:, None] - np.arange(old)
+            array = along(np.diff(np.clip(edges, 0, 1), axis=0) * (new / old), array, axis)
+    return regrid(volume, shape).filled(np.ascontiguousarray(array, np.float32))
+
+
+def reorient(volume: Volume, orientation: str = "LPS") -> Volume:
+    """Flip and permute the axes so that they run as nearly as they can towards these sides."""
+    if sitk.DICOMOrientImageFilter.GetOrientationFromDirectionCosines(volume.direction) == orientation:
+        return volume
+    return Volume.from_sitk(sitk.DICOMOrient(volume.to_sitk(), orientation))

@@ -1,0 +1,40 @@
+import numpy as np
+import pytest
+import SimpleITK as sitk
+
+from radlake.imaging.series import Series
+from radlake.imaging.visit import preprocess_visit
+from radlake.study.preprocessing import Preprocessing
+from tests.imaging import heads, phantom
+
+
+def gain_db(truth, inside, *, thickness, voxel_mm):
+    """How much closer the reconstruction is than the best stack, interpolated knowing its true motion."""
+    random = np.random.default_rng(3)
+    moves = [np.eye(4), heads.random_move(random, 4, 4), heads.random_move(random, 4, 4)]
+    stacks = [heads.thick_stack(truth, axis, move, random, thickness) for axis, move in enumerate(moves)]
+    rescaled = [
+        stack.with_array(stack.array * gain) for stack, gain in zip(stacks[1:], (3, 0.5), strict=True)
+    ]
+    settings = Preprocessing(reconstruct=True, reconstruction_mm=voxel_mm)
+    [result] = preprocess_visit([Series("T1w", stacks[0], stacks=rescaled)], settings)
+    assert result.image.spacing_mm == pytest.approx((voxel_mm,) * 3)
+
+    def misfit(image, move):
+        return np.mean(
+            (heads.itk_resample(image, truth, move, sitk.sitkBSpline).array - truth.array)[inside] ** 2
+        )
+
+    return 10 * np.log10(min(map(misfit, stacks, moves)) / misfit(result.image, np.eye(4)))
+
+
+def test_moved_stacks_on_different_scales_beat_any_one_of_them():
+    assert gain_db(phantom.scan("T1w"), phantom.brain().array > 0, thickness=3, voxel_mm=2.5) > 2
+
+
+@pytest.mark.slow
+def test_three_moved_5_mm_stacks_of_a_real_brain_gain_2_db(data):
+    truth = heads.patient07(data, "T1")
+    gain = gain_db(truth, truth.array > 0, thickness=5, voxel_mm=1)
+    print(f"gain {gain:.1f} dB")
+    assert gain >= 2

@@ -1,0 +1,68 @@
+import numpy as np
+import pytest
+import SimpleITK as sitk
+
+from radlake.imaging import resampling
+from radlake.imaging.geometry import Grid
+from radlake.imaging.interpolation import gather_linear, scatter_linear
+from radlake.imaging.volume import Volume
+from tests.imaging.heads import carried, itk_resample, random_move
+
+RANDOM = np.random.default_rng(0)
+SOURCE = carried(
+    Volume(RANDOM.uniform(1, 2, (9, 14, 17)).astype(np.float32), (1.0, 1.3, 3.0)), random_move(RANDOM, 20, 3)
+)
+TARGET = Volume(np.zeros((20, 16, 12)), (1.7, 1.1, 1.4), (-1.0, 0.5, 2.0))
+MOVE = random_move(RANDOM, 10, 2)
+
+
+def test_linear_interpolation_matches_itk():
+    found = resampling.resample_linear(SOURCE, Grid.of(TARGET), MOVE)
+    np.testing.assert_allclose(found.array, itk_resample(SOURCE, TARGET, MOVE).array, atol=1e-5)
+
+
+def test_cubic_interpolation_matches_itk_within_the_range_of_the_source():
+    expected = itk_resample(SOURCE, TARGET, MOVE, sitk.sitkBSpline).array.clip(0, SOURCE.array.max())
+    found = resampling.resample_cubic(SOURCE, Grid.of(TARGET), MOVE)
+    np.testing.assert_allclose(found.array, expected, atol=1e-4)
+
+
+def test_a_blank_background_stays_blank():
+    stripped = SOURCE.with_array(np.pad(SOURCE.array[3:-3, 5:-5, 5:-5], ((3, 3), (5, 5), (5, 5))))
+    found = resampling.resample_cubic(stripped, Grid.of(TARGET), MOVE).array
+    assert found.any()
+    assert not found[itk_resample(stripped, TARGET, MOVE).array == 0].any()
+
+
+def test_coverage_is_where_itk_finds_a_value():
+    covered = resampling.coverage(SOURCE, Grid.of(TARGET), MOVE)
+    assert 0.2 < covered.mean() < 0.9
+    np.testing.assert_array_equal(covered, itk_resample(SOURCE, TARGET, MOVE).array > 0)
+
+
+def test_scattering_is_the_transpose_of_gathering():
+    matrix = resampling.index_map(SOURCE, Grid.of(TARGET), MOVE)
+    values = np.random.default_rng(1).random(TARGET.array.shape, np.float32)
+    gathered, scattered = np.zeros_like(values), np.zeros_like(SOURCE.array)
+    gather_linear(SOURCE.array, matrix, gathered)
+    scatter_linear(scattered, matrix, values)
+    assert np.vdot(gathered, values) == pytest.approx(np.vdot(scattered, SOURCE.array), rel=1e-4)
+
+
+def test_shrinking_matches_itk_and_leaves_coarse_axes_alone():
+    volume = carried(Volume(SOURCE.array[:, :12, :16], (1.0, 1.0, 5.0)), MOVE)
+    expected, found = (
+        Volume.from_sitk(sitk.BinShrink(volume.to_sitk(), [2, 2, 1])),
+        resampling.shrink(volume, 2),
+    )
+    np.testing.assert_allclose(found.array, expected.array, rtol=1e-6)
+    np.testing.assert_allclose(Grid.of(found).affine, Grid.of(expected).affine, atol=1e-9)
+
+
+def test_reorienting_keeps_every_voxel_in_its_place():
+    sagittal = Volume(SOURCE.array, (1.0, 1.3, 3.0), (4.0, 5.0, 6.0), (0, 0, -1, 1, 0, 0, 0, -1, 0))
+    turned = resampling.reorient(sagittal)
+    assert (turned.direction, turned.spacing_mm) == ((1, 0, 0, 0, 1, 0, 0, 0, 1), (3.0, 1.0, 1.3))
+    back = itk_resample(turned, sagittal, np.eye(4), sitk.sitkNearestNeighbor)
+    np.testing.assert_array_equal(back.array, sagittal.array)
+    assert resampling.reorient(turned) is turned
