@@ -35,6 +35,7 @@ def test_zscore_and_rescale_standardize_the_chosen_voxels(over, dtype):
     scan = Scan(volume(array.copy()), brain_mask=volume(BRAIN))
     scores, unit = (fit(scan, method, over=over)(array)[chosen] for method in ("zscore", "rescale"))
     assert (scores.mean(), scores.std(), unit.min(), unit.max()) == pytest.approx((0, 1, 0, 1), abs=1e-12)
+    assert unit.min() == 0  # A hair below would shift every grey level of a fixed bin width by one.
     fractions = np.linspace(0, 1, 14)
     quantiles = scan.sample(over, volume(LESION)).quantiles(fractions)
     assert quantiles == pytest.approx(np.quantile(array[chosen].astype(float), fractions))

@@ -60,8 +60,9 @@ class Affine(Map):
 
     @classmethod
     def standardizing(cls, location: float, scale: float) -> Affine:
-        """Return `(I − location) / scale`."""
-        return cls(1 / scale, -location / scale)
+        """Return `(I − location) / scale`. The location goes to exactly 0, an edge of every bin width."""
+        slope = 1 / scale
+        return cls(slope, 0.0 - location * slope)
 
     @property
     def affine(self) -> tuple[float, float]:
