@@ -1,6 +1,6 @@
 """A fitted pipeline as frozen data. Folds and new patients are scored by this same code.
 
-Scoring imports neither Spark, scikit-learn nor Numba.
+Scoring imports neither Spark nor scikit-learn.
 """
 
 from dataclasses import dataclass, replace

@@ -1,0 +1,84 @@
+"""Feature selection and Cox models against scikit-survival, on synthetic data with tied times."""
+
+import numpy as np
+from sksurv.ensemble import RandomSurvivalForest
+from sksurv.linear_model import CoxnetSurvivalAnalysis, CoxPHSurvivalAnalysis
+from sksurv.util import Surv
+
+from radlake.models.concordance import concordance
+from radlake.models.cox import fit_cox, wald_scores
+from radlake.models.forests import SURVIVAL_LEAF, minimal_depths
+from radlake.models.lasso import Lasso
+from radlake.models.selection import make_selector, subsampler
+from radlake.study.experiments import Selection
+from tests.benchmarks.timing import Row, best_of, print_table
+from tests.models.cohorts import survival
+
+ROUNDS = 100
+FITS = 10_000
+PEER_FITS = 100
+
+
+def cohort(n_subjects, n_features):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(n_subjects, n_features))
+    return x, *survival(rng, 0.7 * x[:, 0] - 0.7 * x[:, 1])
+
+
+def selection_round():
+    """The peer runs one round; radlake runs 100 with no early stop, the tuning of the lasso included."""
+    x, time, event = cohort(197, 150)
+    settings, every = Selection(), np.ones(150, bool)
+    draw = subsampler(np.arange(197), event, fraction=0.9, seed=0)
+    rows = draw()
+    sample, outcome, fitted = x[rows], Surv.from_arrays(event[rows], time[rows]), {}
+
+    def peer():
+        fitted["cox"] = [CoxPHSurvivalAnalysis().fit(sample[:, [j]], outcome).coef_[0] for j in range(150)]
+        forest = RandomSurvivalForest(settings.trees, min_samples_leaf=SURVIVAL_LEAF, random_state=0)
+        fitted["forest"] = forest.fit(sample, outcome)
+        fitted["lasso"] = CoxnetSurvivalAnalysis(l1_ratio=1, alpha_min_ratio=0.05).fit(sample, outcome)
+
+    def ours():
+        for name in settings.selectors:
+            selector = make_selector(name, x, time, event, settings, seed=0)
+            for _ in range(ROUNDS):
+                selector(draw(), every)
+
+    seconds = best_of(peer, repeats=2), best_of(ours) / ROUNDS
+    data = sample, time[rows], event[rows]
+    assert np.array_equal(np.sign(wald_scores(*data)), np.sign(fitted["cox"]))
+    np.testing.assert_allclose(
+        [fit_cox(sample[:, [j]], *data[1:]).coefficients[0] for j in range(150)], fitted["cox"], atol=1e-5
+    )
+    np.testing.assert_allclose(
+        Lasso.of(*data).solve(fitted["lasso"].alphas_[30]), fitted["lasso"].coef_[:, 30], atol=5e-3
+    )
+    roots = np.bincount([tree.tree_.feature[0] for tree in fitted["forest"].estimators_])
+    assert roots.argmax() in np.argsort(minimal_depths(*data, trees=100, rng=np.random.default_rng(0)))[:2]
+    return Row(f"One selection round, {len(rows)} × 150", "scikit-survival", *seconds, target=30)
+
+
+def cox_fits():
+    """Each fit has a subsample of its own. The peer's time is scaled from the first hundred."""
+    x, time, event = cohort(197, 5)
+    draw = subsampler(np.arange(197), event, fraction=0.9, seed=0)
+    samples = [(x[rows], time[rows], event[rows]) for rows in (draw() for _ in range(FITS))]
+    outcomes, found = [Surv.from_arrays(e, t) for _, t, e in samples[:PEER_FITS]], {}
+
+    def peer():
+        pairs = zip(samples, outcomes, strict=False)
+        found["peer"] = [CoxPHSurvivalAnalysis().fit(x, y).score(x, y) for (x, _, _), y in pairs]
+
+    def ours():
+        found["ours"] = [concordance(t, e, x @ fit_cox(x, t, e).coefficients) for x, t, e in samples]
+
+    seconds = best_of(peer, repeats=2) * FITS / PEER_FITS, best_of(ours)
+    np.testing.assert_allclose(found["ours"][:PEER_FITS], found["peer"], atol=1e-4)
+    return Row(
+        f"{FITS:,} Cox fits with concordance, five predictors", "scikit-survival", *seconds, target=100
+    )
+
+
+if __name__ == "__main__":
+    print_table("Models", (measure() for measure in (selection_round, cox_fits)))

@@ -1,0 +1,129 @@
+"""The compiled kernels against scikit-survival, statsmodels and scikit-learn, on data with tied times."""
+
+import numpy as np
+import pytest
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.tree import DecisionTreeClassifier
+from sksurv.linear_model import CoxnetSurvivalAnalysis, CoxPHSurvivalAnalysis
+from sksurv.metrics import concordance_index_censored
+from sksurv.nonparametric import nelson_aalen_estimator
+from sksurv.util import Surv
+from statsmodels.duration.hazard_regression import PHReg
+
+from radlake.models.concordance import Pairs, concordance
+from radlake.models.cox import fit_cox, wald_scores
+from radlake.models.forests import fit_forest, minimal_depths
+from radlake.models.lasso import Lasso, tune_penalty
+from radlake.models.trees import LEAF, Presorted, Targets, grow_forest
+from tests.models.cohorts import survival
+
+
+@pytest.fixture(scope="module")
+def tied():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(150, 30))
+    time, event = survival(rng, 0.8 * x[:, 0] - 0.6 * x[:, 1])
+    return x, np.ceil(time / 60), event
+
+
+@pytest.mark.parametrize(("rows", "columns", "penalty"), [(150, 5, 0), (150, 30, 2.0), (20, 30, 1.0)])
+def test_cox_equals_scikit_survival(tied, rows, columns, penalty):
+    x, time, event = tied[0][:rows, :columns], tied[1][:rows], tied[2][:rows]
+    expected = CoxPHSurvivalAnalysis(alpha=penalty, tol=1e-12).fit(x, Surv.from_arrays(event, time))
+    fit = fit_cox(x, time, event, penalty=penalty)
+    assert fit.converged
+    np.testing.assert_allclose(fit.coefficients, expected.coef_, atol=1e-6)
+
+
+def test_cox_survives_an_outlier_and_a_duplicated_predictor(tied):
+    x, time, event = tied
+    x = x[:, :2].copy()
+    x[np.argmin(time + 100 * ~event), 0] = 40
+    single = CoxPHSurvivalAnalysis(tol=1e-12).fit(x, Surv.from_arrays(event, time))
+    doubled = np.column_stack([x, x[:, 0]])
+    np.testing.assert_allclose(
+        doubled @ fit_cox(doubled, time, event).coefficients, single.predict(x), atol=1e-4
+    )
+
+
+def test_wald_scores_equal_statsmodels(tied):
+    x, time, event = tied
+    expected = [PHReg(time, x[:, [j]], event, ties="breslow").fit().tvalues[0] for j in range(4)]
+    np.testing.assert_allclose(wald_scores(x[:, :4], time, event), expected, rtol=1e-4)
+
+
+def test_the_lasso_equals_coxnet(tied):
+    x, time, event = tied
+    path = CoxnetSurvivalAnalysis(l1_ratio=1, n_alphas=8, alpha_min_ratio=0.05, tol=1e-12)
+    path.fit(x, Surv.from_arrays(event, time))
+    lasso = Lasso.of(x, time, event)
+    assert lasso.largest_penalty() == pytest.approx(path.alphas_[0])
+    for penalty, expected in zip(path.alphas_, path.coef_.T, strict=True):
+        np.testing.assert_allclose(lasso.solve(penalty), expected, atol=2e-3)
+
+
+def test_a_tuned_lasso_keeps_the_signal_and_little_noise(tied):
+    chosen = Lasso.of(*tied).solve(tune_penalty(*tied, np.random.default_rng(0))) != 0
+    assert chosen[:2].all()
+    assert chosen.sum() < 15
+
+
+def test_concordance_equals_scikit_survival_with_tied_times_and_risks(tied):
+    x, time, event = tied
+    risk = x[:, 0].round(1)
+    assert concordance(time, event, risk) == pytest.approx(concordance_index_censored(event, time, risk)[0])
+
+
+def test_weighted_stratified_concordance_equals_counting_resampled_strata(tied):
+    x, time, event = tied
+    risk, strata = x[:, 0].round(1), np.arange(150) % 4
+    draws = np.random.default_rng(1).integers(150, size=150)
+    counts = np.zeros(3)
+    for stratum in range(4):
+        rows = draws[strata[draws] == stratum]
+        counts += concordance_index_censored(event[rows], time[rows], risk[rows])[1:4]
+    weights = np.bincount(draws, minlength=150)[:, None].astype(float)
+    found = Pairs.of(time, event, risk, strata).concordance(weights, np.arange(150))
+    assert found[0] == pytest.approx(counts @ [1, 0, 0.5] / counts.sum())
+
+
+def test_a_tree_that_tries_every_feature_splits_as_scikit_learns_does():
+    rng = np.random.default_rng(2)
+    x = rng.normal(size=(300, 6)).round(1)
+    classes = np.digitize(x[:, 0] + x[:, 1] * x[:, 2] + rng.normal(size=300), [-0.5, 0.7])
+    bag = np.bincount(rng.integers(300, size=300), minlength=300).astype(float)
+    targets = Targets(classes, np.empty(0), np.empty(0, bool))
+    nodes = grow_forest(Presorted.of(x), targets, bag[None], tried=6, min_leaf=25, seed=0)
+    rows = np.repeat(np.arange(300), bag.astype(int))
+    tree = DecisionTreeClassifier(min_samples_leaf=25, random_state=0).fit(x[rows], classes[rows]).tree_
+    ours, theirs = nodes.feature != LEAF, tree.feature >= 0
+    found = sorted(zip(nodes.feature[ours], nodes.threshold[ours].round(4), strict=True))
+    assert len(found) > 5
+    assert found == sorted(zip(tree.feature[theirs], tree.threshold[theirs].round(4), strict=True))
+
+
+def test_a_forest_agrees_with_scikit_learns_probabilities_and_importances():
+    rng = np.random.default_rng(3)
+    x = rng.normal(size=(300, 16))
+    classes = np.digitize(x[:, 0] + 0.5 * x[:, 1] + 0.3 * rng.normal(size=300), [-0.5, 0.5])
+    ours = fit_forest(x[:200], classes[:200], n_classes=3, trees=400, rng=rng)
+    theirs = RandomForestClassifier(400, random_state=0).fit(x[:200], classes[:200])
+    assert np.abs(ours.predict(x[200:]) - theirs.predict_proba(x[200:])).mean() < 0.03
+    np.testing.assert_allclose(ours.importances, theirs.feature_importances_, atol=0.02)
+
+
+def test_a_survival_trees_root_maximises_the_log_rank_score(tied):
+    order = np.argsort(tied[1])
+    x, time, event = (array[order] for array in tied)
+    times, hazard = nelson_aalen_estimator(event, time)
+    residual = event - hazard[np.searchsorted(times, time)]
+    sums = np.cumsum(residual[np.argsort(x, axis=0)], axis=0)[14:135]
+    n_left = np.arange(15, 136)[:, None]
+    score = sums**2 / n_left + sums**2 / (150 - n_left)
+    targets = Targets(np.zeros(150, int), time, event)
+    nodes = grow_forest(Presorted.of(x), targets, np.ones((1, 150)), tried=30, min_leaf=15, seed=0)
+    assert (nodes.feature[0], nodes.gain[0]) == (score.max(axis=0).argmax(), pytest.approx(score.max()))
+
+
+def test_prognostic_features_split_nearest_the_root(tied):
+    assert set(np.argsort(minimal_depths(*tied, trees=200, rng=np.random.default_rng(0)))[:2]) == {0, 1}

@@ -1,0 +1,116 @@
+"""Never flatter a model: on pure noise, over 20 seeds, honest scores stay at chance."""
+
+import numpy as np
+import pytest
+
+from radlake.models.identification import evaluate_identification
+from radlake.models.prediction import evaluate_prediction
+from radlake.models.ranking import Candidate, Score, rank_methods
+from tests.models.cohorts import make_cell, noise, scores, survival
+
+pytestmark = pytest.mark.slow
+every_noise = pytest.mark.parametrize("kind", ["gaussian", "log-normal", "integer"])
+
+N = 150
+CENTRES = np.arange(N) % 3
+SELECTION = {"nested_subsamples": 10, "nested_keep": 9, "subsamples": 10, "keep": 9, "trees": 20}
+
+
+def over_seeds(measure):
+    """Average a dict of scores over the seeds; pytest's -s option shows them."""
+    results = [measure(np.random.default_rng(seed), seed) for seed in range(20)]
+    means = {name: float(np.mean([result[name] for result in results])) for name in results[0]}
+    print({name: round(mean, 3) for name, mean in means.items()})
+    return means
+
+
+def centre_effects(rng, kind, n_features=100):
+    """Noise that differs between centres, whose hazards differ too; nothing else predicts the outcome."""
+    return noise(rng, (N, n_features), kind) + np.outer(CENTRES, rng.integers(2, size=n_features))
+
+
+def value(cell, name):
+    return scores(evaluate_prediction(cell))[name]["value"]
+
+
+@every_noise
+def test_nested_selection_is_at_chance_and_the_published_protocol_is_not(kind):
+    def measure(rng, seed):
+        x, (time, event) = noise(rng, (N, 200), kind), survival(rng, np.zeros(N))
+        keys = {"time": time, "classes": event, "predictors": {"selection": SELECTION}, "seed": seed}
+        return {
+            p: value(make_cell(x, [0] * N, protocol=p, **keys), "c_index") for p in ("nested", "as-published")
+        }
+
+    found = over_seeds(measure)
+    assert found["nested"] == pytest.approx(0.5, abs=0.03)
+    assert found["as-published"] > 0.6
+
+
+@every_noise
+def test_scores_stay_at_chance_when_centre_and_outcome_are_associated(kind):
+    def measure(rng, seed):
+        x, (time, event) = centre_effects(rng, kind), survival(rng, CENTRES - 1.0)
+        classes, found = rng.random(N) < 0.25 * (CENTRES + 1), {}
+        for label in ("none", "combat"):
+            keys = {"harmonization": label, "seed": seed, "leave_one_centre_out": True}
+            cells = (
+                make_cell(x, CENTRES, time=time, classes=event, **keys),
+                make_cell(x, CENTRES, classes=classes, trees=50, **keys),
+            )
+            rows = scores(row for cell in cells for row in evaluate_prediction(cell))
+            found |= {
+                f"{label} {name}": row["value"]
+                for name, row in rows.items()
+                if name.startswith(("c_index", "auc", "bal"))
+            }
+        return found
+
+    found = over_seeds(measure)
+    honest = {name: score for name, score in found.items() if "pooled" not in name}
+    assert honest == pytest.approx(dict.fromkeys(honest, 0.5), abs=0.03)
+    assert min(found["none c_index_pooled"], found["none auc_pooled"]) > 0.6
+
+
+@every_noise
+def test_the_corrected_best_of_fifty_is_at_chance(kind):
+    def measure(rng, seed):
+        (time, event), cells = survival(rng, CENTRES - 1.0), []
+        for number in range(50):
+            cell = make_cell(centre_effects(rng, kind, 20), CENTRES, time=time, classes=event, seed=seed)
+            row = scores(evaluate_prediction(cell))["c_index"]
+            cells.append(
+                Candidate(str(number), "none", Score(row["value"], row["in_bag"], row["out_of_bag"]))
+            )
+        winner, runner_up, *_ = rank_methods(cells)
+        return {
+            "best": winner["value"],
+            "corrected": winner["corrected_value"],
+            "told apart": runner_up["told_apart"],
+        }
+
+    found = over_seeds(measure)
+    assert found["best"] > 0.56
+    assert found["corrected"] == pytest.approx(0.5, abs=0.03)
+    assert found["told apart"] <= 0.05
+
+
+@every_noise
+def test_centre_identification_lies_inside_its_null(kind):
+    def measure(rng, seed):
+        keys = {
+            "kind": "centre-identification",
+            "harmonization": "combat",
+            "permutations": 6,
+            "trees": 20,
+            "folds": 3,
+        }
+        found = scores(
+            evaluate_identification(make_cell(noise(rng, (N, 30), kind), CENTRES, seed=seed, **keys))
+        )
+        score, null = found["balanced_accuracy"]["value"], found["balanced_accuracy_null"]
+        return {"score": score, "null": null["value"], "inside": null["ci_low"] <= score <= null["ci_high"]}
+
+    found = over_seeds(measure)
+    assert found["score"] == pytest.approx(found["null"], abs=0.03)
+    assert found["inside"] >= 0.85

@@ -1,0 +1,66 @@
+"""Ranking methods from paired resamples."""
+
+import numpy as np
+import pytest
+from scipy import stats
+
+from radlake.models.ranking import Candidate, Score, rank_methods
+
+SHARED = np.random.default_rng(0).normal(0, 0.05, 2_000)
+
+
+def cell(normalization, value, *, spread=0.01, seed=1, **keys):
+    """A score whose resamples vary much with the subjects, and by `spread` on their own."""
+    noise = SHARED + np.random.default_rng(seed).normal(0, spread, len(SHARED))
+    return Candidate(normalization, "none", Score(value, value + noise, value - noise), **keys)
+
+
+def test_differences_are_paired_so_a_small_steady_gain_is_told_apart():
+    clinical = cell("clinical", 0.66, seed=4).score
+    winner, second, last = rank_methods(
+        [cell("none", 0.6), cell("a", 0.65, seed=2), cell("b", 0.64, seed=3)], clinical=clinical
+    )
+    assert [row["normalization"] for row in (winner, second, last)] == ["a", "b", "none"]
+    assert winner["ci_low"] < 0.6
+    assert (winner["gain_ci_low"], winner["gain_ci_high"]) == pytest.approx(
+        stats.norm.interval(0.95, 0.05, 0.01 * 2**0.5), abs=0.003
+    )
+    assert winner["gain_p"] < 0.01 < second["gain_p"] * 10
+    assert (second["told_apart"], last["told_apart"]) == (False, True)
+    assert winner["clinical_gain"] == pytest.approx(-0.01)
+
+
+def test_the_correction_is_the_optimism_of_picking_among_equals():
+    (winner, *_) = rank_methods([cell(f"n{seed}", 0.6, spread=0.02, seed=seed) for seed in range(1, 11)])
+    expected_maximum_of_ten = 1.539
+    assert winner["corrected_value"] == pytest.approx(0.6 - 0.02 * expected_maximum_of_ten, abs=0.003)
+    assert rank_methods([cell("none", 0.6)])[0]["corrected_value"] == 0.6
+
+
+def test_a_method_is_ranked_by_its_mean_over_discretizations():
+    cells = [("a", 0.7, "16"), ("a", 0.5, "32"), ("b", 0.62, "16"), ("b", 0.64, "32")]
+    winner, other = rank_methods(
+        [cell(name, value, details={"discretization": bins}) for name, value, bins in cells]
+    )
+    assert (winner["normalization"], winner["discretization"], winner["value"]) == (
+        "b",
+        "32",
+        pytest.approx(0.63),
+    )
+    assert other["value"] == pytest.approx(0.6)
+
+
+def test_doing_nothing_wins_a_tie_and_an_uninformative_score_never_wins():
+    assert rank_methods([cell("a", 0.6), cell("none", 0.6)])[0]["normalization"] == "none"
+    rows = rank_methods([cell("a", 0.05, informative=False), cell("b", 0.5), cell("none", 0.9)], sign=-1)
+    assert [row["normalization"] for row in rows] == ["b", "none", "a"]
+
+
+def test_the_ranking_score_is_the_mean_of_four_signed_z_scores():
+    table = np.array([[0.7, 0.2, 900, 400], [0.65, 0.25, 910, 390], [0.6, 0.22, 930, 420]])
+    names = ("mse", "cox_aic", "poisson_aic")
+    rows = rank_methods(
+        [cell(f"n{i}", row[0], extras=dict(zip(names, row[1:], strict=True))) for i, row in enumerate(table)]
+    )
+    expected = (stats.zscore(table, ddof=1) * [1, -1, -1, -1]).mean(axis=1)
+    assert [row["ranking_score"] for row in rows] == pytest.approx(expected)

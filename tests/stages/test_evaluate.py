@@ -1,0 +1,283 @@
+"""The evaluate stage on Spark, from a synthetic feature table with three normalizations and two sequences."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from sksurv.nonparametric import kaplan_meier_estimator
+
+from radlake.errors import StudyError
+from radlake.keys import person_id
+from radlake.models.recipe import Recipe
+from radlake.stages.evaluate.comparisons import plan_comparisons
+from radlake.stages.evaluate.listing import first_entries
+from radlake.stages.evaluate.tasks import evaluate
+from radlake.study.file import study_from
+from tests.models.cohorts import survival
+
+N = 120
+FEATURES = [f"original_{family}_F{j}" for family in ("firstorder", "glcm") for j in range(5)]
+SURVIVAL = {"kind": "survival", "time": "days", "event": "dead", "bootstraps": 200}
+SELECTION = {
+    "selectors": ["univariate"],
+    "nested_subsamples": 10,
+    "nested_keep": 9,
+    "subsamples": 10,
+    "keep": 9,
+}
+EXPERIMENTS = [
+    SURVIVAL
+    | {
+        "name": "os",
+        "sequences": "T1w",
+        "protocol": ["nested", "as-published"],
+        "models": ["cox", "poisson"],
+        "predictors": {"redundancy": {}, "selection": SELECTION},
+        "stability": {"methods": 2},
+        "clinical": "age",
+        "baselines": ["volume", "centre"],
+        "leave_one_centre_out": True,
+        "horizons": [200, 99_999],
+    },
+    SURVIVAL | {"name": "pca", "sequences": "T1w", "normalizations": "zscore", "harmonizations": "combat"},
+    SURVIVAL | {"name": "again", "sequences": "T1w", "normalizations": "zscore", "harmonizations": "combat"},
+    SURVIVAL
+    | {
+        "name": "greedy",
+        "sequences": "T1w",
+        "predictors": {},
+        "subgroup": {"centre": "a"},
+        "normalizations": "none",
+        "harmonizations": "none",
+    },
+    {
+        "name": "grade",
+        "kind": "classification",
+        "target": "grade",
+        "combine": "sequences",
+        "normalizations": "zscore",
+        "train_centres": "a",
+        "trees": 20,
+    },
+    {
+        "name": "site",
+        "kind": "centre-identification",
+        "sequences": "T1w",
+        "normalizations": "none",
+        "permutations": 4,
+        "trees": 20,
+    },
+    {"name": "jsd", "kind": "divergence", "sequences": "T1w", "normalizations": "none", "permutations": 2},
+]
+
+
+def write_cohort(folder):
+    """Only zscore shows the prognostic feature clearly. kde fails on a fifth of the scans, zscore on one."""
+    rng = np.random.default_rng(0)
+    people = pd.DataFrame(
+        {"centre": np.repeat(["a", "b", "c"], N // 3), "subject": [f"S{i}" for i in range(N)]}
+    )
+    truth = rng.normal(size=(N, len(FEATURES)))
+    days, dead = survival(rng, 1.2 * truth[:, 0])
+    grade = np.where(truth[:, 1] + truth[:, 2] > 0, "high", "low")
+    clinical = people.assign(days=days, dead=dead * 1.0, age=rng.normal(60, 9, N), grade=grade)
+    clinical.loc[0, "dead"] = np.nan
+    clinical.to_csv(folder / "clinical.csv", index=False)
+    shift, volume = 2.0 * (np.arange(N) // (N // 3))[:, None], rng.lognormal(8, 1, N)
+    blurred = truth + shift + 3 * rng.normal(size=truth.shape) * (np.arange(len(FEATURES)) == 0)
+    tables = [
+        pd.concat([people, pd.DataFrame(values, columns=FEATURES)], axis=1)
+        .assign(original_shape_VoxelVolume=volume, sequence=sequence, normalization=method)
+        .drop(index=absent)
+        for sequence, method, values, absent in [
+            ("T1w", "none", blurred, []),
+            ("T1w", "zscore", truth + shift, [1]),
+            ("T1w", "kde", truth, range(0, N, 5)),
+            ("T2w", "zscore", rng.normal(size=truth.shape), [2]),
+        ]
+    ]
+    pd.concat(tables).to_csv(folder / "features.csv", index=False)
+    return {
+        "name": "synthetic",
+        "lake": str(folder / "lake"),
+        "sources": [{"features": str(folder / "features.csv")}],
+        "clinical": [{"path": str(folder / "clinical.csv"), "columns": ["days", "dead", "age", "grade"]}],
+        "harmonization": {"methods": ["none", "combat"], "protect": ["age"]},
+        "experiments": EXPERIMENTS,
+    }
+
+
+@pytest.fixture(scope="module")
+def study(tmp_path_factory):
+    return write_cohort(tmp_path_factory.mktemp("evaluate"))
+
+
+@pytest.fixture(scope="module")
+def context(study, run_study):
+    return run_study(study, "sheets", "evaluate")
+
+
+@pytest.fixture(scope="module")
+def lake(context):
+    return context.lake
+
+
+def test_the_method_that_shows_the_signal_is_recommended(lake):
+    (best,) = lake.rows("FROM recommendations WHERE experiment = 'os' AND protocol = 'nested'")
+    assert (best["normalization"], best["runner_up_normalization"], best["told_apart"]) == (
+        "zscore",
+        "zscore",
+        False,
+    )
+    assert 0.65 < best["corrected_value"] <= best["value"]
+    assert min(best["gain_ci_low"], best["clinical_gain_ci_low"]) > 0
+    baselines = lake.rows("SELECT baseline, value FROM baselines WHERE protocol = 'nested' AND is_primary")
+    assert {row["baseline"]: row["value"] for row in baselines} == pytest.approx(
+        {
+            "clinical": best["value"] - best["clinical_gain"],
+            "centre": 0.5,
+            "volume": pytest.approx(0.5, abs=0.15),
+        }
+    )
+    assert len(lake.rows("FROM optimism WHERE is_primary")) == 4
+    assert len(lake.rows("FROM ranking WHERE ranking_score IS NOT NULL")) == 8
+    assert len(lake.rows("FROM method_combinations WHERE experiment = 'os' AND protocol = 'nested'")) == 3
+
+
+def test_methods_share_subjects_and_folds_and_exclusions_are_listed(lake):
+    query = "SELECT count(DISTINCT folds) AS n FROM out_of_fold WHERE experiment = 'os' GROUP BY person_id"
+    assert lake.sql(query)["n"].tolist() == [1] * (N - 2)
+    left_out = {
+        row["normalization"] or row["person_id"]: row["reason"]
+        for row in lake.rows("FROM exclusions WHERE experiment = 'os'")
+    }
+    assert set(left_out) == {"kde", person_id("a", "S0"), person_id("a", "S1")}
+    assert "24 of 120 scans" in left_out["kde"]
+    assert lake.rows("SELECT DISTINCT n_subjects FROM recommendations WHERE experiment = 'grade'") == [
+        {"n_subjects": N - 2}
+    ]
+
+
+def test_what_cannot_be_evaluated_is_refused_and_the_rest_completes(context):
+    reasons = {row["item"]: row["reason"] for row in context.newly_refused}
+    assert set(reasons) == {
+        "experiment greedy/nested/T1w",
+        *(f"experiment os/{p}/T1w/horizon 99999" for p in ("nested", "as-published")),
+    }
+    assert "11 predictors are more than" in reasons["experiment greedy/nested/T1w"]
+
+
+def test_the_kaplan_meier_view_equals_scikit_survival(lake):
+    where = "WHERE experiment = 'pca' AND {} = 'high' ORDER BY follow_up"
+    people, curve = (
+        lake.sql("FROM out_of_fold " + where.format("predicted")),
+        lake.sql("FROM kaplan_meier " + where.format("risk_group")),
+    )
+    times, expected = kaplan_meier_estimator(people["observed"] == "event", people["follow_up"])
+    np.testing.assert_allclose(curve[["follow_up", "survival"]].T, [times, expected])
+    assert curve["n_at_risk"][0] == len(people)
+
+
+def test_stability_drops_the_feature_that_normalization_changes(lake):
+    chosen = "protocol = 'nested' AND normalization = 'zscore' AND harmonization = 'combat'"
+    assert (
+        lake.rows(
+            f"FROM signatures WHERE {chosen} AND in_signature AND fold_share = 1 AND coefficient > 0.5"
+        )[0]["feature"]
+        == FEATURES[0]
+    )
+    assert lake.rows("FROM feature_stability WHERE feature = ?", [FEATURES[0]])[0]["correlation"] < 0.8
+    (refit,) = lake.rows(f"FROM stable_refits WHERE {chosen} AND is_primary")
+    assert refit["value_after"] < refit["ci_low_before"]
+
+
+def test_centre_experiments_see_the_shift_until_it_is_harmonized(lake):
+    signal = {row["harmonization"]: row for row in lake.rows("FROM centre_signal")}
+    assert signal["none"]["verdict"] == "centre signal" != signal["combat"]["verdict"]
+    divergence = lake.sql(
+        "SELECT harmonization, avg(mean_divergence) AS jsd FROM divergences GROUP BY ALL ORDER BY jsd"
+    )
+    assert divergence["harmonization"].tolist() == ["combat", "none"]
+    assert len(lake.rows("FROM group_tests WHERE quantity = 'volume'")) == 4
+    assert len(lake.rows("FROM method_tests")) == 2
+
+
+def test_a_model_of_combined_sequences_is_tested_at_other_centres_and_stored(lake):
+    unseen = lake.sql(
+        "FROM unseen_centres WHERE experiment = 'grade' AND metric = 'balanced_accuracy' AND harmonization = 'combat'"
+    )
+    assert sorted(unseen["centre"]) == ["b", "c"]
+    assert unseen["value"].min() > 0.6
+    assert lake.sql("FROM calibration WHERE harmonization = 'none'")["n_scans"].sum() == N // 3 - 2
+    (model,) = lake.rows("FROM models WHERE experiment = 'grade'")
+    recipe = Recipe.from_json(model["recipe"])
+    assert (model["cohort"], model["sequence"], recipe.outputs) == (
+        "trained at a",
+        "T1w+T2w",
+        ("high", "low"),
+    )
+    values = lake.sql("FROM features WHERE subject = 'S5' AND normalization = 'zscore'")
+    names = values["sequence"] + "/none/none/" + values["feature"]
+    covariates = pd.DataFrame({"centre": ["a"], "age": [60.0]})
+    probabilities = recipe.predict(pd.DataFrame([values["value"].to_numpy()], columns=names), covariates)
+    (truth,) = lake.rows(
+        "SELECT DISTINCT observed FROM out_of_fold WHERE experiment = 'grade' AND person_id = ?",
+        [person_id("a", "S5")],
+    )
+    assert probabilities[truth["observed"]][0] > 0.5
+
+
+def test_a_result_names_its_people_and_vectors_and_is_the_same_outside_spark(context, lake):
+    (comparison,) = [
+        each for each in plan_comparisons(context.study, lake).comparisons if each.experiment.name == "pca"
+    ]
+    (entry,) = first_entries(context.study, comparison)
+    read = lake.sql(
+        "SELECT person_id, unnest(vector_keys) AS key FROM result_subjects WHERE result_key = ?",
+        [entry.task.key],
+    )
+    vectors = lake.sql("FROM vectors").merge(read, on=["key", "person_id"])
+    assert len(vectors) == len(read) == N - 2
+    alone = {
+        row["name"]: row["value"] for row in evaluate(entry.task, vectors[::-1]) if row["part"] == "score"
+    }
+    assert alone == pytest.approx(
+        {row["metric"]: row["value"] for row in lake.rows("FROM results WHERE experiment = 'pca'")}
+    )
+
+
+def test_identical_cells_run_once_and_a_rerun_computes_and_writes_nothing(study, run_study, lake):
+    assert len(lake.rows("SELECT DISTINCT result_key FROM results WHERE experiment IN ('pca', 'again')")) == 1
+    assert len(lake.rows("FROM results WHERE experiment = 'again' AND is_primary")) == 1
+    tables = ["evaluations", "experiment_cells", "ranking", "method_tests", "exclusions", "deliveries"]
+    before, again = lake.versions(tables), run_study(study, "evaluate")
+    assert (again.tasks_run, again.newly_refused, lake.versions(tables)) == (0, [], before)
+
+
+def plan(study, lake, **keys):
+    return plan_comparisons(study_from(study | {"experiments": [SURVIVAL | {"name": "x"} | keys]}, "."), lake)
+
+
+@pytest.mark.parametrize(
+    ("keys", "reason"),
+    [
+        ({"sequences": "T1"}, "did you mean 'T1w'"),
+        ({"subgroup": {"grade": "hihg"}}, "did you mean 'high'"),
+        ({"train_centres": "d"}, "no subject is from the training centre 'd'"),
+        ({"folds": 100}, "too few for 100 folds"),
+        ({"combine": "sequences"}, "every method fails|differ in their normalizations"),
+    ],
+)
+def test_an_experiment_without_subjects_is_refused_with_the_remedy(study, lake, keys, reason):
+    import re
+
+    found = plan(study, lake, **keys)
+    assert not found.comparisons
+    assert re.search(reason, found.refusals[0][1])
+
+
+def test_cohorts_are_compared_apart_and_a_missing_column_stops_the_run(study, lake):
+    found = plan(study, lake, sequences="T1w", cohorts="grade").comparisons
+    assert [each.identity["cohort"] for each in found] == ["high", "low"]
+    assert sum(len(each.subjects) for each in found) == N - 2
+    with pytest.raises(StudyError, match="no column 'ages'; did you mean 'age'"):
+        plan(study, lake, clinical="ages")
