@@ -6,8 +6,10 @@ import re
 import time
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
 
+from radlake import storage
 from radlake.errors import RadlakeError
 from radlake.study.study import Study
 from radlake.tracking import store
@@ -90,6 +92,20 @@ class Tracker:
         """The run id of each current parent run, by the name of its experiment."""
         stored = [run for run in self._stored() if run.data.tags.get(STATUS_TAG) == "current"]
         return {run.info.run_name: run.info.run_id for run in stored if _PARENT_TAG not in run.data.tags}
+
+    def attach(self, folder: str, files: Mapping[str, bytes]) -> None:
+        """Make these files, by relative path, the content of an artifact folder of each current parent run."""
+        from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
+
+        with TemporaryDirectory(prefix="radlake-") as local:
+            for name, content in files.items():
+                storage.write_bytes(f"{local}/{name}", content)
+            for run_id in self.current_parents().values():
+                uri = self.client.get_run(run_id).info.artifact_uri
+                artifacts = get_artifact_repository(uri, self.client.tracking_uri)
+                if artifacts.list_artifacts(folder):
+                    artifacts.delete_artifacts(folder)
+                artifacts.log_artifacts(local, folder)
 
     def _stored(self) -> Iterator[entities.Run]:
         page = self.client.search_runs([self.experiment_id])

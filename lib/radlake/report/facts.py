@@ -1,0 +1,77 @@
+"""Everything that the report shows. It is shared through MLflow, so no frame has a row about one person."""
+
+from dataclasses import dataclass
+
+import pandas as pd
+
+from radlake.study.study import Study
+
+PLACE = ["sequence", "phase", "region"]
+COMPARISON = ["experiment", "protocol", "cohort", *PLACE]
+"""The columns shared by methods that were scored on the same subjects and folds."""
+METHOD = ["normalization", "harmonization"]
+
+SMALLEST_GROUP = 3
+"""Fewer people get no curve, histogram or outcome count of their own."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Facts:
+    """The study and its aggregates. A frame that is not described here is its view or table, or part of it.
+
+    Attributes:
+        notice: Why the results may not be those that the study file asks for.
+        people: Counts of people and scans by centre and sequence; a null stands for all, and comes last.
+        outcomes: People by experiment, batch variable, level and outcome.
+        deliveries: Items that were not accepted, by centre, status and cause.
+        exclusions: Scans that experiments left out, by place and cause.
+        dropped_methods: Normalizations that failed on too many scans to be compared.
+        failures: Cells that could not be evaluated, by cause.
+        effects: Shares of features with a batch effect, averaged over discretizations.
+        identification: `centre_signal`, at each method's most revealing discretization.
+        similarity: Shares of features that are alike between centres, with the shuffled-label null.
+        stability: Mean correlation of the signature features between two normalizations.
+        unseen: Each method's primary score at each held-out centre.
+        survival: The chosen cells' Kaplan-Meier curves, on a regular grid of days.
+        densities: The most affected features' densities by batch, for each harmonization.
+        histograms: Intensity densities by group of scans, for each sequence and normalization.
+    """
+
+    study: Study
+    notice: str | None
+    n_withdrawn: int
+    n_frozen: int
+    people: pd.DataFrame
+    outcomes: pd.DataFrame
+    associations: pd.DataFrame
+    deliveries: pd.DataFrame
+    exclusions: pd.DataFrame
+    dropped_methods: pd.DataFrame
+    failures: pd.DataFrame
+    enrolments: pd.DataFrame
+    drift: pd.DataFrame
+    harmonization_notes: pd.DataFrame
+    ranking: pd.DataFrame
+    baselines: pd.DataFrame
+    effects: pd.DataFrame
+    identification: pd.DataFrame
+    similarity: pd.DataFrame
+    divergences: pd.DataFrame
+    stability: pd.DataFrame
+    refits: pd.DataFrame
+    unseen: pd.DataFrame
+    survival: pd.DataFrame
+    calibration: pd.DataFrame
+    signatures: pd.DataFrame
+    optimism: pd.DataFrame
+    combinations: pd.DataFrame
+    references: pd.DataFrame
+    densities: pd.DataFrame
+    histograms: pd.DataFrame
+
+
+def where(frame: pd.DataFrame, **values: object) -> pd.DataFrame:
+    """Return the rows that have these values."""
+    for column, value in values.items():
+        frame = frame[frame[column] == value]
+    return frame

@@ -1,0 +1,132 @@
+"""Survival, calibration, density and histogram curves."""
+
+import pandas as pd
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+
+from radlake.keys import NONE
+from radlake.report.facts import SMALLEST_GROUP, where
+from radlake.report.figures.canvas import (
+    BLUE,
+    GREY,
+    ORANGE,
+    Canvas,
+    Chart,
+    Topic,
+    colours_of,
+    line_key,
+    shortened,
+    slug,
+)
+from radlake.report.wording import AS_PUBLISHED, named, p_value, place_name
+
+_RISKS = {"low": BLUE, "high": ORANGE}
+_SURVIVAL_INCHES = 1.8
+
+
+def survival_chart(topic: Topic, survival: pd.DataFrame) -> Chart:
+    """Draw the chosen cells' Kaplan-Meier curves, with the numbers at risk beneath."""
+    survival = named(survival)
+    panels = list(survival.groupby(["panel", "method"], sort=False))
+    key: dict[str, Artist] = {f"{risk} risk": line_key(colour) for risk, colour in _RISKS.items()}
+    titles = [f"{panel}: {method}" for (panel, method), _ in panels]
+    canvas = Canvas(titles, height=_SURVIVAL_INCHES, columns=2, left=0.8, gap=0.8, below=1.0, key=key)
+    for axes, (_, rows) in zip(canvas.axes, panels, strict=False):
+        days = rows["day"].drop_duplicates().to_numpy()
+        ticks = days[:: 20 if len(days) > 70 else 10]
+        _under(axes, "At risk", None, line=0, weight="bold")
+        for line, (risk, colour) in enumerate(_RISKS.items(), 1):
+            own = where(rows, risk_group=risk)
+            axes.step(own["day"], own["survival"], where="post", color=colour)
+            _under(axes, risk, None, line=line, color=colour)
+            for day, count in own.loc[own["day"].isin(ticks), ["day", "n_at_risk"]].itertuples(index=False):
+                _under(axes, f"{count:,}", day, line=line, color=colour)
+        axes.text(0.03, 0.04, f"log-rank p {p_value(rows['logrank_p'].iloc[0])}", transform=axes.transAxes)
+        axes.set(xticks=ticks, xlim=(0, days[-1]), ylim=(0, 1.02), xlabel="Days", ylabel="Survival")
+    split = (
+        "in-sample risk, split at its median"
+        if topic.protocol == AS_PUBLISHED
+        else "out-of-fold risk, split at each centre's median"
+    )
+    caption = (
+        f"The cell in first place, by {split}. The p-value does not allow for that cell having been picked. Curves "
+        "are read at evenly spaced days and have no censoring marks, so that they show nobody's own follow-up."
+    )
+    return canvas.finish(topic, "kaplan-meier", "Kaplan-Meier curves", caption, survival)
+
+
+def _under(
+    axes: Axes, text: str, day: float | None, *, line: int, color: str = "k", weight: str = "normal"
+) -> None:
+    """Write an entry of the table of numbers at risk; without a day, the heading of its line."""
+    place, align = ((0, 0), "right") if day is None else ((day, 0), "center")
+    offset = (-16 if day is None else 0, -38 - 11 * line)
+    axes.annotate(text, place, offset, textcoords="offset points", ha=align, color=color, weight=weight)
+
+
+def calibration_chart(topic: Topic, calibration: pd.DataFrame) -> Chart:
+    """Draw the observed share of the positive class against the chosen cells' predicted probability."""
+    calibration = named(calibration)
+    panels = list(calibration.groupby(["panel", "method"], sort=False))
+    canvas = Canvas([f"{panel}: {method}" for (panel, method), _ in panels], height=2, columns=3, widest=2.2)
+    for axes, (_, rows) in zip(canvas.axes, panels, strict=False):
+        axes.plot([0, 1], [0, 1], ":", color=GREY, linewidth=1)
+        axes.plot(rows["predicted_share"], rows["observed_share"], color=BLUE, linewidth=0.8)
+        sizes = 10 + 60 * rows["n_scans"] / rows["n_scans"].max()
+        axes.scatter(rows["predicted_share"], rows["observed_share"], sizes, BLUE, linewidths=0)
+    canvas.label("Predicted probability", "Observed share")
+    caption = (
+        "Out-of-fold probabilities of the cell in first place, in ten bins; a dot grows with its number of scans. "
+        f"Bins of fewer than {SMALLEST_GROUP} scans are left out."
+    )
+    return canvas.finish(topic, "calibration", "Calibration", caption, calibration)
+
+
+def densities_chart(densities: pd.DataFrame) -> Chart:
+    """Draw one place's most affected features by one batch variable, before and after harmonization."""
+    first = densities.iloc[0].to_dict()
+    panels = list(densities.groupby(["feature", "harmonization"], sort=False))
+    titles = ["before" if label == NONE else f"after {label}" for (_, label), _ in panels]
+    columns = densities["harmonization"].nunique()
+    canvas = _curves(titles, [rows for _, rows in panels], "value_sd", columns=columns, below=0.5)
+    for axes, feature in zip(canvas.axes[::columns], densities["feature"].unique(), strict=True):
+        axes.annotate(
+            shortened(feature, 100), (0, 0), (0, -25), "axes fraction", "offset points", style="italic"
+        )
+    place, variable = place_name(first), first["batch_variable"]
+    caption = (
+        f"The features that differed most by {variable} before harmonization, with normalization "
+        f"{first['normalization']} and discretization {first['discretization']}; in sample. Values are in robust "
+        f"standard deviations about each panel's median. Levels of fewer than {SMALLEST_GROUP} people are left out."
+    )
+    title = f"{shortened(place)}: feature densities by {shortened(variable)}"
+    return canvas.finish(Topic(), f"densities-{slug(place)}-{slug(variable)}", title, caption, densities)
+
+
+def histograms_chart(histograms: pd.DataFrame) -> Chart:
+    """Draw one sequence's intensities by centre, under each normalization."""
+    first = histograms.iloc[0]
+    panels = list(histograms.groupby("normalization", sort=False))
+    titles = [str(name) for name, _ in panels]
+    canvas = _curves(titles, [rows for _, rows in panels], "intensity", columns=4, below=0.4)
+    canvas.label("Intensity", "Density")
+    caption = (
+        "The scans' mean histogram, over the voxels that each normalization was fitted to. Curves that coincide "
+        f"show matched intensities. Levels of fewer than {SMALLEST_GROUP} people are left out."
+    )
+    title = f"{shortened(first['sequence'])}: intensities by {shortened(first['variable'])}"
+    return canvas.finish(Topic(), f"intensities-{slug(first['sequence'])}", title, caption, histograms)
+
+
+def _curves(titles: list[str], panels: list[pd.DataFrame], x: str, *, columns: int, below: float) -> Canvas:
+    colours = colours_of(sorted({level for rows in panels for level in rows["level"].unique()}))
+    key: dict[str, Artist] = {level: line_key(colour) for level, colour in colours.items()}
+    canvas = Canvas(titles, height=1.05, columns=columns, left=0.3, gap=0.25, below=below, key=key)
+    for axes, rows in zip(canvas.axes, panels, strict=False):
+        for level, own in rows.groupby("level"):
+            axes.plot(own[x].to_numpy(), own["density"].to_numpy(), color=colours[str(level)], linewidth=1.1)
+        axes.set_yticks([])
+        axes.set_ylim(bottom=0)
+        axes.margins(x=0)
+        axes.yaxis.set_label_coords(-0.03, 0.5)
+    return canvas

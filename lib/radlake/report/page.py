@@ -1,0 +1,103 @@
+"""Puts the report together: decisions first, then the evidence, the cohort and the methods."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
+
+from radlake.report import caveats, figures, tables
+from radlake.report.decisions import Decision, decide, least_affected
+from radlake.report.facts import Facts
+from radlake.report.figures.canvas import Chart, styled
+from radlake.report.html import render
+from radlake.report.methods import methods_paragraph
+from radlake.report.wording import AS_PUBLISHED, OUTCOME_KINDS, counted, metric_name
+
+
+@dataclass(frozen=True)
+class Results:
+    """One experiment under one protocol."""
+
+    experiment: str
+    protocol: str
+    kind: str
+    metric: str
+    decisions: list[Decision]
+    charts: list[Chart]
+    tables: list[tables.Table]
+
+
+@dataclass
+class _Gallery:
+    """Collects the figures, and keeps their file names distinct."""
+
+    charts: list[Chart] = field(default_factory=list)
+    _seen: Counter[str] = field(default_factory=Counter)
+
+    def add(self, charts: Iterable[Chart]) -> list[Chart]:
+        start = len(self.charts)
+        for chart in charts:
+            self._seen[chart.name] += 1
+            count = self._seen[chart.name]
+            self.charts.append(chart if count == 1 else replace(chart, name=f"{chart.name}_{count}"))
+        return self.charts[start:]
+
+
+def build_report(facts: Facts) -> tuple[bytes, list[Chart]]:
+    """Return the page, and the figures that it shows."""
+    gallery = _Gallery()
+    with styled():
+        results = list(_results(facts, gallery))
+        batch_charts = gallery.add(figures.batch_charts(facts))
+        intensity_charts = gallery.add(figures.intensity_charts(facts))
+    page = render(
+        "report.html",
+        study=facts.study,
+        summary=_summary(facts),
+        notice=facts.notice,
+        leading=_leading(results),
+        least_affected=[] if results else least_affected(facts),
+        warnings=list(caveats.warnings(facts)),
+        results=results,
+        batch_charts=batch_charts,
+        intensity_charts=intensity_charts,
+        cohort_tables=list(tables.cohort_tables(facts)),
+        statements=list(caveats.statements(facts)),
+        caveat_tables=list(caveats.caveat_tables(facts)),
+        methods=methods_paragraph(facts),
+    )
+    return page, gallery.charts
+
+
+def _results(facts: Facts, gallery: _Gallery) -> Iterator[Results]:
+    for experiment in facts.study.experiments:
+        own = facts.ranking[facts.ranking["experiment"] == experiment.name]
+        for protocol in sorted(set(own["protocol"]), reverse=True):
+            ranking = own[own["protocol"] == protocol]
+            yield Results(
+                experiment.name,
+                protocol,
+                ranking["kind"].iloc[0],
+                metric_name(ranking["metric"].iloc[0]),
+                decide(facts, ranking),
+                gallery.add(figures.experiment_charts(facts, experiment.name, protocol)),
+                list(tables.result_tables(facts, experiment.name, protocol)),
+            )
+
+
+def _leading(results: list[Results]) -> list[Results]:
+    """Choose what the first screen shows: outcomes before centre signal, and nested before as-published."""
+
+    def rank(each: Results) -> tuple[bool, bool]:
+        return each.kind not in OUTCOME_KINDS, each.protocol == AS_PUBLISHED
+
+    return [each for each in results if rank(each) == min(map(rank, results))]
+
+
+def _summary(facts: Facts) -> str:
+    total = facts.people.iloc[-1]
+    counts = [
+        counted(total["n_people"], "person", "people"),
+        counted(total["n_scans"], "scan"),
+        counted(facts.people["centre"].nunique(), "centre"),
+    ]
+    return " · ".join(counts)

@@ -1,0 +1,90 @@
+"""Reads the lake into the report's aggregates. Nothing about one person gets past this module."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+
+import pandas as pd
+
+from radlake.errors import Refusal
+from radlake.lake.reader import Lake
+from radlake.models.outcomes import class_outcome, survival_outcome
+from radlake.report.causes import cause_of
+from radlake.report.distributions import survival_on_grid
+from radlake.report.facts import COMPARISON, METHOD, SMALLEST_GROUP, Facts
+from radlake.stages.cohort import cohort_table
+from radlake.stages.report import queries
+from radlake.stages.report.samples import batch_levels, densities, histograms
+from radlake.study.experiments import Classification, Survival
+from radlake.study.study import Study
+
+
+def gather(study: Study, lake: Lake, *, notice: str | None) -> Facts:
+    """Read everything that the report shows."""
+    cohort = cohort_table(study, lake)
+    levels = batch_levels(study, cohort)
+    frames = {name: lake.sql(query) for name, query in queries.QUERIES.items()}
+    frames |= {name: _by_cause(study, lake.sql(query)) for name, query in queries.REASONS.items()}
+    # With one level there is nothing to differ between, and "0% affected" would mislead.
+    varied = levels.columns[levels.nunique() > 1]
+    frames["effects"] = frames["effects"][frames["effects"]["batch_variable"].isin(varied)]
+    outcomes = list(_outcomes(study, cohort, levels[varied]))
+    return Facts(
+        study=study,
+        notice=notice,
+        people=_people(cohort),
+        outcomes=pd.concat(outcomes) if outcomes else pd.DataFrame(columns=["experiment"]),
+        survival=_survival(lake.sql(queries.SURVIVAL_STEPS)),
+        densities=densities(study, lake, levels[varied], cohort["person_id"], frames["ranking"]),
+        histograms=histograms(study, lake, cohort, levels[varied]),
+        **lake.rows(queries.COUNTS)[0],
+        **frames,
+    )
+
+
+def _people(cohort: pd.DataFrame) -> pd.DataFrame:
+    counts = []
+    for everyone in ([], ["sequence"], ["centre"], ["centre", "sequence"]):
+        people = cohort.assign(**dict.fromkeys(everyone)).groupby(["centre", "sequence"], dropna=False)
+        counts += people["person_id"].agg(n_people="nunique", n_scans="size").reset_index().to_dict("records")
+    return pd.DataFrame(counts or [{"centre": None, "sequence": None, "n_people": 0, "n_scans": 0}])
+
+
+def _by_cause(study: Study, counts: pd.DataFrame) -> pd.DataFrame:
+    """Add up rows of identifying columns, a reason and a count, with the cause in place of the reason."""
+    *keys, _, count = counts.columns
+    outcomes = [
+        name for each in study.experiments for name in (*each.outcome_columns(), each.cohorts) if name
+    ]
+    columns = list(dict.fromkeys([*outcomes, *study.harmonization.variables()]))
+    causes = {reason: cause_of(reason or "", columns=columns) for reason in counts["reason"].unique()}
+    counts = counts.assign(cause=[causes[reason] for reason in counts["reason"]])
+    return counts.groupby([*keys, "cause"], dropna=False)[[count]].sum().reset_index()
+
+
+def _outcomes(study: Study, cohort: pd.DataFrame, levels: pd.DataFrame) -> Iterator[pd.DataFrame]:
+    for experiment in study.experiments:
+        with suppress(Refusal):  # The evaluate stage reports an outcome that cannot be read.
+            if isinstance(experiment, Survival):
+                events = survival_outcome(cohort, time=experiment.time, event=experiment.event)["event"]
+                outcome = events.map({True: "Event", False: "Censored"})
+            elif isinstance(experiment, Classification):
+                outcome = class_outcome(cohort, target=experiment.target)
+            else:
+                continue
+            for variable, level in levels.items():
+                known = pd.DataFrame(
+                    {"person": cohort["person_id"], "level": level, "outcome": outcome}
+                ).dropna()
+                known = known[known.groupby("level")["person"].transform("nunique") >= SMALLEST_GROUP]
+                counts = known.groupby(["level", "outcome"])["person"].nunique().reset_index(name="n_people")
+                if len(counts):
+                    yield counts.assign(experiment=experiment.name, variable=variable)
+
+
+def _survival(steps: pd.DataFrame) -> pd.DataFrame:
+    cell = [*COMPARISON, *METHOD, "discretization", "logrank_p"]
+    curves = [
+        own[cell].head(1).merge(survival_on_grid(own), how="cross")
+        for _, own in steps.groupby(COMPARISON, sort=False)
+    ]
+    return pd.concat(curves) if curves else steps[cell]

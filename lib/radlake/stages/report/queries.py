@@ -1,0 +1,132 @@
+"""The queries behind the report, by the field of `Facts` that each fills. All return aggregates."""
+
+from radlake.report.facts import SMALLEST_GROUP
+
+_PLACE = "sequence, phase, region"
+_COMPARISON = f"experiment, protocol, cohort, {_PLACE}"
+_METHOD = "normalization, harmonization"
+_CHOSEN = f"(SELECT {_COMPARISON}, result_key, model FROM ranking WHERE place = 1) chosen"
+"""Joined on the comparison too, because experiments with equal settings share their results."""
+
+QUERIES = {
+    "associations": """
+        SELECT sequence, variable, other, test, n_subjects, p_value FROM associations
+        WHERE other_role = 'outcome' AND variable <> 'gmm_group' ORDER BY ALL
+    """,
+    "dropped_methods": f"""
+        SELECT DISTINCT experiment, {_PLACE}, normalization FROM exclusions
+        WHERE normalization IS NOT NULL ORDER BY ALL
+    """,
+    "enrolments": """
+        SELECT variable, level, sequence, max(n_scans) AS n_scans FROM enrolments GROUP BY ALL ORDER BY ALL
+    """,
+    "drift": """
+        SELECT centre, sequence, max(n_later) AS n_later, max(shift_sd) AS shift_sd FROM drift
+        WHERE drifted GROUP BY ALL ORDER BY ALL
+    """,
+    "harmonization_notes": """
+        SELECT string_agg(DISTINCT sequence, ', ' ORDER BY sequence) AS sequence,
+          string_agg(DISTINCT harmonization, ', ' ORDER BY harmonization) AS harmonization, notes
+        FROM harmonization_fits WHERE notes IS NOT NULL GROUP BY notes ORDER BY ALL
+    """,
+    "ranking": f"SELECT * EXCLUDE (result_key) FROM ranking ORDER BY {_COMPARISON}, place",
+    "baselines": f"""
+        SELECT {_COMPARISON}, baseline, metric, value, ci_low, ci_high, n_subjects FROM baselines
+        WHERE is_primary AND value IS NOT NULL ORDER BY ALL
+    """,
+    "effects": f"""
+        SELECT {_PLACE}, batch_variable, {_METHOD}, max(n_scans) AS n_scans, max(n_features) AS n_features,
+          avg(n_affected / n_features) AS share_in_sample,
+          CASE WHEN count(n_affected_held_out) = count(*) THEN avg(n_affected_held_out / n_features) END
+            AS share_held_out
+        FROM batch_effects WHERE n_features > 0 GROUP BY ALL ORDER BY ALL
+    """,
+    "identification": f"""
+        SELECT * EXCLUDE (result_key) FROM centre_signal WHERE value IS NOT NULL
+        QUALIFY 1 = row_number() OVER (
+          PARTITION BY {_COMPARISON}, {_METHOD}
+          ORDER BY verdict = 'uninformative' DESC, value - null_high DESC, discretization
+        )
+        ORDER BY ALL
+    """,
+    "similarity": f"""
+        SELECT {_COMPARISON}, {_METHOD},
+          CASE metric WHEN 'share_similar' THEN 'all' WHEN 'share_similar_null' THEN 'shuffled'
+            ELSE replace(metric, 'share_similar_', '') END AS family,
+          avg(value) AS value
+        FROM results WHERE starts_with(metric, 'share_similar') GROUP BY ALL ORDER BY ALL
+    """,
+    "divergences": f"""
+        SELECT {_COMPARISON}, {_METHOD}, place, family, avg(mean_divergence) AS mean_divergence
+        FROM divergences JOIN (SELECT {_COMPARISON}, {_METHOD}, place FROM ranking) USING ({_COMPARISON}, {_METHOD})
+        GROUP BY ALL ORDER BY ALL
+    """,
+    "stability": f"""
+        SELECT {_COMPARISON}, first_normalization, second_normalization,
+          count(DISTINCT feature) AS n_features, avg(correlation) AS correlation
+        FROM feature_stability WHERE correlation IS NOT NULL GROUP BY ALL ORDER BY ALL
+    """,
+    "refits": f"""
+        SELECT {_COMPARISON}, {_METHOD}, discretization, metric, value_before, value_after FROM stable_refits
+        WHERE is_primary OR metric = 'mse' ORDER BY ALL
+    """,
+    "unseen": f"""
+        SELECT {_COMPARISON}, {_METHOD}, metric, centre, min(n_subjects) AS n_subjects,
+          avg(validation_value) AS validation_value,
+          CASE WHEN min(n_subjects) >= {SMALLEST_GROUP} THEN avg(value) END AS value, min(note) AS note
+        FROM unseen_centres
+        JOIN (SELECT DISTINCT {_COMPARISON}, model, replace(metric, '_unseen', '') AS metric FROM ranking)
+        USING ({_COMPARISON}, model, metric)
+        GROUP BY ALL ORDER BY ALL
+    """,
+    "calibration": f"""
+        SELECT {_COMPARISON}, {_METHOD}, discretization, bin, n_scans, predicted_share, observed_share
+        FROM calibration JOIN {_CHOSEN} USING ({_COMPARISON}, result_key, model)
+        WHERE n_scans >= {SMALLEST_GROUP} ORDER BY ALL
+    """,
+    "signatures": f"""
+        SELECT {_COMPARISON}, feature, coefficient, fold_share
+        FROM signatures JOIN {_CHOSEN} USING ({_COMPARISON}, result_key)
+        WHERE in_signature ORDER BY {_COMPARISON}, abs(coefficient) DESC, feature
+    """,
+    "optimism": f"""
+        SELECT experiment, 'as-published' AS protocol, cohort, {_PLACE},
+          avg(nested) AS nested, avg(as_published) AS as_published, avg(optimism) AS optimism
+        FROM optimism WHERE is_primary GROUP BY ALL ORDER BY ALL
+    """,
+    "combinations": f"""
+        SELECT {_COMPARISON}, combination, {_METHOD}, value, ci_low, ci_high FROM method_combinations
+        QUALIFY bool_or(combination = 'both') OVER (PARTITION BY {_COMPARISON})
+        ORDER BY {_COMPARISON}, combination DESC, harmonization
+    """,
+    "references": f"""
+        SELECT {_COMPARISON}, method AS normalization, harmonization, n_references, lowest, highest
+        FROM reference_sensitivity ORDER BY ALL
+    """,
+}
+
+REASONS = {
+    "deliveries": """
+        SELECT centre, status, reason, count(*) AS n_items FROM deliveries
+        WHERE status <> 'accepted' AND NOT ends_with(item, ': unmatched') GROUP BY ALL
+    """,
+    "exclusions": f"""
+        SELECT experiment, {_PLACE}, reason, count(*) AS n_scans FROM exclusions
+        WHERE scan_id IS NOT NULL GROUP BY ALL
+    """,
+    "failures": f"SELECT {_COMPARISON}, reason, count(*) AS n_cells FROM failed_cells GROUP BY ALL",
+}
+"""Counts by `reason`, which may name subjects and files, and so must be turned into a cause."""
+
+SURVIVAL_STEPS = f"""
+SELECT {_COMPARISON}, {_METHOD}, discretization, logrank_p, risk_group, follow_up, n_at_risk, survival
+FROM kaplan_meier JOIN {_CHOSEN} USING ({_COMPARISON}, result_key)
+LEFT JOIN (SELECT key AS result_key, model, value AS logrank_p FROM evaluations WHERE name = 'logrank_p')
+USING (result_key, model)
+ORDER BY {_COMPARISON}, risk_group, follow_up
+"""
+"""Nearly a row per person, so it must be put on a grid."""
+
+COUNTS = """
+SELECT (SELECT count(*) FROM withdrawn_results) AS n_withdrawn, (SELECT count(*) FROM frozen_fits) AS n_frozen
+"""
