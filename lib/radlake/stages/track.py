@@ -25,7 +25,7 @@ LOGGED_FILE = "mlflow-logged.json"
 DIAGNOSTICS = "batch-effects"
 """The parent run of a study that harmonizes but has no experiment."""
 
-_READ = ("vectors", "current_vectors", "feature_names", "scans", "clinical", "evaluations")
+_READ = ("vectors", "current_vectors", "feature_names", "scans", "clinical_history", "evaluations")
 _METHOD = [column for column in CELL if column != "discretization"]
 _CHILD = ["protocol", "cohort", *_METHOD]
 _RANKED = [
