@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
-Field = NDArray[np.float32]
+Field = NDArray[np.floating[Any]]
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,7 @@ class Grid:
     @property
     def spacing_mm(self) -> NDArray[np.float64]:
         """Voxel size along z, y, x."""
-        return np.array(self.extent_mm) / self.shape
+        return np.array(self.extent_mm, np.float64) / np.array(self.shape, np.float64)
 
     def axes(self) -> list[Field]:
         """Return the voxel centres' z, y and x in millimetres, shaped to broadcast against each other."""

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -106,9 +107,11 @@ def mapped(text: str, patterns: Mapping[str, Meaning], default: Meaning) -> Mean
 
 def infer_kind(present: Collection[str]) -> Kind:
     """Call a column numeric, or dates, when at least half of its values that are not missing are."""
-    if 2 * sum(bool(_readings(text)) for text in present) >= len(present):
+    counts = Counter(present).items()
+    if 2 * sum(count for text, count in counts if _readings(text)) >= len(present):
         return "numeric"
-    return "date" if 2 * sum(map(is_date, present)) >= len(present) else "categorical"
+    dates = sum(count for text, count in counts if is_date(text))
+    return "date" if 2 * dates >= len(present) else "categorical"
 
 
 def read_numbers(cells: pd.Series, notation: Notation) -> tuple[NDArray[np.float64], NDArray[np.bool_]]:

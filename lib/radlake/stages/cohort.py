@@ -59,7 +59,9 @@ def joined(study: Study, scans: pd.DataFrame, clinical: pd.DataFrame) -> pd.Data
     table = scans.drop(columns=_BOOKKEEPING)
     table = table.where(table.notna(), np.nan)
     wide = clinical.pivot(index=["person_id", "visit"], columns="name", values="value")
-    attributes = [json.loads(text) if isinstance(text, str) else {} for text in scans["attributes"]]
+    attributes: list[dict[str, str]] = [
+        json.loads(text) if isinstance(text, str) else {} for text in scans["attributes"]
+    ]
     layers = [
         wide.reindex(pd.MultiIndex.from_arrays([scans["person_id"], [NONE] * len(scans)])),
         wide.reindex(pd.MultiIndex.from_frame(scans[["person_id", "visit"]])),

@@ -9,7 +9,7 @@ import pandas as pd
 
 from radlake.errors import Refusal
 from radlake.keys import NONE
-from radlake.lake.writer import Row, frame_of
+from radlake.lake.writer import Row, arrow_of, frame_of
 from radlake.models.outcomes import duration_problems
 from radlake.readers.feature_tables import listed
 from radlake.readers.values import as_text
@@ -29,7 +29,7 @@ def review(study: Study, scans: Sequence[Row], values: Sequence[Row]) -> list[Ro
     said = frame_of("clinical_history", values)
     known = said.dropna(subset="value").drop_duplicates([*VALUE, "value"])
     disputed = known.duplicated(VALUE, keep=False)
-    given = joined(study, frame_of("scans", scans), known[~disputed])
+    given = joined(study, arrow_of("scans", scans).to_pandas(), known[~disputed])
     derived = with_variables(study, given)
     return [
         *_disputes(known[disputed]),

@@ -1,0 +1,99 @@
+import io
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from radlake.errors import Refusal
+from radlake.readers.feature_tables import read_features
+from radlake.study.sheets import TableSource
+
+
+def read(content, *, clinical=(), **keys):
+    source = TableSource.model_validate({"features": "table.csv", "centre": "oslo"} | keys)
+    return read_features(
+        content if isinstance(content, bytes) else content.encode(), source, clinical=clinical
+    )
+
+
+def excel(frame):
+    file = io.BytesIO()
+    frame.to_excel(file)
+    return file.getvalue()
+
+
+@pytest.mark.parametrize(
+    "save",
+    [
+        lambda frame: frame.to_csv(),
+        lambda frame: frame.to_csv(sep=";", decimal=","),
+        lambda frame: frame.iloc[:, ::-1].to_csv(sep="\t", index=False),
+        lambda frame: frame.set_index("subject").to_parquet(),
+        lambda frame: frame.set_axis([5, 9, 2]).to_parquet(),
+        excel,
+    ],
+    ids=["csv", "european", "reversed", "parquet index", "parquet", "excel"],
+)
+def test_every_format_gives_the_exact_values(save):
+    values = np.array([[1.125, -3.19e-11, 1.86e10], [0.1, np.nan, 7], [102.125, 2 / 3, -1]]).round(15)
+    frame = pd.DataFrame(values, columns=["a", "b", "c"]).assign(subject=["007", "7", "x"])
+    table = read(save(frame))
+    assert (table.names, list(table.labels.subject), table.problems) == (list("abc"), ["007", "7", "x"], [])
+    np.testing.assert_array_equal(table.values, values)
+
+
+def test_pyradiomics_output_gives_only_its_features_under_their_own_spelling():
+    table = read(
+        "ID,Image,Label,Reader,diagnostics_Mask-original_VoxelNum,diagnostics_Image-original_Size,"
+        "ORIGINAL_GLCM_IMC1,wavelet.llh_firstorder_Mean,log.sigma.2.0.mm.3D_ngtdm_Busyness\n"
+        '1,a.nii,1,2,4137,"(256, 256, 25)",0.5,1.5,2.5\n'
+    )
+    assert dict(zip(table.names, table.values[0], strict=True)) == {
+        "original_glcm_Imc1": 0.5,
+        "wavelet-LLH_firstorder_Mean": 1.5,
+        "log-sigma-2-0-mm-3D_ngtdm_Busyness": 2.5,
+    }
+    assert table.repairs == (
+        "not features, so left out: Image, Label, Reader",
+        "diagnostics columns set aside: 2",
+    )
+
+
+def test_outcomes_text_and_declared_columns_never_become_features():
+    content = "subject,f1,f2,Survival days,Age,KPS,kvp,note,f3\n1,1,2,300,61,90,120,ok,3\n"
+    table = read(content, columns=["kvp"], ignore="f3", clinical=["kps"])
+    assert table.names == ["f1", "f2"]
+    assert table.attributes.to_dict("records") == [{"kvp": "120"}]
+    assert read(content, select=["f1", "age"]).names == ["Age", "f1"]
+
+
+def test_a_prefix_chooses_and_renames():
+    table = read("subject,T1_Mean,T2_Mean,T1_Max\n1,1,2,3\n", prefix="t1_")
+    assert (table.names, table.values.tolist()) == (["Max", "Mean"], [[3, 1]])
+
+
+def test_labels_come_from_keys_or_columns():
+    table = read("subject,Visit,ROI,f\n1,pre,2,0.5\n1,,3,0.6\n", region={"column": "roi"}, sequence="CT")
+    labels = table.labels[["visit", "region", "sequence", "phase"]].to_numpy().tolist()
+    assert (labels, table.names) == ([["pre", "2", "CT", "none"], ["none", "3", "CT", "none"]], ["f"])
+
+
+def test_text_in_a_number_column_is_missing_and_reported():
+    table = read("subject,a,b\n1,1,#NAME?\n2,failed,-Inf\n3,-999,4\n4,5,6\n", missing=-999)
+    np.testing.assert_array_equal(table.values, [[1, np.nan], [np.nan, np.nan], [np.nan, 4], [5, 6]])
+    (problem,) = table.problems
+    assert problem.row == 3
+    assert problem.reason.startswith("'failed' in column 'a' is not a number")
+    assert problem.reason.endswith("Likewise: b")
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("subject,note\n1,ok\n", "no column holds features"),
+        ("subject,f,f\n1,2,3\n", "several columns are named f"),
+    ],
+)
+def test_unusable_tables_are_refused(content, message):
+    with pytest.raises(Refusal, match=message):
+        read(content)
