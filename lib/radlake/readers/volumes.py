@@ -118,7 +118,7 @@ def _read_with_itk(path: Path, voxels: bool) -> ImageFile:
         check_size((*size, layers) if layers > 1 else size, sample.GetSizeOfPixelComponent())
         grid, notes = _grid(reader, header)
         if not voxels:
-            return ImageFile(np.empty(0), grid, notes)
+            return ImageFile(np.empty(0), grid, notes, _segments(reader, layers))
         array = sitk.GetArrayFromImage(reader.Execute())
         frames = (np.moveaxis(array, -1, 0) if layers > 1 else array).reshape(-1, *grid.shape)
         return ImageFile(frames, grid, notes, _segments(reader, len(frames)))

@@ -1,0 +1,158 @@
+"""Decodes DICOM pixels and assembles slices into a volume."""
+
+import hashlib
+from collections.abc import Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from pydicom import Dataset, uid
+from pydicom.pixels import get_decoder, pixel_array
+
+from radlake.errors import Refusal
+from radlake.imaging.geometry import check_size
+from radlake.imaging.volume import Volume
+from radlake.readers import dicom
+from radlake.readers.dicom_stacks import Layout
+from radlake.readers.isolation import decoding, isolated
+
+PIXEL_TAGS = ("PixelData", "FloatPixelData", "DoubleFloatPixelData")
+_TAGS = [
+    dicom.tag_of(keyword)
+    for keyword in (
+        *("Modality", "Rows", "Columns", "NumberOfFrames", "SamplesPerPixel", "PlanarConfiguration"),
+        *("PhotometricInterpretation", "BitsAllocated", "BitsStored", "PixelRepresentation"),
+        *("PixelPaddingValue", "PixelPaddingRangeLimit", "ExtendedOffsetTable", "ExtendedOffsetTableLengths"),
+        *PIXEL_TAGS,
+    )
+]
+
+
+class Pick(NamedTuple):
+    """One slice of a volume: which file, which of its frames, and the scaling of its stored values."""
+
+    file: int
+    frame: int
+    slope: float
+    intercept: float
+
+
+class Decoded(NamedTuple):
+    """A file's stored values (frame, y, x), and the range of them that is CT padding."""
+
+    frames: NDArray[Any]
+    padding: tuple[int, int] | None
+
+
+def pixel_digest(dataset: Dataset) -> str:
+    """Hash the stored pixels with the tags that say how to read them."""
+    pixels = next(
+        dataset.get_item(dicom.tag_of(key)).value for key in PIXEL_TAGS if dicom.tag_of(key) in dataset
+    )
+    content = hashlib.sha256(pixels)
+    for keyword in ("BitsStored", "PixelRepresentation", "PixelPaddingValue", "PixelPaddingRangeLimit"):
+        content.update(repr(getattr(dataset.get_item(dicom.tag_of(keyword)), "value", None)).encode())
+    return content.hexdigest()[:32]
+
+
+def is_compressed(syntax: str) -> bool:
+    """Tell whether an encoding needs a native decoder, refusing one that has none."""
+    try:
+        if get_decoder(syntax).is_available:
+            return bool(uid.UID(syntax).is_compressed)
+    except NotImplementedError:
+        pass
+    raise Refusal(f"its encoding, {uid.UID(syntax).name}, is not supported; export it uncompressed")
+
+
+def stored_frames(dataset: Dataset) -> NDArray[Any]:
+    """Decode every frame (frame, y, x), in a process of its own when the pixels are compressed."""
+    decode = partial(_decode, dataset)
+    return isolated(decode) if is_compressed(dataset.file_meta.TransferSyntaxUID) else decode()
+
+
+def _decode(dataset: Dataset) -> NDArray[Any]:
+    shape = (int(dataset.get("NumberOfFrames") or 1), dataset.Rows, dataset.Columns)
+    check_size(shape, max(1, dataset.BitsAllocated // 8))
+    with decoding("DICOM pixel data"):
+        array = pixel_array(dataset, allow_excess_frames=False).reshape(shape)
+    return array.astype(array.dtype.newbyteorder("="), copy=False)
+
+
+def decode_files(files: Sequence[bytes], *, compressed: bool) -> list[Decoded]:
+    """Decode the files of one series, all in one separate process if any is compressed."""
+    decode = partial(_decode_files, files)
+    return isolated(decode) if compressed else decode()
+
+
+def _decode_files(files: Sequence[bytes]) -> list[Decoded]:
+    decoded = []
+    for data in files:
+        with dicom.opened(data, tags=_TAGS) as dataset:
+            frames = _decode(dataset)
+            decoded.append(Decoded(frames, _padding(dataset, frames.dtype)))
+    return decoded
+
+
+def _padding(dataset: Dataset, dtype: np.dtype[Any]) -> tuple[int, int] | None:
+    ends = dicom.numbers(dataset, "PixelPaddingValue") + dicom.numbers(dataset, "PixelPaddingRangeLimit")
+    if not ends or dicom.text(dataset, "Modality") != "CT":
+        return None
+    stored = np.array(ends, np.int64).astype(dtype)  # Some scanners write -2000 as the unsigned 63536.
+    return int(stored.min()), int(stored.max())
+
+
+def assemble(
+    decoded: Sequence[Decoded], picks: Sequence[Pick], layout: Layout
+) -> tuple[Volume, NDArray[np.bool_] | None]:
+    """Scale each slice by its own slope and intercept, and stack them.
+
+    Returns:
+        The volume, and which of its voxels were not measured (CT padding, or corners that correcting a
+        tilt leaves empty), if any. Those hold the lowest measured value.
+    """
+    planes = [decoded[pick.file].frames[pick.frame] for pick in picks]
+    dtype = _scaled_type(planes, picks)
+    shape = (len(planes), *planes[0].shape)
+    check_size(shape, dtype.itemsize)
+    array, blank = np.empty(shape, dtype), np.zeros(shape, bool)
+    for z, (plane, pick) in enumerate(zip(planes, picks, strict=True)):
+        array[z] = plane if (pick.slope, pick.intercept) == (1, 0) else plane * pick.slope + pick.intercept
+        if padding := decoded[pick.file].padding:
+            blank[z] = (plane >= padding[0]) & (plane <= padding[1])
+    if layout.offsets:
+        array, blank = _resampled(np.where(blank, np.float32("nan"), array), layout)
+    if not blank.any():
+        return layout.grid.filled(array), None
+    if blank.all():
+        raise Refusal("it holds nothing but padding; export it again")
+    array[blank] = array[~blank].min()
+    return layout.grid.filled(array), blank
+
+
+def _scaled_type(planes: Sequence[NDArray[Any]], picks: Sequence[Pick]) -> np.dtype[Any]:
+    """A 16-bit integer type when every scaled value is one; otherwise floating point."""
+    stored = np.result_type(*{plane.dtype for plane in planes})
+    scalings = np.array([(pick.slope, pick.intercept) for pick in picks], float)
+    if stored.kind in "iu" and (scalings == np.rint(scalings)).all():
+        ends = np.array([(plane.min(), plane.max()) for plane in planes]) * scalings[:, :1] + scalings[:, 1:]
+        for whole in (np.int16, np.uint16):
+            if np.iinfo(whole).min <= ends.min() and ends.max() <= np.iinfo(whole).max:
+                return np.dtype(whole)
+    return np.result_type(stored, np.float32)
+
+
+def _resampled(array: NDArray[Any], layout: Layout) -> tuple[NDArray[Any], NDArray[np.bool_]]:
+    """Interpolate linearly from the slices' true positions; NaN marks what was not measured."""
+    from scipy import ndimage
+
+    offsets = np.array(layout.offsets)
+    for plane, (x, y, _) in zip(array, offsets, strict=True):
+        if max(abs(x), abs(y)) > 1e-3:
+            plane[...] = ndimage.shift(plane, (y, x), order=1, cval=np.nan)
+    result = np.empty(layout.grid.shape, array.dtype)
+    for z, place in enumerate(np.interp(np.arange(len(result)), offsets[:, 2], np.arange(len(array)))):
+        below, weight = int(place), place % 1
+        result[z] = (1 - weight) * array[below] + weight * array[below + 1] if weight else array[below]
+    return result, np.isnan(result)
