@@ -16,9 +16,9 @@ CENTRES = np.arange(N) % 3
 SELECTION = {"nested_subsamples": 10, "nested_keep": 9, "subsamples": 10, "keep": 9, "trees": 20}
 
 
-def over_seeds(measure):
+def over_seeds(measure, *, seeds=20):
     """Average a dict of scores over the seeds; pytest's -s option shows them."""
-    results = [measure(np.random.default_rng(seed), seed) for seed in range(20)]
+    results = [measure(np.random.default_rng(seed), seed) for seed in range(seeds)]
     means = {name: float(np.mean([result[name] for result in results])) for name in results[0]}
     print({name: round(mean, 3) for name, mean in means.items()})
     return means
@@ -72,12 +72,16 @@ def test_scores_stay_at_chance_when_centre_and_outcome_are_associated(kind):
     assert min(found["none c_index_pooled"], found["none auc_pooled"]) > 0.6
 
 
-@every_noise
-def test_the_corrected_best_of_fifty_is_at_chance(kind):
+@pytest.mark.parametrize(
+    ("kind", "repeats"), [("gaussian", 1), ("log-normal", 1), ("integer", 1), ("gaussian", 4)]
+)
+def test_the_corrected_best_of_fifty_is_at_chance(kind, repeats):
     def measure(rng, seed):
         (time, event), cells = survival(rng, CENTRES - 1.0), []
         for number in range(50):
-            cell = make_cell(centre_effects(rng, kind, 20), CENTRES, time=time, classes=event, seed=seed)
+            cell = make_cell(
+                centre_effects(rng, kind, 20), CENTRES, time=time, classes=event, seed=seed, repeats=repeats
+            )
             row = scores(evaluate_prediction(cell))["c_index"]
             cells.append(
                 Candidate(str(number), "none", Score(row["value"], row["in_bag"], row["out_of_bag"]))
@@ -114,3 +118,19 @@ def test_centre_identification_lies_inside_its_null(kind):
     found = over_seeds(measure)
     assert found["score"] == pytest.approx(found["null"], abs=0.03)
     assert found["inside"] >= 0.85
+
+
+def test_repeating_the_folds_does_not_make_noise_significant():
+    def measure(rng, seed):
+        (time, event), x = survival(rng, np.zeros(N)), noise(rng, (N, 20))
+        found = scores(
+            evaluate_prediction(make_cell(x, [0] * N, time=time, classes=event, seed=seed, repeats=8))
+        )
+        return {
+            "above chance": found["c_index"]["ci_low"] > 0.5,
+            "log-rank": found["logrank_p"]["value"] < 0.05,
+        }
+
+    found = over_seeds(measure, seeds=200)
+    assert found["above chance"] <= 0.04
+    assert found["log-rank"] <= 0.07

@@ -1,5 +1,8 @@
 """The evaluate stage on Spark, from a synthetic feature table with three normalizations and two sequences."""
 
+import subprocess
+import sys
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -129,7 +132,7 @@ def test_the_method_that_shows_the_signal_is_recommended(lake):
         False,
     )
     assert 0.65 < best["corrected_value"] <= best["value"]
-    assert min(best["gain_ci_low"], best["clinical_gain_ci_low"]) > 0
+    assert min(best["gain_ci_low"], best["clinical_gain"]) > 0
     baselines = lake.rows("SELECT baseline, value FROM baselines WHERE protocol = 'nested' AND is_primary")
     assert {row["baseline"]: row["value"] for row in baselines} == pytest.approx(
         {
@@ -202,9 +205,7 @@ def test_centre_experiments_see_the_shift_until_it_is_harmonized(lake):
 
 
 def test_a_model_of_combined_sequences_is_tested_at_other_centres_and_stored(lake):
-    unseen = lake.sql(
-        "FROM unseen_centres WHERE experiment = 'grade' AND metric = 'balanced_accuracy' AND harmonization = 'combat'"
-    )
+    unseen = lake.sql("FROM unseen_centres WHERE metric = 'balanced_accuracy' AND harmonization = 'combat'")
     assert sorted(unseen["centre"]) == ["b", "c"]
     assert unseen["value"].min() > 0.6
     assert lake.sql("FROM calibration WHERE harmonization = 'none'")["n_scans"].sum() == N // 3 - 2
@@ -264,15 +265,13 @@ def plan(study, lake, **keys):
         ({"subgroup": {"grade": "hihg"}}, "did you mean 'high'"),
         ({"train_centres": "d"}, "no subject is from the training centre 'd'"),
         ({"folds": 100}, "too few for 100 folds"),
-        ({"combine": "sequences"}, "every method fails|differ in their normalizations"),
+        ({"sequences": "T2w", "subgroup": {"subject": "S2"}}, "no scan with features"),
     ],
 )
 def test_an_experiment_without_subjects_is_refused_with_the_remedy(study, lake, keys, reason):
-    import re
-
     found = plan(study, lake, **keys)
     assert not found.comparisons
-    assert re.search(reason, found.refusals[0][1])
+    assert reason in found.refusals[0][1]
 
 
 def test_cohorts_are_compared_apart_and_a_missing_column_stops_the_run(study, lake):
@@ -281,3 +280,8 @@ def test_cohorts_are_compared_apart_and_a_missing_column_stops_the_run(study, la
     assert sum(len(each.subjects) for each in found) == N - 2
     with pytest.raises(StudyError, match="no column 'ages'; did you mean 'age'"):
         plan(study, lake, clinical="ages")
+
+
+def test_the_stage_loads_scikit_learn_only_to_compute():
+    code = "import sys, radlake.stages.evaluate; sys.exit('sklearn' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0

@@ -5,12 +5,13 @@ from itertools import combinations
 from typing import cast
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.special import entr
 
 from radlake.errors import Refusal
 from radlake.keys import NONE
-from radlake.models.arrays import Floats, Ints
-from radlake.models.cells import AS_PUBLISHED, Cell
+from radlake.models.arrays import Flags, Floats, Ints
+from radlake.models.cells import AS_PUBLISHED, Cell, Subjects
 from radlake.models.families import TEXTURE, family
 from radlake.models.rank_tests import rank_tests
 from radlake.models.recipe import harmonized
@@ -49,9 +50,9 @@ def evaluate_divergence(cell: Cell) -> Iterator[Row]:
     columns = _columns(cell)
     families = np.array([family(name) for name in cell.features.columns[columns]])
     values = _harmonized(cell)[:, columns]
-    observed = _by_pair(values, subjects.classes)
+    observed = _by_pair(values, subjects)
     shuffles = cell.shuffles(experiment.permutations)
-    null = np.array([_by_pair(_harmonized(each)[:, columns], each.subjects.classes) for each in shuffles])
+    null = np.array([_by_pair(_harmonized(each)[:, columns], each.subjects) for each in shuffles])
     similar, null_similar = observed < experiment.threshold, null < experiment.threshold
     about = {"part": "score", "model": MODEL, "n_subjects": subjects.count(np.arange(len(subjects)))}
     for row in _scores(cell, values, observed, families):
@@ -107,8 +108,10 @@ def _density(places: Floats, widths: Floats) -> Floats:
     return np.asarray(total / total.sum(axis=1, keepdims=True, dtype=np.float64))
 
 
-def _by_pair(values: Floats, classes: Ints) -> Floats:
-    groups = [values[classes == code] for code in np.unique(classes)]
+def _by_pair(values: Floats, subjects: Subjects, rows: Flags | bool = True) -> Floats:
+    groups = [values[(subjects.classes == code) & rows] for code in range(len(subjects.labels))]
+    if min(map(len, groups)) < 2:
+        raise Refusal("a group has too few scans to estimate a density; merge groups under `variables`")
     return np.array([jensen_shannon(first, second) for first, second in combinations(groups, 2)])
 
 
@@ -137,16 +140,16 @@ def _harmonized(cell: Cell) -> Floats:
     return values
 
 
-def _scores(cell: Cell, values: Floats, observed: Floats, families: Ints) -> Iterator[Row]:
+def _scores(cell: Cell, values: Floats, observed: Floats, families: NDArray[np.str_]) -> Iterator[Row]:
     """Yield summaries with intervals from leaving out groups of people.
 
     A bootstrap would not do: its repeated scans inflate every divergence. So resamples are drawn from the
     normal distribution that the jackknife implies, mirrored for the out-of-bag ones to be independent.
     """
-    experiment, classes = cast(Divergence, cell.setup.experiment), cell.subjects.classes
+    experiment, subjects = cast(Divergence, cell.setup.experiment), cell.subjects
     rng = np.random.default_rng([cell.setup.seed, 0, 0, 4])
-    groups = Dealer(cell).deal(np.arange(len(classes)), JACKKNIFE_GROUPS, rng)
-    left_out = [_by_pair(values[groups != group], classes[groups != group]) for group in np.unique(groups)]
+    groups = Dealer(cell).deal(np.arange(len(subjects)), JACKKNIFE_GROUPS, rng)
+    left_out = [_by_pair(values, subjects, groups != group) for group in np.unique(groups)]
     stack = np.array([observed, *left_out])
     similar = stack < experiment.threshold
     series = {"share_similar": similar, "mean_divergence": stack}

@@ -1,6 +1,6 @@
 """Intervals from resampling people, and a score's place beside its permutation null."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -25,18 +25,31 @@ def interval(samples: Floats) -> tuple[float, float]:
     return float(low), float(high)
 
 
-def bootstrap(cell: Cell, statistic: Statistic, *, keep: bool = False) -> Row:
+def bootstrap(cell: Cell, statistic: Statistic, *, keep: bool = False, repeats: int = 1) -> Row:
     """Return a score and its interval; with `keep`, also its value in and out of each resample's bag.
 
     The resamples depend on the people and the seed alone, so those of compared cells are paired.
+
+    Args:
+        cell: The people.
+        statistic: The score.
+        keep: Whether to return the resamples.
+        repeats: For a score between 0 and 1, the repeats of the cross-validation behind it. Resampling holds
+            the models fixed, yet everyone also trains the models that score the others. On noise that
+            doubles the variance once repeats have averaged the folds out, so resamples are spread to match.
     """
     weights = cell.subjects.weights
-    in_bag = np.concatenate([statistic(counts * weights) for counts in _resamples(cell)])
+    value = float(statistic(weights)[0])
+
+    def resampled(counts: Iterable[Floats]) -> Floats:
+        scores = np.concatenate([statistic(each * weights) for each in counts])
+        return scores if repeats == 1 else np.clip(value + (scores - value) * np.sqrt(2 - 1 / repeats), 0, 1)
+
+    in_bag = resampled(_resamples(cell))
     low, high = interval(in_bag)
-    row: Row = {"value": float(statistic(weights)[0]), "ci_low": low, "ci_high": high}
+    row: Row = {"value": value, "ci_low": low, "ci_high": high}
     if keep:
-        out_of_bag = np.concatenate([statistic((counts == 0) * weights) for counts in _resamples(cell)])
-        row |= {"in_bag": in_bag, "out_of_bag": out_of_bag}
+        row |= {"in_bag": in_bag, "out_of_bag": resampled(1 - np.sign(each) for each in _resamples(cell))}
     return row
 
 

@@ -12,6 +12,7 @@ from radlake.models.resampling import Row, bootstrap
 from radlake.models.validation import Held, Validation
 
 LEADING_IMPORTANCES = 50
+DISCRIMINATION = ("c_index", "auc", "balanced_accuracy")
 
 
 def fold_scores(cell: Cell, validation: Validation, model: str) -> Floats:
@@ -46,7 +47,8 @@ def score_rows(
     rows = []
     for name, metric in metrics_of(cell, model).items():
         primary = name + suffix == setup.metric and model == setup.experiment.model_names()[0]
-        row = bootstrap(cell, metric(cell.subjects, held), keep=primary)
+        repeats = setup.experiment.repeats if name.startswith(DISCRIMINATION) and not suffix else 1
+        row = bootstrap(cell, metric(cell.subjects, held), keep=primary, repeats=repeats)
         row |= {
             "part": "score",
             "model": model,

@@ -16,6 +16,9 @@ from radlake.models.predictors import Linear
 from radlake.models.resampling import Row
 from radlake.models.validation import Trained, Validation
 
+OUT_OF_FOLD = 2
+"""Each person's outcome also shapes the others' risk groups, so on noise the chi-square is this inflated."""
+
 
 def survival_rows(
     cell: Cell, validation: Validation, final: Trained, predictions: dict[str, list[Row]]
@@ -39,7 +42,8 @@ def survival_rows(
             high = _above_centre_median(
                 subjects, rows, np.array([row["value"] for row in predictions[model]])
             )
-        p_value = logrank(time[first_visits], event[first_visits], high[first_visits])
+        chi_square = logrank(time[first_visits], event[first_visits], high[first_visits])
+        p_value = special.chdtrc(1, chi_square / (1 if cell.setup.protocol == AS_PUBLISHED else OUT_OF_FOLD))
         yield about | {"name": "logrank_p", "value": p_value}
         groups = {place: "high" if high[place] else "low" for place in first_visits.tolist()}
         for place, row in enumerate(predictions[model]):
@@ -58,14 +62,14 @@ def aic(model: str, log_hazard: Floats, time: Floats, event: Flags, *, n_predict
 
 
 def logrank(time: Floats, event: Flags, group: Flags) -> float:
-    """Return the log-rank test's p-value for two groups; NaN if they cannot be compared."""
+    """Return the log-rank chi-square of two groups; NaN if they cannot be compared."""
     sets = RiskSets.of(time, event)
     inside = group[sets.order]
     at_risk = np.arange(1, len(time) + 1)
     share = np.cumsum(inside) / at_risk
     excess = (inside & sets.event).sum() - sets.deaths @ share
     variance = sets.deaths @ (share * (1 - share) * (at_risk - sets.deaths) / np.maximum(at_risk - 1, 1))
-    return float(special.chdtrc(1, excess**2 / variance)) if variance > 0 else np.nan
+    return float(excess**2 / variance) if variance > 0 else np.nan
 
 
 def _above_centre_median(subjects: Subjects, rows: Ints, risk: Floats) -> Flags:

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from radlake.errors import Refusal, StudyError
-from radlake.harmonize.batches import BEFORE_POOLING, SMALLEST_BATCH, prepare_batches
+from radlake.harmonize.batches import SMALLEST_BATCH, prepare_batches
 from radlake.keys import NONE
 from radlake.models.cells import STATUS, Subjects
 from radlake.models.outcomes import class_outcome, survival_outcome
@@ -85,18 +85,21 @@ def covariates_of(
         return first[list(dict.fromkeys(clinical))], ()
     covariates = first[list(dict.fromkeys([*clinical, *settings.protect]))].copy()
     for prefix, index in scans.items():
-        prepared = prepare_batches(settings, cohort.loc[index])
-        for name in (
-            *settings.batch,
-            *(name + BEFORE_POOLING for name in settings.batch if settings.pool_below),
-        ):
-            covariates[prefix + name] = prepared[name].to_numpy()
+        batches = cohort.loc[index, list(settings.batch)]
+        # Harmonization's own refusal would name subjects, in a row that `forget` could not find.
+        if settings.on_missing_batch == "refuse" and (missing := batches.isna().any(axis="columns").sum()):
+            raise Refusal(
+                f"{missing} scans lack a batch variable; supply it, or set harmonization.on_missing_batch to "
+                "`exclude` or `pool`"
+            )
+        for name, column in prepare_batches(settings, batches).items():
+            covariates[f"{prefix}{name}"] = column.to_numpy()
     return covariates, tuple(prefix + name for prefix in scans for name in settings.batch)
 
 
 def too_rare(experiment: BaseExperiment, table: pd.DataFrame) -> pd.Series:
     """Mark the scans of centres too small for their features to be told from, or compared with, others."""
-    sizes = table.groupby("label")["person_id"].transform("nunique")
+    sizes = table.groupby(["cohort", "label"])["person_id"].transform("nunique")
     return (sizes < SMALLEST_BATCH) & isinstance(experiment, CentreExperiment)
 
 
