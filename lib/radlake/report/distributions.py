@@ -64,7 +64,7 @@ def survival_on_grid(steps: pd.DataFrame) -> pd.DataFrame:
         steps: One cell's rows of `kaplan_meier`, in order of follow-up.
     """
     longest = steps["follow_up"].max()
-    sizes = np.array([1, 2, 5, 10]) * 10 ** np.floor(np.log10(longest / MOST_STEPS))
+    sizes = np.array([1, 2, 2.5, 5, 10]) * 10 ** np.floor(np.log10(longest / MOST_STEPS))
     size = sizes[longest / sizes <= MOST_STEPS][0]
     days = np.arange(np.ceil(longest / size) + 1) * size
     curves = []

@@ -21,6 +21,7 @@ class Facts:
 
     Attributes:
         notice: Why the results may not be those that the study file asks for.
+        n_outside_cohort: Accepted scans that the study file's `cohort` leaves out.
         people: Counts of people and scans by centre and sequence; a null stands for all, and comes last.
         outcomes: People by experiment, batch variable, level and outcome.
         deliveries: Items that were not accepted, by centre, status and cause.
@@ -41,6 +42,7 @@ class Facts:
     notice: str | None
     n_withdrawn: int
     n_frozen: int
+    n_outside_cohort: int
     people: pd.DataFrame
     outcomes: pd.DataFrame
     associations: pd.DataFrame

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from importlib.metadata import version
 
 from radlake.keys import NONE
-from radlake.report.facts import Facts
+from radlake.report.facts import Facts, where
 from radlake.report.methods_models import experiment_sentences, protocol_sentences
 from radlake.report.wording import counted, series
 from radlake.study.harmonization import Harmonization
@@ -13,7 +13,6 @@ from radlake.study.preprocessing import Preprocessing
 from radlake.study.study import Study
 
 _NORMALIZATIONS = {
-    NONE: "no normalization",
     "zscore": "z-score",
     "rescale": "rescaling",
     "kde": "the kernel-density white-matter peak",
@@ -23,7 +22,6 @@ _NORMALIZATIONS = {
     "histogram-matching": "histogram matching",
 }
 _HARMONIZATIONS = {
-    NONE: "no harmonization",
     "combat": "ComBat",
     "covbat": "CovBat",
     "quantile": "a per-batch quantile transform",
@@ -47,8 +45,9 @@ def methods_paragraph(facts: Facts) -> str:
     if study.table_sources:
         sentences.append(f"Features were imported from {counted(len(study.table_sources), 'table')}.")
     sentences += [*_harmonization(study.harmonization), *_frozen(facts)]
-    ran = [each for each in study.experiments if each.name in set(facts.ranking["experiment"])]
-    sentences += [sentence for each in ran for sentence in experiment_sentences(each, study.protocol)]
+    for experiment in study.experiments:
+        if sizes := list(where(facts.ranking, experiment=experiment.name)["n_subjects"]):
+            sentences += experiment_sentences(experiment, study.protocol, sizes)
     sentences += protocol_sentences(facts)
     return " ".join([*sentences, _software(study)])
 
@@ -81,7 +80,9 @@ def _normalization(study: Study) -> Iterator[str]:
     if all(entry.method == NONE for entry in study.normalizations):
         yield "Intensities were not normalized."
         return
-    yield f"Intensities were treated with {_each(list(map(_normalization_name, study.normalizations)))}."
+    names = [_normalization_name(entry) for entry in study.normalizations if entry.method != NONE]
+    also = ", and also left as they were" * (len(names) < len(study.normalizations))
+    yield f"Intensities were normalized by {_each(names)}{also}."
     if study.reference.centres or study.reference.subjects:
         centres = f" from {series(study.reference.centres)}" if study.reference.centres else ""
         yield f"Population fits were learned from {'chosen ' * bool(study.reference.subjects)}subjects{centres}."
@@ -159,8 +160,9 @@ def _harmonization(settings: Harmonization) -> Iterator[str]:
     ]
     protected = f", protecting {series(settings.protect)}" if settings.protect else ""
     yield (
-        f"Batch effects of {series(settings.batch)} were treated with "
-        f"{_each([_HARMONIZATIONS.get(method, method) for method in methods])} ({'; '.join(details)}){protected}."
+        f"Features were harmonized over {series(settings.batch)} by "
+        f"{_each([_HARMONIZATIONS.get(method, method) for method in methods if method != NONE])} "
+        f"({'; '.join(details)}){protected}{', and also left as they were' * (NONE in methods)}."
     )
     held_out = f", with each of {settings.held_out_folds} folds harmonized by the fit of the others"
     yield (

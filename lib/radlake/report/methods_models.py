@@ -24,10 +24,11 @@ _MODELS = {
 }
 
 
-def experiment_sentences(experiment: Experiment, default_protocol: str) -> Iterator[str]:
-    """Describe one experiment."""
+def experiment_sentences(experiment: Experiment, default_protocol: str, sizes: list[int]) -> Iterator[str]:
+    """Describe one experiment, whose comparisons have these numbers of people."""
     protocols = experiment.protocols(default_protocol)
-    opening = f"In experiment “{experiment.name}” ({_scope(experiment, protocols)}),"
+    people = " to ".join(f"{size:,}" for size in sorted({min(sizes), max(sizes)}))
+    opening = f"In experiment “{experiment.name}” ({people} people; {_scope(experiment, protocols)}),"
     if isinstance(experiment, Divergence):
         kept = f", after {_redundancy(experiment.redundancy)}," if experiment.redundancy else ""
         yield (

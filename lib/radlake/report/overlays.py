@@ -68,7 +68,8 @@ def _tile(grey: NDArray[Any], inside: NDArray[np.bool_], extent_mm: NDArray[Any]
 
 def _on_background(image: Volume, inside: NDArray[np.bool_]) -> list[Flag]:
     share = np.count_nonzero(image.array[inside] == np.nanmin(image.array)) / max(np.count_nonzero(inside), 1)
-    return [Flag(5 + 5 * share, f"{share:.0%} of it lies on empty background")] * (share > MOST_ON_BACKGROUND)
+    flag = Flag(5 + 5 * share, f"{share:.0%} of it lies on empty background")
+    return [flag] if share > MOST_ON_BACKGROUND else []
 
 
 def overlay_page(name: str, overlays: Iterable[Overlay], *, n_regions: int, n_flagged: int) -> bytes:

@@ -5,10 +5,12 @@ from dataclasses import dataclass
 
 import pandas as pd
 
+from radlake.keys import NONE
 from radlake.report.facts import SMALLEST_GROUP, Facts, where
 from radlake.report.wording import (
     MISSING,
     Row,
+    counted,
     method_name,
     metric_name,
     number,
@@ -65,9 +67,9 @@ def _score(column: str, *, digits: int = 3, signed: bool = False) -> Callable[[R
 
 def cohort_tables(facts: Facts) -> Iterator[Table]:
     """Yield who is in the study, who is not, and how batches relate to outcomes."""
-    yield from _counts(facts.people)
+    yield from _counts(facts.people, facts.n_outside_cohort)
     yield from table(
-        "Delivered items that are not in use",
+        "Items that were refused, are waiting or were ignored",
         facts.deliveries,
         {"Centre": "centre", "Status": "status", "Cause": "cause", ">Items": "n_items"},
         note="The deliveries view names each item, with its reason and remedy.",
@@ -98,7 +100,7 @@ def cohort_tables(facts: Facts) -> Iterator[Table]:
     )
 
 
-def _counts(people: pd.DataFrame) -> Iterator[Table]:
+def _counts(people: pd.DataFrame, n_outside: int) -> Iterator[Table]:
     totals = people[people["sequence"].isna()].fillna({"centre": "All centres"})
     scans = people.dropna(subset="sequence").fillna({"centre": "All centres"})
     known = scans.groupby(["centre", "sequence"])["n_scans"].max().to_dict()
@@ -106,9 +108,10 @@ def _counts(people: pd.DataFrame) -> Iterator[Table]:
     def scans_of(sequence: str) -> Callable[[Row], str]:
         return lambda row: f"{known.get((row['centre'], sequence), 0):,}"
 
-    by_sequence = {f">{place_name({'sequence': name})} scans": scans_of(name) for name in scans["sequence"]}
+    by_sequence = {f">{name} scans".replace(f">{NONE} s", ">S"): scans_of(name) for name in scans["sequence"]}
     columns: Columns = {"Centre": "centre", ">People": "n_people", **dict(sorted(by_sequence.items()))}
-    yield from table("People and scans", totals.head(1) if len(totals) == 2 else totals, columns)
+    note = f"The study file's cohort rules leave out {counted(n_outside, 'further scan')}." * bool(n_outside)
+    yield from table("People and scans", totals.head(1) if len(totals) == 2 else totals, columns, note=note)
 
 
 def _outcomes(experiment: str, counts: pd.DataFrame) -> Iterator[Table]:

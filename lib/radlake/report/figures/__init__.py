@@ -4,14 +4,14 @@ from collections.abc import Iterator
 
 from radlake.report.facts import PLACE, Facts, where
 from radlake.report.figures import centres, curves, performance, stability
-from radlake.report.figures.canvas import Chart, Topic, slug
+from radlake.report.figures.canvas import Chart, Topic
 from radlake.report.signal import with_signal
 from radlake.report.wording import OUTCOME_KINDS
 
 
 def experiment_charts(facts: Facts, experiment: str, protocol: str) -> Iterator[Chart]:
     """Draw the figures of one experiment under one protocol."""
-    topic = Topic(f"{slug(experiment)}-{protocol}", experiment, protocol)
+    topic = Topic.of(experiment, protocol)
     own = {"experiment": experiment, "protocol": protocol}
     ranking = where(facts.ranking, **own)
     if ranking["kind"].iloc[0] in OUTCOME_KINDS:

@@ -76,16 +76,18 @@ class Chart:
 
 @dataclass(frozen=True)
 class Topic:
-    """What a set of figures is about: an experiment under one protocol, or the whole study."""
+    """What a figure is about, as its file name starts and as the figure itself says."""
 
-    stem: str = ""
-    experiment: str = ""
+    stem: str
+    subtitle: str
     protocol: str = ""
 
-    def title(self, text: str) -> str:
-        """Say in the figure itself which experiment and protocol it shows."""
-        protocol = "as-published protocol: optimistic" if self.protocol == AS_PUBLISHED else self.protocol
-        return f"{text} ({shortened(self.experiment)}, {protocol})" if self.experiment else text
+    @classmethod
+    def of(cls, experiment: str, protocol: str) -> "Topic":
+        """Label the figures of one experiment under one protocol."""
+        caveat = ": scores are optimistic" if protocol == AS_PUBLISHED else ""
+        subtitle = f"Experiment {shortened(experiment)}, {protocol} protocol{caveat}"
+        return cls(f"{slug(experiment)}-{protocol}", subtitle, protocol)
 
 
 @contextmanager
@@ -149,7 +151,7 @@ class Canvas:
         left: float = 0.6,
         gap: float = 0.55,
         below: float = 0.45,
-        widest: float = 3.4,
+        widest: float = 3.3,
         key: Mapping[str, Artist] | None = None,
     ) -> None:
         """Lay out the panels; lengths are in inches.
@@ -173,10 +175,10 @@ class Canvas:
         width = min(widest, (WIDTH_INCHES - left - 0.2 - gap * (columns - 1)) / columns)
         wrapped = [textwrap.wrap(shortened(title, 2 * MAX_LABEL), int(width * 17)) for title in titles]
         above = 0.08 + LINE_INCHES * max(map(len, wrapped))
-        self.width = max(left + columns * (width + gap) - gap + 0.2, 6.0)
+        self.width = max(left + columns * (width + gap) - gap + 0.2, 4.4)
         labels = [shortened(label) for label in key or ()]
-        per_line = max(1, int((self.width - 0.2) / (inches_of(labels) + 0.5)))
-        top = 0.36 + (LINE_INCHES * ceil(len(labels) / per_line) + 0.06 if labels else 0)
+        per_line = max(1, int((self.width - 0.2) / (inches_of(labels) + 0.36)))
+        top = 0.44 + (LINE_INCHES * ceil(len(labels) / per_line) + 0.06 if labels else 0)
         self.height = top + rows * (above + height + below)
         self.figure = Figure(figsize=(self.width, self.height))
         self.axes: list[Axes] = []
@@ -189,7 +191,7 @@ class Canvas:
                 list(key.values()),
                 labels,
                 loc="upper left",
-                bbox_to_anchor=(0.08 / self.width, 1 - 0.3 / self.height),
+                bbox_to_anchor=(0.08 / self.width, 1 - 0.38 / self.height),
                 ncols=per_line,
                 borderaxespad=0,
                 labelspacing=0.35,
@@ -218,12 +220,16 @@ class Canvas:
 
     def finish(self, topic: Topic, name: str, title: str, caption: str, data: pd.DataFrame) -> Chart:
         """Add the title, and save."""
-        title = topic.title(title)
-        size = min(9.5, 7.2 * (self.width - 0.2) / inches_of([title]))
-        self.figure.text(0.1 / self.width, 1 - 0.2 / self.height, title, size=size, weight="bold", color=INK)
+        for line, (text, points, weight) in enumerate([(title, 9.5, "bold"), (topic.subtitle, 8, "normal")]):
+            size = min(points, 7.6 * (self.width - 0.2) / (inches_of([text]) or 1))
+            colour = ORANGE if line and topic.protocol == AS_PUBLISHED else INK
+            height = 1 - (0.16 + 0.15 * line) / self.height
+            self.figure.text(0.1 / self.width, height, text, size=size, weight=weight, color=colour)
         svg = io.BytesIO()
         self.figure.savefig(svg, format="svg", metadata={"Date": None, "Creator": None})
         caption = " ".join([caption, *self.remarks, *["The CSV has everything."] * bool(self.remarks)])
         data = data.drop(columns=["panel", "method"], errors="ignore")
         stem = f"{topic.stem}-{name}".strip("-")
-        return Chart(stem, title, caption, data, svg.getvalue(), (self.width, self.height))
+        return Chart(
+            stem, f"{title}. {topic.subtitle}", caption, data, svg.getvalue(), (self.width, self.height)
+        )

@@ -49,7 +49,13 @@ def effects_chart(effects: pd.DataFrame) -> Chart:
         "Features that differ between batches (Anderson-Darling p < 0.05), averaged over discretizations. Held out, "
         "each fold of people is harmonized by the fit of the others, as a new patient would be."
     )
-    return canvas.finish(Topic(), "batch-effects", "Batch effects left by each method", caption, effects)
+    return canvas.finish(
+        Topic("", "Reference scans; lower is better"),
+        "batch-effects",
+        "Batch effects left by each method",
+        caption,
+        effects,
+    )
 
 
 def identification_chart(topic: Topic, results: pd.DataFrame) -> Chart:

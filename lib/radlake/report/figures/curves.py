@@ -21,7 +21,7 @@ from radlake.report.figures.canvas import (
 from radlake.report.wording import AS_PUBLISHED, named, p_value, place_name
 
 _RISKS = {"low": BLUE, "high": ORANGE}
-_SURVIVAL_INCHES = 1.8
+_SMALL_LEVELS = f"Levels of fewer than {SMALLEST_GROUP} people are left out."
 
 
 def survival_chart(topic: Topic, survival: pd.DataFrame) -> Chart:
@@ -30,7 +30,7 @@ def survival_chart(topic: Topic, survival: pd.DataFrame) -> Chart:
     panels = list(survival.groupby(["panel", "method"], sort=False))
     key: dict[str, Artist] = {f"{risk} risk": line_key(colour) for risk, colour in _RISKS.items()}
     titles = [f"{panel}: {method}" for (panel, method), _ in panels]
-    canvas = Canvas(titles, height=_SURVIVAL_INCHES, columns=2, left=0.8, gap=0.8, below=1.0, key=key)
+    canvas = Canvas(titles, height=1.8, columns=2, left=0.8, gap=0.8, below=1.0, key=key)
     for axes, (_, rows) in zip(canvas.axes, panels, strict=False):
         days = rows["day"].drop_duplicates().to_numpy()
         ticks = days[:: 20 if len(days) > 70 else 10]
@@ -42,6 +42,7 @@ def survival_chart(topic: Topic, survival: pd.DataFrame) -> Chart:
             for day, count in own.loc[own["day"].isin(ticks), ["day", "n_at_risk"]].itertuples(index=False):
                 _under(axes, f"{count:,}", day, line=line, color=colour)
         axes.text(0.03, 0.04, f"log-rank p {p_value(rows['logrank_p'].iloc[0])}", transform=axes.transAxes)
+        axes.set_yticks([0, 0.25, 0.5, 0.75, 1])
         axes.set(xticks=ticks, xlim=(0, days[-1]), ylim=(0, 1.02), xlabel="Days", ylabel="Survival")
     split = (
         "in-sample risk, split at its median"
@@ -88,40 +89,41 @@ def densities_chart(densities: pd.DataFrame) -> Chart:
     panels = list(densities.groupby(["feature", "harmonization"], sort=False))
     titles = ["before" if label == NONE else f"after {label}" for (_, label), _ in panels]
     columns = densities["harmonization"].nunique()
-    canvas = _curves(titles, [rows for _, rows in panels], "value_sd", columns=columns, below=0.5)
+    canvas = _curves(titles, [rows for _, rows in panels], "value_sd", columns=columns)
     for axes, feature in zip(canvas.axes[::columns], densities["feature"].unique(), strict=True):
-        axes.annotate(
-            shortened(feature, 100), (0, 0), (0, -25), "axes fraction", "offset points", style="italic"
-        )
+        label = f"{shortened(feature, 64)}, in SD"
+        axes.annotate(label, (0, 0), (0, -24), "axes fraction", "offset points", style="italic")
+    canvas.label("", "Density")
     place, variable = place_name(first), first["batch_variable"]
+    cell = [shortened(first[part]) for part in ("normalization", "discretization") if first[part] != NONE]
+    topic = Topic(f"densities-{slug(place)}", ", ".join([shortened(place), *cell]))
     caption = (
-        f"The features that differed most by {variable} before harmonization, with normalization "
-        f"{first['normalization']} and discretization {first['discretization']}; in sample. Values are in robust "
-        f"standard deviations about each panel's median. Levels of fewer than {SMALLEST_GROUP} people are left out."
+        "The features that differed most before harmonization, in sample, in robust standard deviations "
+        f"about each panel's median. {_SMALL_LEVELS}"
     )
-    title = f"{shortened(place)}: feature densities by {shortened(variable)}"
-    return canvas.finish(Topic(), f"densities-{slug(place)}-{slug(variable)}", title, caption, densities)
+    return canvas.finish(
+        topic, slug(variable), f"Feature densities by {shortened(variable)}", caption, densities
+    )
 
 
 def histograms_chart(histograms: pd.DataFrame) -> Chart:
     """Draw one sequence's intensities by centre, under each normalization."""
-    first = histograms.iloc[0]
+    sequence, variable = histograms.iloc[0][["sequence", "variable"]]
     panels = list(histograms.groupby("normalization", sort=False))
-    titles = [str(name) for name, _ in panels]
-    canvas = _curves(titles, [rows for _, rows in panels], "intensity", columns=4, below=0.4)
+    canvas = _curves([str(name) for name, _ in panels], [rows for _, rows in panels], "intensity", columns=4)
     canvas.label("Intensity", "Density")
     caption = (
-        "The scans' mean histogram, over the voxels that each normalization was fitted to. Curves that coincide "
-        f"show matched intensities. Levels of fewer than {SMALLEST_GROUP} people are left out."
+        "The scans' mean histogram, over the voxels that each normalization was fitted to. Curves that "
+        f"coincide show matched intensities. {_SMALL_LEVELS}"
     )
-    title = f"{shortened(first['sequence'])}: intensities by {shortened(first['variable'])}"
-    return canvas.finish(Topic(), f"intensities-{slug(first['sequence'])}", title, caption, histograms)
+    topic = Topic("intensities", f"{shortened(sequence)}, after each normalization")
+    return canvas.finish(topic, slug(sequence), f"Intensities by {shortened(variable)}", caption, histograms)
 
 
-def _curves(titles: list[str], panels: list[pd.DataFrame], x: str, *, columns: int, below: float) -> Canvas:
+def _curves(titles: list[str], panels: list[pd.DataFrame], x: str, *, columns: int) -> Canvas:
     colours = colours_of(sorted({level for rows in panels for level in rows["level"].unique()}))
     key: dict[str, Artist] = {level: line_key(colour) for level, colour in colours.items()}
-    canvas = Canvas(titles, height=1.05, columns=columns, left=0.3, gap=0.25, below=below, key=key)
+    canvas = Canvas(titles, height=1.05, columns=columns, left=0.3, gap=0.25, widest=1.82, key=key)
     for axes, rows in zip(canvas.axes, panels, strict=False):
         for level, own in rows.groupby("level"):
             axes.plot(own[x].to_numpy(), own["density"].to_numpy(), color=colours[str(level)], linewidth=1.1)

@@ -36,7 +36,7 @@ def gather(study: Study, lake: Lake, *, notice: str | None) -> Facts:
         survival=_survival(lake.sql(queries.SURVIVAL_STEPS)),
         densities=densities(study, lake, levels[varied], cohort["person_id"], frames["ranking"]),
         histograms=histograms(study, lake, cohort, levels[varied]),
-        **lake.rows(queries.COUNTS)[0],
+        **lake.rows(queries.COUNTS, {"n_kept": len(cohort)})[0],
         **frames,
     )
 

@@ -128,5 +128,8 @@ ORDER BY {_COMPARISON}, risk_group, follow_up
 """Nearly a row per person, so it must be put on a grid."""
 
 COUNTS = """
-SELECT (SELECT count(*) FROM withdrawn_results) AS n_withdrawn, (SELECT count(*) FROM frozen_fits) AS n_frozen
+SELECT
+  (SELECT count(*) FROM withdrawn_results) AS n_withdrawn,
+  (SELECT count(*) FROM frozen_fits) AS n_frozen,
+  (SELECT count(*) FROM scans) - $n_kept AS n_outside_cohort
 """
