@@ -92,9 +92,10 @@ def test_many_chunks_keep_their_order(monkeypatch):
         (b'subject,age\n1,2\n3,"4\n5,6\n', "row 3 has a quotation mark that is never closed"),
         (b"subject,age,age\n1,2,3\n", "2 columns are named 'age'"),
         (SAVED["workbook"][:900], "not a readable workbook"),
+        (SAVED["workbook"][:46] + b"\xff" * 8 + SAVED["workbook"][54:], "not a readable workbook"),
         (SAVED["parquet"][:200], "not a readable Parquet file"),
     ],
-    ids=["empty", "shifted", "quote", "twice", "cut workbook", "cut parquet"],
+    ids=["empty", "shifted", "quote", "twice", "cut workbook", "damaged workbook", "cut parquet"],
 )
 def test_what_cannot_be_read_safely_is_refused(data, message):
     with pytest.raises(Refusal, match=message):

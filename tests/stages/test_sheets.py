@@ -165,3 +165,10 @@ def test_upenn_gives_four_sequences_and_25_censored_times(data, run_study, tmp_p
     outcome = survival_outcome(table, time=survival.time, event=survival.event)
     assert (len(outcome), (~outcome.event).sum()) == (604, 25)
     assert context.newly_refused == []
+
+
+def test_a_sheet_can_be_previewed_before_a_manifest_has_shown_its_centre(tmp_path):
+    (tmp_path / "clinical.csv").write_text("subject,days\nP1,100\n")
+    keys = {"sources": {"manifest": "scans.csv"}, "clinical": {"path": "clinical.csv", "columns": "days"}}
+    study = study_from({"name": "t", "lake": "lake"} | keys, tmp_path)
+    assert [row["status"] for row in sheets.preview(study, Lake(study.lake))] == ["accepted"]

@@ -21,7 +21,7 @@ from radlake.study.sources import matches
 LABELS = ("centre", "visit", "sequence", "phase", "region", "normalization", "discretization")
 MAX_FEATURES = 20_000
 
-_NEVER_FEATURES = re.compile(r"(^|_)(diagnostics|general_info)_|^Unnamed: \d+$|^(scan|person)_id$", re.I)
+_NEVER_FEATURES = re.compile(r"(^|_)(diagnostics|general_info)[_ ]|^Unnamed: \d+$|^(scan|person)_id$", re.I)
 _CLINICAL_HEADERS = re.compile(
     r"index|row|id|mrn|(patient|subject|case)(id|number|name)?|label|class|target|outcome|group|y|age|sex|gender"
     r"|dob|.*birth.*|.*date|grade|stage|event|status|dead|death|censored|time|days|months|os|pfs|.*survival.*"
@@ -93,7 +93,7 @@ def read_features(
     taken = set(features)
     aside = [header for header in headers if header not in taken and not _NEVER_FEATURES.search(header)]
     repairs = [f"not features, so left out: {listed(aside)}"] if aside else []
-    if diagnostics := sum("diagnostics_" in header.lower() for header in headers):
+    if diagnostics := sum("diagnostics" in header.lower() for header in headers):
         repairs.append(f"diagnostics columns set aside: {diagnostics}")
     names = [_name(header, source) for header in features]
     return FeatureTable(

@@ -5,6 +5,7 @@ import datetime
 import io
 import re
 import zipfile
+import zlib
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -29,6 +30,7 @@ Score = Callable[[Sequence[Sequence[str]]], int]
 
 _END = "\0"
 """Read after the file's last line. Text holds no NUL, so finding it inside a cell shows an open quote."""
+_DAMAGE = (CalamineError, zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, ValueError)
 _EXTENT = re.compile(rb'<dimension ref="(?:\w+:)?([A-Z]+)(\d+)"')
 
 
@@ -100,7 +102,9 @@ def workbook_rows(data: bytes, score: Score, *, sheet: str | None) -> Rows:
             return score(head), bool(head)
 
         return Rows(cells(max(names, key=fit) if len(names) > 1 else names[0]))
-    except (CalamineError, zipfile.BadZipFile) as error:
+    except Refusal:
+        raise
+    except _DAMAGE as error:
         raise Refusal(f"it is not a readable workbook ({error}); save it again, without a password") from None
 
 

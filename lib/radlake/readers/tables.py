@@ -129,7 +129,7 @@ def _parquet(data: bytes, expect: Sequence[str]) -> Table:
         check_cells(file.metadata.num_rows, file.metadata.num_columns)
         flat = [field.name for field in file.schema_arrow if not pa.types.is_nested(field.type)]
         columns = [file.read([name])[0].cast(pa.string()).fill_null("") for name in flat]
-    except (pa.ArrowException, OSError) as error:
+    except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
         raise Refusal(f"it is not a readable Parquet file ({error}); write it again") from None
     names = _names(["" if name.startswith("__index_level_") else name for name in flat], expect)
     return Table(_frame(columns, names, range(1, file.metadata.num_rows + 1)))

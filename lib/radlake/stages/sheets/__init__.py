@@ -1,5 +1,6 @@
 """Ingests feature tables and clinical sheets."""
 
+from radlake.keys import NONE
 from radlake.lake.reader import Lake
 from radlake.lake.writer import Row
 from radlake.stages.context import Context
@@ -32,7 +33,7 @@ def preview(study: Study, lake: Lake) -> list[Row]:
     imported = tables.preview_tables(study, lake, forgotten)
     images = lake.rows("SELECT * FROM scans WHERE stage <> ?", [STAGE])
     scans = [*images, *imported.scans]
-    sheets = clinical.read_sheets(study, lake, scans, forgotten)
+    sheets = clinical.read_sheets(study, lake, scans, forgotten, stand_in=NONE)
     scans_known = bool(images) or not study.image_sources
     account = imported.account + sheets.account + (review(study, scans, sheets.values) if scans_known else [])
     return [{**row, "stage": ACCOUNT} for row in account]

@@ -24,11 +24,13 @@ class Sheets:
     account: list[Row] = field(default_factory=list)
 
 
-def read_sheets(study: Study, lake: Lake, scans: Sequence[Row], forgotten: Collection[str]) -> Sheets:
-    """Read every sheet of the study."""
+def read_sheets(
+    study: Study, lake: Lake, scans: Sequence[Row], forgotten: Collection[str], *, stand_in: str | None = None
+) -> Sheets:
+    """Read every sheet of the study; `stand_in` is their centre while the study shows none at all."""
     centres = {scan["centre"] for scan in scans}
     centres |= {source.centre for source in study.sources if isinstance(source.centre, str)}
-    only_centre = next(iter(centres)) if len(centres) == 1 else None
+    only_centre = next(iter(centres), stand_in) if len(centres) <= 1 else None
     sheets, kinds = Sheets(), declared_kinds(study)
     for item, sheet in zip(item_names(study.clinical), study.clinical, strict=True):
         centre = stated_centre(sheet) or only_centre
