@@ -8,7 +8,7 @@ from threadpoolctl import threadpool_limits
 
 
 def best_of(work: Callable[[], object], *, repeats: int = 3) -> float:
-    """Return the least CPU seconds that `work` took in `repeats` calls, with BLAS and OpenMP on one thread."""
+    """Return the least CPU seconds of `repeats` calls, with BLAS and OpenMP on one thread."""
     seconds = []
     with threadpool_limits(1):
         for _ in range(repeats):

@@ -48,7 +48,9 @@ def explain_undefined(values: Floats, params: Params) -> str | None:
     reasons = []
     for image, row in zip(images, undefined.reshape(len(images), -1), strict=True):
         if row.all() and image.startswith("log-sigma"):
-            reasons.append(f"{image} is undefined: the image is under 4 voxels, or under sigma, along an axis")
+            reasons.append(
+                f"{image} is undefined: the image is under 4 voxels, or under sigma, along an axis"
+            )
             continue
         for family, name in (params.image_features[column] for column in np.flatnonzero(row)):
             reasons.append(

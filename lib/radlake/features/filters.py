@@ -19,7 +19,9 @@ LINEAR = frozenset({"Original", "Wavelet", "LoG"})
 POINTWISE: dict[str, Callable[[Floats, np.float64], Floats]] = {
     "Square": lambda values, peak: (values * (1 / np.sqrt(peak))) ** 2,
     "SquareRoot": lambda values, peak: np.sign(values) * np.sqrt(np.abs(values) * peak),
-    "Logarithm": lambda values, peak: np.sign(values) * np.log(np.abs(values) + 1) * (peak / np.log(peak + 1)),
+    "Logarithm": lambda values, peak: (
+        np.sign(values) * np.log(np.abs(values) + 1) * (peak / np.log(peak + 1))
+    ),
     "Exponential": lambda values, peak: np.exp(np.log(peak) / peak * values),
 }
 """Each is scaled so that the image's largest magnitude, `peak`, stays as it is."""

@@ -39,7 +39,9 @@ class Statistics:
         count = len(ordered)
         places = QUANTILES * (count - 1)
         below = places.astype(np.int64)
-        quantiles = ordered[below] + (ordered[np.minimum(below + 1, count - 1)] - ordered[below]) * (places % 1)
+        quantiles = ordered[below] + (ordered[np.minimum(below + 1, count - 1)] - ordered[below]) * (
+            places % 1
+        )
         mean = float(ordered.sum() / count if ordered[0] < ordered[-1] else ordered[0])
         centred = ordered - mean
         variance = float(centred @ centred) / count

@@ -33,19 +33,16 @@ def glcm_features(
         weights: If given, the directions' matrices are summed with these weights into one.
         with_mcc: Whether to compute MCC, the costliest feature.
     """
-    table = neighbourhood.table
-    side = len(binned.grey)
+    table, side = neighbourhood.table, len(binned.grey)
     group = 1 if weights is None else len(table)
-    cells = np.empty(min(side * side, group * table.shape[1]) + 1, np.uint32)
-    sums = np.zeros(FEATURE_COUNT)
     weights = np.ones(len(table)) if weights is None else weights
-    matrix = np.zeros(side * side)
-    used = _all_directions(binned.ranks, binned.grey, table, weights, group, symmetric, with_mcc, matrix, cells, sums)  # fmt: skip  # noqa: E501
+    matrix, sums = np.zeros(side * side), np.zeros(FEATURE_COUNT)
+    used = _accumulate(binned.ranks, binned.grey, table, weights, group, symmetric, with_mcc, matrix, sums)
     return sums / used if used else np.full(FEATURE_COUNT, np.nan)
 
 
 @kernel
-def _all_directions(
+def _accumulate(
     ranks: Array,
     grey: Array,
     table: Array,
@@ -54,46 +51,56 @@ def _all_directions(
     symmetric: bool,
     with_mcc: bool,
     matrix: Floats,
-    cells: Array,
     sums: Floats,
 ) -> int:
     """Add the features of each group of directions to `sums`, and count the groups that have pairs."""
-    side = len(grey)
-    rows, columns, counts = np.empty(len(cells), np.uint32), np.empty(len(cells), np.uint32), np.empty(len(cells))
+    room = min(len(matrix), group * len(ranks)) + 1
+    cells = np.empty(room, np.uint32)
     used = 0
     for first in range(0, len(table), group):
-        listed = np.uint64(0)
-        for direction in range(first, first + group):
-            if weights[direction] > 0:
-                listed = _count(ranks, table[direction], weights[direction], symmetric, side, matrix, cells, listed)
-        size = 0
-        for cell in cells[:listed]:
-            rows[size], columns[size], counts[size] = cell >> 16, cell & 0xFFFF, matrix[(cell >> 16) * side + (cell & 0xFFFF)]
-            matrix[(cell >> 16) * side + (cell & 0xFFFF)] = 0
-            size += (rows[size] > 0) & (columns[size] > 0)
-        if size:
+        part = slice(first, first + group)
+        listed = _count(ranks, table[part], weights[part], symmetric, len(grey), matrix, cells)
+        rows, columns, counts = _collect(cells[:listed], len(grey), matrix)
+        if len(counts):
             used += 1
-            px, py = _describe(rows[:size], columns[:size], counts[:size], grey, symmetric, sums)
+            px, py = _describe(rows, columns, counts, grey, symmetric, sums)
             if with_mcc:
-                sums[MCC] += maximal_correlation(rows[:size], columns[:size], counts[:size], px, py, symmetric)
+                sums[MCC] += maximal_correlation(rows, columns, counts, px, py, symmetric)
     return used
 
 
 @kernel
 def _count(
-    ranks: Array, neighbours: Array, weight: float, symmetric: bool, side: int, matrix: Floats, cells: Array, listed: np.uint64
-) -> np.uint64:
-    """Count one direction's pairs, listing each cell when first met. A symmetric matrix uses its upper half."""
-    for voxel in range(len(neighbours)):
-        row, column = np.uint32(ranks[voxel]), np.uint32(ranks[neighbours[voxel]])
-        if symmetric:
-            row, column = min(row, column), max(row, column)
+    ranks: Array, table: Array, weights: Floats, symmetric: bool, side: int, matrix: Floats, cells: Array
+) -> int:
+    """Count pairs, listing each cell as row << 16 | column when first met; symmetry uses the upper half."""
+    listed = np.uint64(0)
+    for direction in range(len(table)):
+        neighbours, weight = table[direction], weights[direction]
+        for voxel in range(len(neighbours) if weight > 0 else 0):
+            row, column = np.int64(ranks[voxel]), np.int64(ranks[neighbours[voxel]])
+            if symmetric:
+                row, column = min(row, column), max(row, column)
+            cell = np.uint64(row * side + column)
+            before = matrix[cell]
+            matrix[cell] = before + weight
+            cells[listed] = row << 16 | column
+            listed += np.uint64(before == 0)
+    return int(listed)
+
+
+@kernel
+def _collect(cells: Array, side: int, matrix: Floats) -> tuple[Array, Array, Floats]:
+    """Empty the listed cells, returning those whose two voxels both lie in the region."""
+    rows, columns = np.empty(len(cells), np.uint32), np.empty(len(cells), np.uint32)
+    counts, kept = np.empty(len(cells)), np.uint64(0)
+    for packed in cells:
+        row, column = packed >> 16, packed & 0xFFFF
         cell = np.uint64(row * side + column)
-        before = matrix[cell]
-        matrix[cell] = before + weight
-        cells[listed] = row << 16 | column
-        listed += np.uint64(before == 0)
-    return listed
+        rows[kept], columns[kept], counts[kept] = row, column, matrix[cell]
+        matrix[cell] = 0
+        kept += np.uint64((row > 0) & (column > 0))
+    return rows[:kept], columns[:kept], counts[:kept]
 
 
 @kernel
@@ -102,7 +109,12 @@ def _describe(
 ) -> tuple[Floats, Floats]:
     """Add one matrix's features, all but MCC, to `sums`, and return its row and column totals."""
     top = grey[-1]
-    px, py, by_sum, by_difference = np.zeros(len(grey)), np.zeros(len(grey)), np.zeros(2 * top + 1), np.zeros(top)
+    px, py, by_sum, by_difference = (
+        np.zeros(len(grey)),
+        np.zeros(len(grey)),
+        np.zeros(2 * top + 1),
+        np.zeros(top),
+    )
     total = energy = largest = 0.0
     off_diagonal = 0.5 if symmetric else 1.0
     for cell in range(len(counts)):

@@ -17,17 +17,15 @@ _ORDER = np.array([
 
 def gldm_features(binned: Binned, neighbourhood: Neighbourhood, links: Links) -> Floats:
     """Describe the voxels by dependence: one plus the number of their links."""
-    linked = np.zeros(neighbourhood.table.shape[1], np.int64)
-    _count_links(neighbourhood.table, *links, linked)
-    most, side = linked.max() + 1, len(binned.grey)
-    matrix = np.bincount(linked * side + binned.ranks[:-1], minlength=most * side)
-    return sizes.size_features(matrix[None].astype(np.float64), np.arange(1, most + 1), binned.grey)[_ORDER]
+    dependence = np.ones(neighbourhood.table.shape[1], np.uint32)
+    _count_links(neighbourhood.table, *links, dependence)
+    return sizes.tallied_features(dependence, binned)[_ORDER]
 
 
 @kernel
-def _count_links(table: Array, voxels: Array, bounds: Array, linked: Array) -> None:
+def _count_links(table: Array, voxels: Array, bounds: Array, dependence: Array) -> None:
     for direction in range(len(table)):
         row = table[direction]
         for voxel in voxels[bounds[direction] : bounds[direction + 1]]:
-            linked[voxel] += 1
-            linked[row[voxel]] += 1
+            dependence[voxel] += 1
+            dependence[row[voxel]] += 1

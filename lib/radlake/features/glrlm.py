@@ -16,7 +16,9 @@ _ORDER = np.array([
 ])  # fmt: skip
 
 
-def glrlm_features(binned: Binned, adjacent: Neighbourhood, links: Links, *, weights: Floats | None) -> Floats:
+def glrlm_features(
+    binned: Binned, adjacent: Neighbourhood, links: Links, *, weights: Floats | None
+) -> Floats:
     """Average the features over directions, or describe their one matrix summed with `weights`.
 
     As in PyRadiomics, a direction is left out when none of its lines meets two voxels of the region.
@@ -25,10 +27,10 @@ def glrlm_features(binned: Binned, adjacent: Neighbourhood, links: Links, *, wei
     longest = _measure(adjacent.table, *links, np.ones(len(binned.ranks), np.uint32), lengths)
     matrices = np.zeros((len(adjacent.table), longest, len(binned.grey)))
     _count(binned.ranks, binned.histogram, *links, lengths, matrices)
-    matrices = matrices[adjacent.has_lines]
+    matrices = matrices.reshape(len(matrices), -1)[adjacent.has_lines]
     if weights is not None and len(matrices):
-        matrices = np.tensordot(weights[None, adjacent.has_lines], matrices, axes=1)
-    return sizes.size_features(matrices, np.arange(1, longest + 1), binned.grey)[_ORDER]
+        matrices = weights[None, adjacent.has_lines] @ matrices
+    return sizes.size_features(matrices, np.arange(1.0, longest + 1), binned.grey)[_ORDER]
 
 
 @kernel
@@ -48,7 +50,9 @@ def _measure(table: Array, voxels: Array, bounds: Array, so_far: Array, lengths:
 
 
 @kernel
-def _count(ranks: Array, histogram: Floats, voxels: Array, bounds: Array, lengths: Array, matrices: Floats) -> None:
+def _count(
+    ranks: Array, histogram: Floats, voxels: Array, bounds: Array, lengths: Array, matrices: Floats
+) -> None:
     """Count the runs that reach each length, then take away those that go further."""
     for direction in range(len(matrices)):
         matrix, first = matrices[direction], bounds[direction]

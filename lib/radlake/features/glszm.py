@@ -19,14 +19,9 @@ _ORDER = np.array([
 def glszm_features(binned: Binned, adjacent: Neighbourhood, links: Links) -> Floats:
     """Describe the connected zones of equal grey level."""
     count = adjacent.table.shape[1]
-    zone_sizes = np.zeros(count, np.int64)
+    zone_sizes = np.zeros(count, np.uint32)
     _find_zones(adjacent.table, *links, np.arange(count, dtype=np.uint32), zone_sizes)
-    roots = np.flatnonzero(zone_sizes)
-    occurs = np.bincount(zone_sizes[roots]) > 0
-    rows = (np.cumsum(occurs) - 1)[zone_sizes[roots]]
-    distinct, side = np.flatnonzero(occurs), len(binned.grey)
-    matrix = np.bincount(rows * side + binned.ranks[roots], minlength=len(distinct) * side)
-    return sizes.size_features(matrix[None].astype(np.float64), distinct, binned.grey)[_ORDER]
+    return sizes.tallied_features(zone_sizes, binned)[_ORDER]
 
 
 @kernel

@@ -111,15 +111,13 @@ class _Extraction:
         return frozenset({"Original"}) if self.sampling.overhangs else LINEAR
 
     def _pass(self, intensity_map: IntensityMap | None, readers: dict[int, _Readers]) -> None:
-        settings = self.params.region
         image = self.image if intensity_map is None else self.image.then(intensity_map)
         working = cache(lambda: self._prepare(image))
         for position, cells in readers.items():
             try:
                 prepared, region = working()
                 if position == UNFILTERED:
-                    outline = region if settings.resegment_shape else self.sampling.region
-                    self._describe(prepared, region, outline, cells)
+                    self._describe(prepared, region, cells)
                 else:
                     self._measure(prepared, region, position, cells)
             except Refusal as refusal:
@@ -132,8 +130,12 @@ class _Extraction:
         require_finite(self.sampling.region.values(image), "normalized and resampled")
         return image, self.sampling.region.resegment(image, settings)
 
-    def _describe(self, image: Field, region: Region, outline: Region, cells: _Readers) -> None:
+    def _describe(self, image: Field, region: Region, cells: _Readers) -> None:
         """Fill in the shape features and the count of grey levels."""
+        # PyRadiomics cuts the drawn mask to the resegmented region's box, even when told to leave it alone.
+        outline = (
+            region if self.params.region.resegment_shape else self.sampling.region.clipped_to(region.box)
+        )
         if outline not in self.shapes:
             self.shapes[outline] = self._shape(outline)
         values = region.values(image)

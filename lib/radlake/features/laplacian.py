@@ -24,7 +24,9 @@ LEAST_SIDE = 4
 
 def is_defined(shape: tuple[int, ...], region: Region, sigma_mm: float, axes: tuple[int, ...]) -> bool:
     """Tell whether PyRadiomics would filter an image of this size."""
-    return all(shape[axis] >= max(LEAST_SIDE, math.ceil(sigma_mm / region.spacing_mm[axis]) + 1) for axis in axes)
+    return all(
+        shape[axis] >= max(LEAST_SIDE, math.ceil(sigma_mm / region.spacing_mm[axis]) + 1) for axis in axes
+    )
 
 
 def laplacian(image: Field, region: Region, sigma_mm: float, axes: tuple[int, ...]) -> Array:

@@ -26,7 +26,7 @@ _START = np.random.default_rng(0).uniform(-1, 1, 4099)
 def maximal_correlation(
     rows: Array, columns: Array, counts: Floats, px: Floats, py: Floats, symmetric: bool
 ) -> float:
-    """Return MCC of the matrix with these cells and totals; a symmetric one is the cells plus their mirror."""
+    """Return MCC from a matrix's cells and totals; a symmetric matrix is the cells plus their mirror."""
     if len(px) == 2:
         return 1.0
     side = (len(px) + BLOCK - 1) // BLOCK * BLOCK
@@ -103,7 +103,12 @@ def _add_dense_product(dense: Floats, vector: Floats, result: Floats) -> None:
     """Add SᵀS × vector, reading each block of four rows once."""
     side = len(vector)
     for first in range(0, side * side, BLOCK * side):
-        a, b, c, d = dense[first:], dense[first + side :], dense[first + 2 * side :], dense[first + 3 * side :]
+        a, b, c, d = (
+            dense[first:],
+            dense[first + side :],
+            dense[first + 2 * side :],
+            dense[first + 3 * side :],
+        )
         of_a = of_b = of_c = of_d = 0.0
         for column in range(side):
             of_a += a[column] * vector[column]
@@ -116,7 +121,13 @@ def _add_dense_product(dense: Floats, vector: Floats, result: Floats) -> None:
 
 @kernel
 def _add_sparse_product(
-    rows: Array, columns: Array, entries: Floats, symmetric: bool, vector: Floats, result: Floats, spare: Floats
+    rows: Array,
+    columns: Array,
+    entries: Floats,
+    symmetric: bool,
+    vector: Floats,
+    result: Floats,
+    spare: Floats,
 ) -> None:
     """Add SᵀS × vector, overwriting `spare`."""
     for index in range(len(spare)):

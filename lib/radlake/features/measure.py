@@ -50,8 +50,8 @@ def require_finite(values: Array, name: str) -> Array:
     """Refuse a derived image that voxels around the region have made infinite or undefined."""
     if not np.isfinite(values).all():
         raise Refusal(
-            f"the {name} image is not finite in the region: the scan has NaN or infinite voxels around it, or "
-            "no contrast to scale by; replace such voxels with a background value"
+            f"the {name} image is not finite in the region: the scan has NaN or infinite voxels around it, "
+            "or no contrast to scale by; replace such voxels with a background value"
         )
     return values
 

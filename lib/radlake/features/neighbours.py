@@ -47,7 +47,7 @@ class Neighbourhood:
         counts = np.zeros(size + 1)
         for row in self.table:
             counts[:size] += row < size
-            counts[row] += 1
+            counts += np.bincount(row, minlength=size + 1)
         return counts[:size]
 
     @cached_property
@@ -68,7 +68,7 @@ class Neighbourhood:
         return lengths
 
     def links(self, levels: Array, tolerance: int = 0) -> Links:
-        """Find the pairs whose levels differ by at most `tolerance`; `levels` ends with a 0 for the outside."""
+        """Find the pairs whose levels differ by at most `tolerance`; `levels` is as in `Binned`."""
         voxels, bounds = np.empty(self.table.size + 1, np.uint32), np.zeros(len(self.table) + 1, np.int64)
         _link(levels, self.table, min(tolerance, 2**16), voxels, bounds)
         return Links(voxels, bounds)
@@ -104,9 +104,14 @@ def _link(levels: Array, table: Array, tolerance: int, voxels: Array, bounds: Ar
     found = np.uint64(0)
     for direction in range(table.shape[0]):
         row = table[direction]
-        for voxel in range(len(row)):
-            other = np.int64(levels[row[voxel]])
-            # Writing every voxel and advancing only on a match avoids an unpredictable branch.
-            voxels[found] = voxel
-            found += np.uint64((abs(np.int64(levels[voxel]) - other) <= tolerance) & (other > 0))
+        # Writing every voxel and advancing only on a match avoids an unpredictable branch.
+        if tolerance == 0:
+            for voxel in range(len(row)):
+                voxels[found] = voxel
+                found += np.uint64(levels[row[voxel]] == levels[voxel])
+        else:
+            for voxel in range(len(row)):
+                other = np.int64(levels[row[voxel]])
+                voxels[found] = voxel
+                found += np.uint64((abs(np.int64(levels[voxel]) - other) <= tolerance) & (other > 0))
         bounds[direction + 1] = found

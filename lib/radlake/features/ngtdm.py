@@ -14,8 +14,14 @@ def ngtdm_features(binned: Binned, neighbourhood: Neighbourhood) -> list[float]:
     """Return Busyness, Coarseness, Complexity, Contrast and Strength; a zero denominator gives 0."""
     count = neighbourhood.table.shape[1]
     differences, totals = np.zeros(len(binned.grey)), np.zeros(count + 1, np.int64)
-    _sum_differences(binned.levels, binned.ranks, neighbourhood.table, neighbourhood.counts, totals, differences)
-    grey, shares, differences = binned.grey[1:].astype(np.float64), binned.histogram[1:] / count, differences[1:]
+    _sum_differences(
+        binned.levels, binned.ranks, neighbourhood.table, neighbourhood.counts, totals, differences
+    )
+    grey, shares, differences = (
+        binned.grey[1:].astype(np.float64),
+        binned.histogram[1:] / count,
+        differences[1:],
+    )
     busy, complexity, contrast, strength = _sum_over_pairs(grey, shares, grey * shares, shares * differences)
     weighted, total, occupied = float(shares @ differences), float(differences.sum()), binned.occupied
     return [

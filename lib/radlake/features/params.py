@@ -23,7 +23,7 @@ Block = TypeVar("Block", bound=BaseModel)
 
 IMAGE_TYPES = ("Original", "Wavelet", "LoG", "Square", "SquareRoot", "Logarithm", "Exponential", "Gradient")
 PYRADIOMICS_IMAGE_TYPES = ("LBP2D", "LBP3D")
-_USE_PYRADIOMICS = "remove it, or set `extraction.engine: pyradiomics` (pip install 'radlake[pyradiomics]')"
+_USE_PYRADIOMICS = "remove it, or set `extraction.engine: pyradiomics`"
 
 
 @dataclass(frozen=True)

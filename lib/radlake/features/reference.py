@@ -65,8 +65,8 @@ def _import_pyradiomics() -> Any:
         import radiomics.featureextractor
     except ImportError as error:
         raise StudyError(
-            "`extraction.engine: pyradiomics` needs PyRadiomics; install numpy, setuptools and wheel, then run "
-            "`pip install --no-build-isolation 'radlake[pyradiomics]'`"
+            "`extraction.engine: pyradiomics` needs PyRadiomics; install numpy, setuptools and wheel, "
+            "then run `pip install --no-build-isolation 'radlake[pyradiomics]'`"
         ) from error
     radiomics.logger.setLevel(logging.ERROR)
     return radiomics

@@ -36,6 +36,12 @@ class Region:
         """Return the same voxels in an image cropped to `box`."""
         return replace(self, box=relative_to(self.box, box))
 
+    def clipped_to(self, box: Box) -> "Region":
+        """Return the voxels that lie in a box within the region's own."""
+        return (
+            self if box == self.box else Region(box, self.inside[relative_to(box, self.box)], self.spacing_mm)
+        )
+
     def values(self, image: Field) -> Array:
         """List the region's intensities."""
         return image.crop(self.box).read(self.inside)
@@ -58,8 +64,8 @@ class Region:
             )
         if settings.minimum_size is not None and self.count <= settings.minimum_size:
             raise Refusal(
-                f"the region has {self.count} voxels, not more than minimumROISize ({settings.minimum_size}); "
-                "enlarge it or lower that setting"
+                f"the region has {self.count} voxels, not more than minimumROISize "
+                f"({settings.minimum_size}); enlarge it or lower that setting"
             )
 
     def resegment(self, image: Field, settings: RegionSettings) -> "Region":

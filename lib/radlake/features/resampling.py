@@ -12,8 +12,8 @@ from radlake.features.bspline import MARGIN, REACH, interpolate, spline_filter
 from radlake.features.field import HELD_VOXELS, Array, Box, Field, Floats, grow
 from radlake.features.params import MaskInterpolation, Params
 from radlake.features.region import Region
-from radlake.imaging.geometry import bounding_box
 from radlake.features.separable import AxisFilter
+from radlake.imaging.geometry import bounding_box
 from radlake.imaging.volume import Volume
 
 MAX_VOXELS = 2**26
@@ -112,7 +112,7 @@ class Resampling:
         return Field(voxels.astype(dtype, copy=False))
 
     def _rounding_decides(self, voxels: Floats, dtype: np.dtype[np.generic]) -> bool:
-        """Tell whether whole numbers came out, so that ITK's last bit decides their truncation or their bin."""
+        """Tell whether whole numbers came out, whose truncation or bin ITK's last bit would decide."""
         hits_voxels = all(_near_whole(positions).any() for positions in self._positions)
         if dtype.kind == "f" and not hits_voxels:
             return False

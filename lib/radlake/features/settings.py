@@ -148,4 +148,4 @@ class ImageSettings(_Block):
     @property
     def axes(self) -> tuple[int, ...]:
         """The array axes along which texture and wavelets look."""
-        return tuple(axis for axis in range(3) if not (self.force_2d and axis == self.force_2d_dimension))
+        return ((1, 2), (0, 2), (0, 1))[self.force_2d_dimension] if self.force_2d else (0, 1, 2)

@@ -80,12 +80,18 @@ def _volume(source: Image, channel: int | None) -> Volume:
 def _view(image: sitk.Image, channel: int | None) -> Volume:
     dimensions, channels = image.GetDimension(), image.GetNumberOfComponentsPerPixel()
     if dimensions > 3:
-        raise Refusal(f"the image has {dimensions} dimensions; take one phase of it, such as image[:, :, :, 0]")
+        raise Refusal(
+            f"the image has {dimensions} dimensions; take one phase of it, such as image[:, :, :, 0]"
+        )
     if channel is None and channels > 1:
         raise Refusal("the image is a colour, vector or complex image; give one grey value per voxel")
     if (channel or 0) >= channels:
-        raise Refusal(f"the mask has {channels} channel(s), counted from 0; correct label_channel ({channel})")
-    voxels = sitk.GetArrayViewFromImage(image).reshape(-1, *image.GetSize()[1::-1], channels)[..., channel or 0]
+        raise Refusal(
+            f"the mask has {channels} channel(s), counted from 0; correct label_channel ({channel})"
+        )
+    voxels = sitk.GetArrayViewFromImage(image).reshape(-1, *image.GetSize()[1::-1], channels)[
+        ..., channel or 0
+    ]
     volume = Volume(voxels, image.GetSpacing(), image.GetOrigin(), image.GetDirection())
     if dimensions == 3:
         return volume

@@ -5,9 +5,10 @@ The things are runs (GLRLM), zones (GLSZM) and voxels with their dependent neigh
 
 import numpy as np
 
+from radlake.features.binning import Binned
 from radlake.features.entropy import entropy
 from radlake.features.field import Array, Floats
-from radlake.features.jit import vector_kernel
+from radlake.features.jit import kernel, vector_kernel
 
 (
     GREY_NON_UNIFORMITY, GREY_NON_UNIFORMITY_NORMALIZED, GREY_VARIANCE, HIGH_GREY, LOW_GREY,
@@ -16,13 +17,38 @@ from radlake.features.jit import vector_kernel
 ) = range(17)  # fmt: skip
 
 
-def size_features(matrices: Floats, sizes: Array, grey: Array) -> Floats:
-    """Average the features over matrices indexed by size and rank; all are NaN if there is no matrix."""
-    if not len(matrices):
-        return np.full(FEATURE_COUNT, np.nan)
+def size_features(matrices: Floats, sizes: Floats, grey: Array) -> Floats:
+    """Average the features over flattened matrices of size by rank; all are NaN if there is no matrix."""
     sums = np.zeros(FEATURE_COUNT)
-    _describe(matrices.reshape(len(matrices), -1), sizes.astype(np.float64), np.maximum(grey, 1.0), sums)
-    return sums / len(matrices)
+    _describe(matrices, sizes, np.maximum(grey, 1.0), sums)
+    return sums / (len(matrices) or np.nan)
+
+
+def tallied_features(sizes: Array, binned: Binned) -> Floats:
+    """Describe things given as a size at one voxel each, with 0 at the other voxels."""
+    matrix, distinct = _tally(sizes, binned.ranks, len(binned.grey))
+    return size_features(matrix[None], distinct, binned.grey)
+
+
+@kernel
+def _tally(sizes: Array, ranks: Array, side: int) -> tuple[Floats, Floats]:
+    """Return the matrix of size by rank, with rows only for the sizes that occur, and those sizes."""
+    largest = 0
+    for size in sizes:
+        largest = max(largest, size)
+    rows, distinct = np.zeros(largest + 1, np.uint32), np.zeros(largest + 1)
+    for size in sizes:
+        rows[size] = 1
+    count = rows[0] = 0
+    for size in range(1, largest + 1):
+        if rows[size]:
+            distinct[count] = size
+            count += 1
+            rows[size] = count
+    matrix = np.zeros((count + 1) * side)
+    for voxel in range(len(sizes)):
+        matrix[np.uint64(rows[sizes[voxel]] * side + ranks[voxel])] += 1
+    return matrix[side:], distinct[:count]
 
 
 @vector_kernel

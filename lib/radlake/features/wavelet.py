@@ -32,8 +32,12 @@ def wavelet_bands(image: Field, region: Region, settings: ImageSettings) -> Iter
     wanted = [np.arange(side.start, side.stop) for side in region.box]
     levels = []
     for _ in range(settings.start_level + settings.level):
-        starts = [int(indices.searchsorted(side.start)) for indices, side in zip(wanted, region.box, strict=True)]
-        box = tuple(slice(start, start + size) for start, size in zip(starts, region.inside.shape, strict=True))
+        starts = [
+            int(indices.searchsorted(side.start)) for indices, side in zip(wanted, region.box, strict=True)
+        ]
+        box = tuple(
+            slice(start, start + size) for start, size in zip(starts, region.inside.shape, strict=True)
+        )
         passes = []
         for axis in settings.axes[::-1]:
             taps, inputs = _terms(wanted[axis], image.shape[axis], length)
@@ -53,7 +57,7 @@ def wavelet_bands(image: Field, region: Region, settings: ImageSettings) -> Iter
 
 @cache
 def _filters(name: str, dtype: np.dtype[np.floating]) -> Array:
-    """Read the low- and high-pass taps off an impulse; PyWavelets' float32 taps are not its float64 ones rounded."""
+    """Read both filters off an impulse, since PyWavelets' float32 taps are not its float64 ones rounded."""
     length = pywt.Wavelet(name).dec_len
     impulse = np.zeros(length, dtype)
     impulse[length // 2] = 1

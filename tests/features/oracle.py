@@ -1,0 +1,82 @@
+"""PyRadiomics as the tests' and benchmarks' reference, and small synthetic cases to compare on."""
+
+import copy
+import logging
+import warnings
+
+import numpy as np
+import pytest
+import SimpleITK as sitk
+from scipy import ndimage
+
+from radlake.features.single import extract_features
+from radlake.imaging.volume import Volume
+
+FILTERED = {"Original": {}, "Wavelet": {}, "LoG": {"sigma": [2.0, 3.0, 4.0]}}
+"""With every feature class, the 1,130 features."""
+CLASSES = dict.fromkeys(["shape", "firstorder", "glcm", "gldm", "glrlm", "glszm", "ngtdm"])
+ROUNDING = 1e-9
+"""The absolute tolerance, for features that are zero but for rounding."""
+
+
+def extractor(params):
+    """Build PyRadiomics' extractor, without diagnostics, skipping the test if it is not installed."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        module = pytest.importorskip("radiomics.featureextractor")
+        logging.getLogger("radiomics").setLevel(logging.CRITICAL)
+        built = module.RadiomicsFeatureExtractor(
+            copy.deepcopy(params) if isinstance(params, dict) else str(params)
+        )
+    built.addProvenance(False)
+    return built
+
+
+def pyradiomics(image, mask, params):
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        inputs = (each if isinstance(each, sitk.Image) else str(each) for each in (image, mask))
+        return {name: float(value) for name, value in extractor(params).execute(*inputs).items()}
+
+
+def differences(found, expected, *, rtol=1e-6):
+    """Return the features that differ, with both values. NaN equals NaN."""
+    # A square root turns rounding error of 1e-16 into 1e-8.
+    roots = ("_MCC", "_Imc2", "AxisLength", "_Flatness", "_Elongation")
+    names = list(expected)
+    atol = [2e-7 if name.endswith(roots) else ROUNDING for name in names]
+    close = np.isclose([found[name] for name in names], list(expected.values()), rtol, atol, equal_nan=True)
+    return {name: (found[name], expected[name]) for name, same in zip(names, close, strict=True) if not same}
+
+
+def assert_parity(image, mask, params):
+    """Require PyRadiomics' names, order and values, and return the features."""
+    found, expected = extract_features(image, mask, params), pyradiomics(image, mask, params)
+    assert list(found) == list(expected), set(found) ^ set(expected)
+    different = differences(found, expected)
+    assert not different, different
+    return found
+
+
+def texture(rng, shape, dtype=np.float64):
+    """Make a smooth random field with noise on it, of about 300 ± 80."""
+    smooth = ndimage.gaussian_filter(rng.normal(size=shape), 1.5)
+    return (300 + 70 * smooth / smooth.std() + rng.normal(0, 30, shape)).astype(dtype)
+
+
+def ellipsoid(shape, centre, semi_axes):
+    axes = np.ogrid[tuple(map(slice, shape))]
+    distance = sum(((axis - c) / r) ** 2 for axis, c, r in zip(axes, centre, semi_axes, strict=True))
+    return (distance <= 1).astype(np.uint8)
+
+
+def lesion(seed=0, dtype=np.float64):
+    """Return a synthetic scan with unequal voxel sides, and an ellipsoid in it."""
+    image = Volume(
+        texture(np.random.default_rng(seed), (19, 30, 27), dtype), (0.9, 1.1, 1.7), (-3.3, 7.1, 20.5)
+    )
+    return image, image.with_array(ellipsoid(image.array.shape, (9, 14, 12), (4, 7, 6)))
+
+
+def as_sitk(*volumes):
+    return [volume.to_sitk() for volume in volumes]
