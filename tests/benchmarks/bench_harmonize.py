@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import warnings
 from importlib.util import find_spec
 
 import numpy as np
@@ -22,7 +23,7 @@ def neuro_combat(values, covariates, variable):
 
 
 def opnested_row(features, covariates):
-    """combatlearn pools its priors over batches, not features, so its answer is close to ours but not equal."""
+    """combatlearn pools its priors over batches, not features, so its answer is only close to ours."""
     nested = OPNestedComBat(BATCH, "sex", covariates=covariates)
     ours, seconds = nested.fit_transform(features), best_of(lambda: nested.fit_transform(features))
     if find_spec("neuroCombat"):
@@ -34,6 +35,7 @@ def opnested_row(features, covariates):
     if find_spec("combatlearn"):
         from combatlearn import NestedComBat
 
+        warnings.filterwarnings("ignore", "OPNested exhaustive order search")
         peer, answers = NestedComBat(covariates[BATCH], discrete_covariates=covariates[["sex"]]), []
         peer_seconds = best_of(lambda: answers.append(peer.fit_transform(features)), repeats=1)
         assert ours.corrwith(answers[0]).median() > 0.97
@@ -56,7 +58,7 @@ def timings():
 
 
 def _lung_counts(label, features, covariates):
-    """Count affected pairs in sample, on pooled folds, and on half the rows with the fit of the other half."""
+    """Count affected pairs in sample, on pooled folds, and on half the rows with the other half's fit."""
     settings = {"batch": cohorts.BATCH, "protect": cohorts.STUDY_COVARIATES}
 
     def pairs(table):
@@ -65,6 +67,7 @@ def _lung_counts(label, features, covariates):
     pooled, halves = [], []
     for seed in range(100, 110):
         pooled.append(pairs(cohorts.out_of_fold(label, features, covariates, seed=seed, **settings)))
+    for seed in range(100, 160):
         half = features.sample(frac=0.5, random_state=seed)
         fitted = cohorts.fit(label, half, covariates, seed=seed, **settings)
         halves.append(pairs(fitted.apply(features.drop(half.index), covariates)))
@@ -102,10 +105,9 @@ def print_quality():
     )
     print("|---|--:|--:|--:|--:|--:|")
     for label in ("none", "opnested", "joint", "scores+opnested", "scores+joint"):
+        simulated = " | ".join(_simulated(label, shift) for shift in (0.7, 1.5))
         own, pooled, half = _lung_counts(label, features, covariates)
-        print(
-            f"| `{label}` | {own} | {pooled:.1f} | {half:.1f} | {_simulated(label, 0.7)} | {_simulated(label, 1.5)} |"
-        )
+        print(f"| `{label}` | {own} | {pooled:.1f} | {half:.1f} | {simulated} |")
 
 
 if __name__ == "__main__":

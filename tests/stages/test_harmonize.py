@@ -68,7 +68,7 @@ def keys(context):
 
 
 def refusals(context):
-    query = "SELECT centre, reason, count(*) AS n FROM deliveries WHERE status = 'refused' GROUP BY ALL ORDER BY ALL"
+    query = "SELECT centre, reason, count(*) FROM deliveries WHERE status = 'refused' GROUP BY ALL ORDER BY 1"
     return [tuple(row.values()) for row in context.lake.rows(query)]
 
 
@@ -142,7 +142,7 @@ def test_a_lake_is_fitted_frozen_extended_and_enrolled(tmp_path, run_study):
     ]
 
     earlier = keys(context)
-    with pytest.raises(StudyError, match="No extracted scan has centre 'd'.*did you mean 'D'"):
+    with pytest.raises(StudyError, match=r"No extracted scan has centre 'd'.*did you mean 'D'"):
         enrol.run(context, variable="centre", level="d")
     enrol.run(context, variable="centre", level="D")
     assert earlier < keys(context)
@@ -177,7 +177,7 @@ def test_the_reference_set_decides_what_is_refitted_and_bad_settings_are_reporte
             centres.study | {"variables": variables, "harmonization": harmonization}, "harmonize"
         )
 
-    with pytest.raises(StudyError, match="no column 'sx'.*did you mean 'sex'"):
+    with pytest.raises(StudyError, match=r"no column 'sx'.*did you mean 'sex'"):
         run({}, protect="sx")
     gap = {"group": {"from": "sex", "map": {"f": None}}}
     with pytest.raises(RadlakeError, match=r"group is missing for [AB]/s\d+"):
@@ -224,7 +224,8 @@ rows = pd.DataFrame({"key": index, "names_key": "n", "vector": list(rng.lognorma
 settings = Harmonization(batch=list(batch), protect="age", held_out_folds=2)
 labels = {label: label for label in ("opnested", "scores+joint")}
 task = _Task(settings, 0, labels, index.to_series(), covariates, {"n": [f"f{n}" for n in range(1130)]})
-print(sum("estimates" in row for row in _fit_cell(task, rows)), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
+fits = sum("estimates" in row for row in _fit_cell(task, rows))
+print(fits, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
 """
 
 

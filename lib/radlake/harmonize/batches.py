@@ -42,7 +42,8 @@ def _text(value: Any) -> str:
 def labels_of(values: pd.Series) -> Labels:
     """Return levels as text, and "" where missing. The numbers 1 and 1.0 are one level."""
     codes, distinct = pd.factorize(values.to_numpy())
-    return np.array([*map(_text, distinct), ""], dtype=object)[codes]
+    labels: Labels = np.array([*map(_text, distinct), ""], dtype=object)[codes]
+    return labels
 
 
 def column(covariates: pd.DataFrame, name: str) -> pd.Series:

@@ -120,8 +120,8 @@ class AndersonDarling:
     def affected(self, values: Floats) -> NDArray[np.bool_]:
         """Return variables × features: whether p < 0.05. Missing cells are left out of their test."""
         by_feature = np.ascontiguousarray(values.T)
-        significant = _statistics(by_feature, by_feature.argsort(), self._codes, self._inverse_sizes)
-        significant = significant > self._critical
+        statistics = _statistics(by_feature, by_feature.argsort(), self._codes, self._inverse_sizes)
+        significant = statistics > self._critical
         for feature in np.flatnonzero(np.isnan(by_feature).any(axis=1)):
             known = ~np.isnan(by_feature[feature])
             tests = AndersonDarling(list(self._codes[:, known]))
