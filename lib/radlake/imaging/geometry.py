@@ -22,7 +22,7 @@ ROUNDING_COSINE = 1e-3
 """Axes whose cosine is below this are perpendicular."""
 PLANES = ("sagittal", "coronal", "axial")
 
-Floats = NDArray[np.float64]
+Floats = NDArray[np.floating[Any]]
 
 
 def check_size(shape: tuple[int, ...], itemsize: int) -> None:

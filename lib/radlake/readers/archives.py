@@ -1,6 +1,7 @@
 """Zip archives. Members are read into memory by position, so none can be written anywhere."""
 
 import zipfile
+import zlib
 from typing import IO
 
 from radlake.errors import Refusal
@@ -43,6 +44,17 @@ class Archive:
         check_file_size(member.file_size)
         with decoding("a zip archive"), self._zip.open(member) as stream:
             return stream.read(member.file_size + 1)
+
+
+def check_deflated(data: bytes, *, raw: bool = False) -> None:
+    """Inflate a stream piece by piece and keep none, to learn that it is whole and within the limit."""
+    inflater, size = zlib.decompressobj(-zlib.MAX_WBITS if raw else zlib.MAX_WBITS | 32), 0
+    for start in range(0, len(data), 2**14):
+        size += len(inflater.decompress(data[start : start + 2**14]))
+        check_file_size(size)
+        if inflater.eof:
+            return
+    raise EOFError
 
 
 def check_file_size(size: int) -> None:

@@ -3,7 +3,6 @@
 import io
 import re
 import warnings
-import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import lru_cache
@@ -17,7 +16,7 @@ from pydicom.multival import MultiValue
 from pydicom.tag import BaseTag
 
 from radlake.keys import digest
-from radlake.readers.archives import MAX_FILE_BYTES, check_file_size
+from radlake.readers.archives import check_deflated
 from radlake.readers.isolation import decoding
 
 PREAMBLE = 132
@@ -55,10 +54,7 @@ def _check_inflated_size(data: bytes) -> None:
     stream = io.BytesIO(data)
     stream.seek(PREAMBLE)
     read_dataset(stream, False, True, stop_when=lambda tag, _vr, _length: tag.group != 2)
-    inflater, rest, size = zlib.decompressobj(-zlib.MAX_WBITS), stream.read(), 0
-    while size <= MAX_FILE_BYTES and (chunk := inflater.decompress(rest, 2**24)):
-        size, rest = size + len(chunk), inflater.unconsumed_tail
-    check_file_size(size)
+    check_deflated(stream.read(), raw=True)
 
 
 def is_cut_short(dataset: Dataset) -> bool:
@@ -74,7 +70,7 @@ def numbers(dataset: Dataset, keyword: str) -> list[float]:
         return []
     try:
         if isinstance(element, RawDataElement) and _is_text_number(keyword):
-            return [float(part) for part in element.value.rstrip(b"\0 ").split(b"\\")]  # type: ignore[union-attr]
+            return [float(part) for part in element.value.rstrip(b"\0 ").split(b"\\")]
         value = dataset[element.tag].value
         return [float(part) for part in (value if isinstance(value, MultiValue | list) else [value])]
     except (TypeError, ValueError):

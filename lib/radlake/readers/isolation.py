@@ -1,5 +1,6 @@
 """Runs native decoders where a crash cannot take the caller down."""
 
+import errno
 import faulthandler
 import multiprocessing
 import os
@@ -24,11 +25,14 @@ def decoding(what: str) -> Iterator[None]:
     """
     try:
         yield
-    except (Refusal, MemoryError, PermissionError):
+    except (Refusal, MemoryError):
         raise
     except Exception as error:
+        if isinstance(error, OSError) and error.errno not in (None, errno.EINVAL, errno.EOVERFLOW):
+            raise  # The disk or the network failed, which says nothing about the file.
         raise Refusal(
-            f"it cannot be read as {what} ({type(error).__name__}): it is corrupt or cut short; deliver it again"
+            f"it cannot be read as {what} ({type(error).__name__}): it is corrupt or cut short; "
+            "deliver it again"
         ) from error
 
 

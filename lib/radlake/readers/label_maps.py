@@ -27,7 +27,7 @@ def select(
     found = np.unique(array[array != 0])
     whole = np.abs(found - np.rint(found)).max(initial=0) < ROUNDING and not (np.abs(found) < 0.5).any()
     notes = []
-    if threshold is not None and len(found) > 1 and found[-1] <= 1 + ROUNDING:
+    if threshold is not None and found.max(initial=0) <= 1 + ROUNDING and not (whole and wanted):
         inside = array >= threshold
     elif len(found) <= 1 and (named or not wanted or not found.size):
         inside = array != 0
@@ -51,7 +51,8 @@ def _labelled(array: NDArray[Any], found: NDArray[Any], wanted: tuple[int, ...])
     present = [label for label in wanted or map(int, found) if label in found]
     if not present:
         raise Refusal(
-            f"it has no label {_listed(np.array(wanted))} (found {_listed(found)}); correct the region's numbers"
+            f"it has no label {_listed(np.array(wanted))} (found {_listed(found)}); "
+            "correct the region's numbers"
         )
     values = np.rint(array) if array.dtype.kind == "f" else array
     inside = np.zeros(array.shape, bool)

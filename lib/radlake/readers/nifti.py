@@ -39,7 +39,8 @@ def read_nifti(
         size = (*image.shape, 1, 1)[:3]
         if sum(length > 1 for length in image.shape[3:]) > 1:
             raise Refusal(f"it has {len(image.shape)} dimensions; deliver a 3D or 4D image")
-        scaled = (image.dataobj.slope, image.dataobj.inter) != (1, 0)
+        proxy: Any = image.dataobj
+        scaled = (proxy.slope, proxy.inter) != (1, 0)
         dtype = np.result_type(stored, np.float32) if scaled else stored.newbyteorder("=")
         check_size(image.shape, dtype.itemsize)
         grid, notes = _grid(image.header, size[::-1], transform)

@@ -67,7 +67,7 @@ def describe_rtstruct(dataset: Dataset) -> dict[str, Any]:
         "format": "RTSTRUCT",
         "series": sorted({dicom.hashed(one, "SeriesInstanceUID") for one in series} - {""}),
         "instances": sorted({dicom.hashed(image, "ReferencedSOPInstanceUID") for image in images}),
-        "frames": sorted({part["frame"] for part in parts} - {""}),  # type: ignore[type-var]
+        "frames": sorted({part["frame"] for part in parts} - {""}),
         "parts": parts,
     }
 
@@ -121,8 +121,9 @@ def _by_plane(contours: list[Floats], grid: Grid, planes: Floats) -> dict[int, l
         plane = int(np.abs(planes - ring[:, 2].mean()).argmin())
         if (off := np.abs(ring[:, 2] - planes[plane]).max()) > OFF_SLICE:
             raise Refusal(
-                f"its outlines lie between the image's slices or across them, {off * grid.spacing_mm[2]:.2f} mm "
-                f"from slice {plane}; deliver them with the series that they were drawn on"
+                f"its outlines lie between the image's slices or across them, "
+                f"{off * grid.spacing_mm[2]:.2f} mm from slice {plane}; "
+                "deliver them with the series that they were drawn on"
             )
         on_plane.setdefault(plane, []).append(ring[:, :2])
     return on_plane

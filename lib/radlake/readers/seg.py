@@ -58,7 +58,7 @@ def _frames(dataset: Dataset) -> list[Frame]:
             ("PixelMeasuresSequence", "PixelSpacing"),
         )
     )
-    frames = [Frame(*geometry) for geometry in zip(*columns, strict=True)]  # type: ignore[arg-type]
+    frames = [Frame(*geometry) for geometry in zip(*columns, strict=True)]
     if not all(frame.is_placed and frame.is_parallel_to(frames[0]) for frame in frames):
         raise Refusal("its frames have no position in the patient, or are not parallel; export it again")
     return frames

@@ -12,18 +12,21 @@ def _words(pattern: str) -> re.Pattern[str]:
 LOCALISER = _words(r"locali[sz]er|loc|\w*scout|(smart)?survey|topogram|surview|scanogram|calibration")
 OTHER = _words(
     r"[de]?dwi|dti|dki|diff(usion)?|[de]?adc|fa|tracew?|swi|swan|perf(usion)?|dsc|dce|p?c?asl|bold|fmri|tof|mra|mrv|"
-    r"stir|pdw?|dir|psir|lge|mip|sub(traction)?|(t[12]|field|b[01]) ?map(ping)?|map|s?h?molli|t2 ?(star|\*)|t2w? ?ffe"
+    r"stir|pdw?|dir|psir|lge|mip|sub(traction)?|(t[12]|field|b[01]) ?map(ping)?|map|"
+    r"s?h?molli|t2 ?(star|\*)|t2w? ?ffe"
 )
 FLAIR = re.compile(r"flair|da(rk)? ?fl(uid)?(?![a-z])")
 CINE = re.compile(r"(?<![a-z])cine")
 T1 = re.compile(r"(?<![a-z])(?:[esv]|ax|sag|cor|tra)?t1(?!\d)|mp ?rage|(?<![a-z])(?:bravo|f?spgr)")
 T2 = re.compile(r"(?<![a-z])(?:[esv]|ax|sag|cor|tra)?t2(?!\d)")
 ENHANCED = re.compile(
-    r"\+ ?c(?![a-z])|(?<![a-z])c ?\+|t1w? ?(?:ce?|gd|post|km)(?![a-z])|"
-    r"(?<![a-z])(?:post(?: ?(?:gad|gd|con)[a-z]*)?|gd|gad|gado[a-z]*|ce|km|contrast|enhanced)(?![a-z])"
+    r"\+ ?c(?![a-z])|(?<![a-z])c ?\+|t1w? ?ce?(?![a-z])|(?:(?<![a-z])|(?<=t1w))"
+    r"(?:post(?! ?(?:op|surg|rt|t[rx]|fossa))(?: ?(?:gad|gd|con)[a-z]*)?|"
+    r"gd|gad|gado[a-z]*|ce|km|contrast|enhanced)(?![a-z])"
 )
 UNENHANCED = _words(
-    r"pre(?: ?(?:gad|gd|con)[a-z]*)?|nativ?e?|(?:non?|without|wo|w/o|ohne|sans) ?(?:contrast|gd|gado?|km|ce|enhanced)"
+    r"pre(?: ?(?:gad|gd|con)[a-z]*)?|nativ?e?|"
+    r"(?:non?|without|wo|w/o|ohne|sans) ?(?:contrast|gd|gado?|km|ce|enhanced)"
 )
 MR_NAMES = _words(r"mri?")
 
@@ -81,6 +84,8 @@ def label(header: Mapping[str, Any], *, echo_ms: float, phases: int = 1) -> Labe
         if named != "cine":
             return Label(None, f"{evidence}; the timings suggest {timed} but the description {named}")
         timed = None
+    if not timed and named == "T2w" and _is_not_plain_t2(header):
+        return Label(None, f"{evidence}, which is T2*-weighted or has an inversion pulse")
     sequence = timed or named
     if sequence == "T1w" and (sign := contrast_sign(header)):
         return Label("T1wce", f"{evidence}, {sign}")
@@ -97,6 +102,11 @@ def contrast_sign(header: Mapping[str, Any]) -> str | None:
     if header["contrast"]:
         return "a contrast agent in the header"
     return "contrast in the description" if ENHANCED.search(words) else None
+
+
+def _is_not_plain_t2(header: Mapping[str, Any]) -> bool:
+    kinds = header["scanning_sequence"].split("\\")
+    return "EP" in kinds or ("GR" in kinds and "SE" not in kinds) or (header["inversion_ms"] or 0) >= 100
 
 
 def _from_words(words: str) -> str | None:
@@ -128,6 +138,6 @@ def _from_timings(header: Mapping[str, Any], echo: float, phases: int) -> str | 
             if spoiled and echo < 8 and repetition < 400 and 8 <= (header["flip_degrees"] or 0) <= 30
             else None
         )
-    if inversion < 50 and echo >= 60 and repetition >= 1000:
+    if inversion < 100 and echo >= 60 and repetition >= 1000:
         return "T2w"
-    return "T1w" if inversion < 50 and echo <= 30 and 250 <= repetition <= 900 else None
+    return "T1w" if inversion < 100 and echo <= 30 and 250 <= repetition <= 900 else None

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from radlake.errors import Refusal
 from radlake.imaging.geometry import Grid, check_size
 from radlake.imaging.volume import Volume
+from radlake.readers.archives import check_deflated
 from radlake.readers.isolation import decoding, isolated
 from radlake.study.sources import NiftiTransform
 
@@ -119,6 +120,8 @@ def _read_with_itk(path: Path, voxels: bool) -> ImageFile:
         grid, notes = _grid(reader, header)
         if not voxels:
             return ImageFile(np.empty(0), grid, notes, _segments(reader, layers))
+        if kind == "Meta":
+            _check_compressed(path, header)
         array = sitk.GetArrayFromImage(reader.Execute())
         frames = (np.moveaxis(array, -1, 0) if layers > 1 else array).reshape(-1, *grid.shape)
         return ImageFile(frames, grid, notes, _segments(reader, len(frames)))
@@ -128,6 +131,16 @@ def _check_data_file(header: str) -> None:
     named = re.search(r"^\s*(?:data ?file:|ElementDataFile\s*[=:])\s*(.*?)\s*$", header, re.MULTILINE | re.I)
     if named and re.search(r"[/\\%]|^LIST\b", named[1].removeprefix("./")):
         raise Refusal("its header keeps the voxels in another folder or in many files; save it as one file")
+
+
+def _check_compressed(path: Path, header: str) -> None:
+    """ITK ignores the checksum of a compressed MetaImage, and returns wrong voxels from a damaged one."""
+    named = re.search(r"^ElementDataFile *= *(.*?)\r?$", header, re.MULTILINE)
+    if named and re.search(r"^CompressedData *= *True", header[: named.start()], re.MULTILINE | re.I):
+        if named[1].upper() == "LOCAL":
+            check_deflated(path.read_bytes()[named.end() + 1 :])
+        else:
+            check_deflated((path.parent / os.fsdecode(named[1].encode("latin-1"))).read_bytes())
 
 
 def _grid(reader: Any, header: str) -> tuple[Grid, list[str]]:

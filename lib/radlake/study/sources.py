@@ -130,9 +130,7 @@ class Source(Section):
             raise ValueError("a source needs 'path' (a folder), 'manifest' or 'features' (a table)")
         if self.manifest and self.patterns:
             raise ValueError("a manifest lists its own files; remove the path patterns or 'manifest'")
-        if self.patterns and not self.images:
-            raise ValueError("path patterns need 'images', such as \"{subject}/{sequence}.nii.gz\"")
-        if not (self.centre or self.manifest or "{centre}" in (self.images or "")):
+        if not (self.centre or self.manifest or self.patterns):
             raise ValueError("a source needs 'centre', the name of the site that delivers it")
         for first, second in (("visit", "visit_from"), ("phase", "phases")):
             if getattr(self, first) and getattr(self, second):
@@ -148,7 +146,8 @@ class Source(Section):
                     raise ValueError(f"unknown field {{{field}}} in '{pattern}'; {suggestion(field, FIELDS)}")
             for field in ("subject",) if self.centre else ("subject", "centre"):
                 if field not in used:
-                    raise ValueError(f"the pattern '{pattern}' needs {{{field}}}")
+                    other = "" if field == "subject" else ", or the source needs 'centre'"
+                    raise ValueError(f"the pattern '{pattern}' needs {{{field}}}{other}")
         if self.images and not (self.sequence or "{sequence}" in self.images):
             raise ValueError(f"put {{sequence}} in '{self.images}', or state the source's 'sequence'")
         return self

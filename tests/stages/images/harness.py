@@ -3,13 +3,16 @@
 import io
 import os
 import pickle
+import re
 from pathlib import Path
 
 import numpy as np
+import pyarrow.parquet as pq
 import SimpleITK as sitk
 from rich.console import Console
 
 from radlake.imaging.volume import Volume
+from radlake.lake import schemas
 from radlake.stages import images
 from radlake.stages.context import Context
 from radlake.study.file import study_from
@@ -50,11 +53,19 @@ class Site:
     def views(self):
         return {table: self.rows(table) for table in ("scans", "regions", "companions")}
 
-    def said(self, status):
-        """Every item with this status, and its reason, as one text."""
-        return "\n".join(
-            f"{r['item']}: {r['reason']}" for r in self.rows("deliveries") if r["status"] == status
-        )
+    def says(self, status, pattern):
+        """Whether some row of `deliveries` with this status, as "item: reason", matches."""
+        rows = [row for row in self.rows("deliveries") if row["status"] == status]
+        return any(re.search(pattern, f"{row['item']}: {row['reason']}") for row in rows)
+
+    def mentions(self, *words, history=True):
+        """The words that occur in any decoded table, or with `history` in any file of the lake."""
+        if history:
+            files = [path for path in Path(self.lake.uri).rglob("*") if path.is_file()]
+            held = [pq.read_table(f).to_pylist() if f.suffix == ".parquet" else f.read_bytes() for f in files]
+        else:
+            held = [self.rows(table) for table in self.lake.versions(schemas.tables())]
+        return [word for word in words if word.casefold() in repr(held).casefold()]
 
     def load(self, key):
         return self.lake.locate([key])[key].load()

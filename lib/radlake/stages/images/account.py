@@ -10,6 +10,7 @@ from radlake.readers.dicom_stacks import Incomplete
 
 Status = Literal["accepted", "waiting", "ignored", "refused"]
 SHOWN_REASONS = 12
+KEPT = "kept from an earlier delivery"
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,7 +54,7 @@ class Account:
 
     def accept(self, item: Item, about: str, notes: Iterable[str] = ()) -> None:
         """Note what an item became, with its repairs and flags."""
-        remarks = "; ".join(dict.fromkeys(notes))
+        remarks = "; ".join(dict.fromkeys([*notes, *([] if item.present else [KEPT])]))
         self.record(item, "accepted", f"{about}: {remarks}" if remarks else about)
 
     def statuses(self, item: Item) -> set[Status]:

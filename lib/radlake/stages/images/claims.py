@@ -3,7 +3,7 @@
 import re
 from functools import cache
 from pathlib import PurePosixPath
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from radlake.study.sources import Source
 
@@ -17,7 +17,8 @@ class Claim(NamedTuple):
         role: A manifest's column: image, mask, brain_mask, csf, gm, wm or transform.
         name: The file, as the account shows it.
         anchor: Changes when the file does, or the image that a manifest pairs it with.
-        row: That image, as the manifest names it.
+        row: Hash of that image's cell in the manifest.
+        cell: Hash of the file's own cell, which may name a folder.
         frame: Which frame of a four-dimensional file, counted from 0.
         strict: The file was named outright, so it is refused rather than ignored if it is of no use.
         attributes: The other cells of a manifest's row.
@@ -29,6 +30,7 @@ class Claim(NamedTuple):
     name: str = ""
     anchor: str = ""
     row: str = ""
+    cell: str = ""
     visit: str | None = None
     sequence: str | None = None
     phase: str | None = None
@@ -75,6 +77,6 @@ def claims_by_path(source: Source, name: str, member: str | None = None) -> list
         if found:
             best = max(rank for rank, _, _ in found)
             shown = name if member is None else f"{name}/{member}"
-            common = {"centre": source.centre, "name": shown}
+            common: dict[str, Any] = {"centre": source.centre, "name": shown}
             return [Claim(role=role, **common | fields) for rank, role, fields in found if rank == best]
     return []

@@ -43,7 +43,7 @@ def problem_of(offer: Offer) -> Refusal | None:
 
 
 def registered(offer: Offer, scans: list[Scan], targets: tuple[str, ...]) -> Iterator[Supplied]:
-    """Read off a DICOM registration object where each scan lies against its planning CT, or else its target."""
+    """Read from a DICOM registration object how each scan lies to its planning CT, or else its target."""
     matrices = offer.own["matrices"]
     for scan in scans:
         image = scan.main.image

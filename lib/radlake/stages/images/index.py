@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
+from pathlib import PurePosixPath
 from typing import Any, NamedTuple
 
 from radlake.errors import Refusal
@@ -16,7 +17,7 @@ from radlake.stages.images.claims import claims_by_path
 from radlake.stages.images.listing import PLAIN, File, is_litter, on_disk, read_file, stream_of
 from radlake.study.sources import Source
 
-BATCH_FILES = 500
+BATCH_FILES = 250
 BATCH_BYTES = 2**28
 OTHER_ARCHIVES = (".tar", ".tgz", ".tar.gz", ".7z", ".rar", ".zip")
 
@@ -101,7 +102,7 @@ class _Describer:
         ]
 
     def _member(self, request: Request, archive: archives.Archive, position: int, name: str) -> Row:
-        if self.source.images and not request.person_id:
+        if self.source.patterns and not request.person_id:
             claims = claims_by_path(self.source, request.file.name, name)
             if not claims:
                 return _useless("other", "it matches no path pattern") | {"person_id": None}
@@ -112,7 +113,7 @@ class _Describer:
         except Refusal as refusal:
             return _useless("damaged", refusal) | {"person_id": request.person_id}
         row = self._one(request, name, data[: dicom.PREAMBLE], lambda: data)
-        if self.source.images:
+        if self.source.patterns:
             row["own"] = json.dumps(json.loads(row["own"]) | {"name": name})
         return row
 
@@ -146,6 +147,10 @@ class _Describer:
         return _row(header.kind, "", header.shared, own)
 
     def _image_file(self, request: Request, name: str, read: Callable[[], bytes]) -> Row:
+        if not request.file.partner and (beside := volumes.DETACHED.get(PurePosixPath(name.lower()).suffix)):
+            raise Refusal(
+                f"its voxels need a {' or '.join(beside)} file of the same name beside it; deliver that"
+            )
         nrrd = name.lower().endswith(".nrrd")
         if not (self.hash_files or nrrd):
             return _row("file", request.key + name)

@@ -5,8 +5,8 @@ import json
 import re
 import time
 from bisect import bisect_left
-from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 from pathlib import PurePosixPath
 from typing import Any
@@ -34,6 +34,19 @@ UNREADABLE = (
 Index = dict[str, list[Entry]]
 
 
+def source_keys(sources: Sequence[Source]) -> list[str]:
+    """Identify sources from run to run: by centre and name, and if two share those, by what they take."""
+    shared = Counter((source.centre, source.name) for source in sources)
+    return [
+        digest(source.centre, source.name, shared[source.centre, source.name] > 1 and _taken(source))
+        for source in sources
+    ]
+
+
+def _taken(source: Source) -> object:
+    return source.patterns, source.modality, source.series, source.sequence, source.visit, source.phase
+
+
 def index_of(rows: Iterable[dict[str, Any]]) -> Index:
     """Arrange rows of `files` by key, parsing the tags of each series once."""
     parse = cache(json.loads)
@@ -52,8 +65,8 @@ class Inventory:
         account: The verdicts on what can never become a scan: stray files, bad rows, a missing folder.
     """
 
-    def __init__(self, source: Source, *, lake: str, forgotten: set[str]) -> None:
-        self.origin = Origin(source, Paths(forgotten), set())
+    def __init__(self, source: Source, key: str, *, lake: str, forgotten: set[str]) -> None:
+        self.origin = Origin(source, key, Paths(forgotten), set())
         self.account = Account()
         self._centre = source.centre or NONE
         self._wanted: list[tuple[Request, Claim | None]] = []
@@ -81,7 +94,7 @@ class Inventory:
             if receipt not in made
             for offer in self._kept(receipt, index)
         ]
-        staying = {(offer.claim.subject, offer.claim.name) for offer in kept}
+        staying = {(offer.claim.subject, offer.claim.cell) for offer in kept}
         absent = [
             Offer(
                 self.origin,
@@ -91,7 +104,7 @@ class Inventory:
                 "",
             )
             for claim, why in self._absent
-            if (claim.subject, claim.name) not in staying
+            if (claim.subject, claim.cell) not in staying
         ]
         self._report_strays(found=bool(present or kept or absent))
         return [*present, *kept, *absent]
@@ -111,7 +124,7 @@ class Inventory:
         for file in files:
             if IN_TRANSIT.search(file.name):
                 self._hold(file, None)
-            elif not source.images:
+            elif not source.patterns:
                 self._want(file, None)
             else:
                 self._match(file)
@@ -171,6 +184,7 @@ class Inventory:
         for entry in index.get(request.key, ()):
             if '"personal"' in entry.own_json:
                 paths.withhold(file.name, json.loads(entry.own_json).get("personal", ()))
+                claim = claim and claim._replace(name=paths.impersonal(claim.name))
             if entry.kind == "forgotten" or paths.is_forgotten(entry.person_id):
                 paths.learn(f"{file.name}/", self._centre, FORGOTTEN)
                 continue
@@ -191,7 +205,7 @@ class Inventory:
     def _claims(self, file: File, claim: Claim | None, entry: Entry) -> list[Claim]:
         if claim:
             return [claim if entry.member == PLAIN else claim._replace(strict=False)]
-        if self.origin.source.images and (member := json.loads(entry.own_json).get("name")):
+        if self.origin.source.patterns and (member := json.loads(entry.own_json).get("name")):
             found = claims_by_path(self.origin.source, file.name, member)
             return [one._replace(anchor=_hash(file.stamp)) for one in found]
         return [Claim(self._centre, entry.header["subject"])] if entry.header.get("subject") else []
@@ -211,7 +225,7 @@ class Inventory:
                 shown += status == "ignored"
         if not found and shown and shown == len(self.account.verdicts):
             source = self.origin.source
-            lacking = f"matches '{source.images}'" if source.images else "is DICOM"
+            lacking = f"matches '{source.patterns[0][1]}'" if source.patterns else "is DICOM"
             self._report("refused", f"none of its files {lacking}; check the source's 'path' and 'images'")
         elif not found and not self.account.verdicts:
             self._report("waiting", "it has delivered nothing yet")

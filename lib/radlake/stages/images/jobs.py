@@ -106,7 +106,7 @@ def work(task: Task) -> Iterator[Row]:
 
 
 def _rows(job: Job, blank: Volume | None, stored: set[str]) -> list[Row]:
-    common = {"person_id": job.person_id, "task": job.key}
+    common: Row = {"person_id": job.person_id, "task": job.key}
     try:
         with Opener() as opener:
             made = job.recipe.make(job.blobs, opener, blank)
@@ -114,12 +114,10 @@ def _rows(job: Job, blank: Volume | None, stored: set[str]) -> list[Row]:
         details = {"refused": str(refusal), "overhang": isinstance(refusal, Overhang)}
         return [common | {"key": job.key, "details": json.dumps(details)}]
     content = made.volume.content_key()
-    key, blank_key = (
-        digest(job.person_id, content),
-        made.blank and digest(job.person_id, made.blank.content_key()),
-    )
+    key = digest(job.person_id, content)
+    blank_key = digest(job.person_id, made.blank.content_key()) if made.blank else None
     outcome = Outcome(key, content, Grid.of(made.volume), made.notes, made.facts, blank_key)
-    cell = {"key": job.key} if key in stored else {"key": key, "data": made.volume.encode()}
+    cell: Row = {"key": job.key} if key in stored else {"key": key, "data": made.volume.encode()}
     rows = [common | cell | {"details": json.dumps(asdict(outcome))}]
     if made.blank and blank_key not in stored:
         rows.append(common | {"key": blank_key, "data": made.blank.encode()})

@@ -35,7 +35,7 @@ class Link:
 
     @property
     def missing_slices(self) -> int | None:
-        """How many of the slices that it refers to are lacking; None if its references are stale or absent."""
+        """How many slices that it refers to are lacking; None if its references are stale or absent."""
         referred = set(self.offer.own.get("instances", ()))
         lacking = min((referred - image.instances for image in self.drawn_on.copies), key=len)
         return None if lacking == referred or len(self.offer.own["series"]) > 1 else len(lacking)

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from radlake import storage
 from radlake.errors import Refusal, StudyError
 from radlake.imaging.geometry import PLANES
+from radlake.keys import digest
 from radlake.readers.tables import read_table
 from radlake.stages.images.claims import Claim
 from radlake.stages.images.listing import File, list_files
@@ -95,7 +96,9 @@ def _files(source: Source, claim: Claim, cells: dict[str, str], lake: str) -> li
     found: list[tuple[Claim, File | None]] = []
     for role in filter(cells.__contains__, ROLES):
         name = cells[role].replace("\\", "/").rstrip("/")
-        one = own.get(role, claim)._replace(role=role, name=name, row=cells["image"])
+        one = own.get(role, claim)._replace(
+            role=role, name=name, row=digest(cells["image"]), cell=digest(name)
+        )
         location = _resolved(source, name)
         try:
             files, _ = list_files(location, skip=lake)

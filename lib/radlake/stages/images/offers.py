@@ -45,17 +45,14 @@ class Origin:
     """A source, with what a listing has shown about it.
 
     Attributes:
+        key: Identifies the source from run to run.
         busy: The folders that hold a file which is still being copied.
     """
 
     source: Source
+    key: str
     paths: Paths
     busy: set[str]
-
-    @cached_property
-    def key(self) -> str:
-        """Identifies the source from run to run."""
-        return keys.digest("source", self.source.centre, self.source.name)
 
     def sequence(self, stated: str) -> str | None:
         """The label that the source's `sequences` give to a description or a stated sequence."""
@@ -120,7 +117,7 @@ class Offer:
         claim, named = self.claim, self.source.phases
         if claim.phase or not named:
             return {claim.phase: named.get(claim.phase or "") if claim.frame is None else claim.frame}
-        return {phase: frame for phase, frame in named.items()}  # noqa: C416  Widens the key type.
+        return {**named}
 
     def is_for(self, scan: Identity) -> bool:
         """Tell whether a mask or transform belongs to a scan; what it leaves unstated, it spans."""

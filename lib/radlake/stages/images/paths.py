@@ -46,7 +46,7 @@ class Paths:
             }
 
     def owner(self, name: str, centre: str) -> str | None:
-        """Guess whose a stray file is: from its neighbours, the identifiers in its path, or its top folder."""
+        """Guess whose a stray file is: from its neighbours, an identifier in its path, or its top folder."""
         self._centres.add(centre)
         around = next((self._owners[folder] for folder in _above(name) if self._owners.get(folder)), set())
         if len(around) == 1:
@@ -66,11 +66,16 @@ class Paths:
             others = [text for text, named in self._named_in(part).items() if named != person]
             for text in sorted(others, key=len, reverse=True):
                 part = part.replace(text, WITHHELD)
-            part = WITHHELD if part.casefold() in self._personal else part
-            parts.append(
-                _WORD.sub(lambda word: WITHHELD if word[0].casefold() in self._personal else word[0], part)
-            )
-        return os.fsencode("/".join(parts)).decode(errors="replace")
+            parts.append(part)
+        return os.fsencode(self.impersonal("/".join(parts))).decode(errors="replace")
+
+    def impersonal(self, name: str) -> str:
+        """Return a path without the names and birth dates seen so far."""
+
+        def hide(text: re.Match[str]) -> str:
+            return WITHHELD if text[0].casefold() in self._personal else text[0]
+
+        return _WORD.sub(hide, re.sub("[^/]+", hide, name))
 
     def _named_in(self, part: str) -> dict[str, str]:
         if part not in self._named:

@@ -161,9 +161,7 @@ class _Planner:
         ]
         self.person.companions += [owner | companion for companion in companions]
         if not regions and main.columns["modality"] != "CT" and not self.study.preprocessing.registration:
-            remarks.append(
-                "it has no region; to take one from another scan, set 'preprocessing: {register: true}'"
-            )
+            remarks.append("it has no region; deliver a mask, or carry one from another scan with 'register'")
         for chosen in (scan.main, *scan.stacks):
             about = (
                 str(main.identity) if chosen is scan.main else f"{main.identity}, {chosen.image.plane} stack"

@@ -187,8 +187,8 @@ def _distinct(pieces: list[Piece], region: Region) -> list[Piece]:
     )
     if len(drawn) > 1 and not (region.merge or by_label):
         raise Refusal(
-            f"there are several candidates ({_listed([piece.name for piece in drawn.values()])}); name one under "
-            "'regions', remove the outdated files, or set the region's 'merge: true'"
+            f"there are several candidates ({_listed([piece.name for piece in drawn.values()])}); "
+            "name one under 'regions', remove the outdated files, or set the region's 'merge: true'"
         )
     return [drawn[key] for key in sorted(drawn)]
 
@@ -212,8 +212,8 @@ def _flags(facts: dict[str, Any], region: Region) -> Iterator[str]:
     """Apply the region's policies, and word what they let through."""
     if facts["voxel_count"] < region.min_voxels:
         raise Refusal(
-            f"it has only {facts['voxel_count']} voxel(s) on the image's grid; correct the mask, or lower the "
-            f"region's 'min_voxels' from {region.min_voxels}"
+            f"it has only {facts['voxel_count']} voxel(s) on the image's grid; correct the mask, "
+            f"or lower the region's 'min_voxels' from {region.min_voxels}"
         )
     if facts["lesions"] > 1:
         lesions = f"it has {facts['lesions']} disconnected lesions"

@@ -1,7 +1,7 @@
 """Turns the files of one DICOM series into candidates for scans."""
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 from radlake.errors import Refusal
@@ -58,9 +58,19 @@ def series_images(offers: list[Offer], kept: set[tuple[str, str]], account: Acco
     damaged = len(offers) - len(whole)
     if len(present) == len(whole):
         return _first_that_works([whole] if whole else [], account, damaged=damaged)
-    images = _first_that_works([whole, present] if present else [], account, damaged=damaged)
+    shown = {mark for offer in present for mark in _marks(offer)}
+    joined = [offer for offer in whole if offer.file or shown.isdisjoint(_marks(offer))]
+    images = _first_that_works([joined, present] if present else [], account, damaged=damaged)
     accepted = [offer for offer in whole if (offer.origin.key, offer.receipt) in kept]
     return images + _first_that_works([accepted], account, damaged=0, present=False)
+
+
+def _marks(offer: Offer) -> Iterator[object]:
+    """What a corrected file would have in common with this one: its UID, or a slice's place and moment."""
+    yield offer.own["instance"] or offer
+    for place, values in enumerate(offer.own["frames"]):
+        one = Slice(offer, place, Frame(*values))
+        yield tuple(round(value, 2) for value in one.frame.position), _moment(one)
 
 
 def _first_that_works(
@@ -123,7 +133,7 @@ def _images(offers: list[Offer], item: Item, account: Account) -> Iterator[Image
 
 def _stacks(offers: list[Offer]) -> list[list[Slice]]:
     """Group slices by size and direction, leaving out lone ones such as an embedded localiser."""
-    stacks: dict[Hashable, list[list[Slice]]] = defaultdict(list)
+    stacks: dict[tuple[int, int, bool], list[list[Slice]]] = defaultdict(list)
     for offer in offers:
         header = offer.entry.header
         alike = stacks[header["rows"], header["columns"], "LOCALIZER" in header["image_type"]]
@@ -133,7 +143,7 @@ def _stacks(offers: list[Offer]) -> list[list[Slice]]:
             alike.append([one]) if stack is None else stack.append(one)
     return [
         sorted(stack, key=_order)
-        for (_, _, localiser), alike in stacks.items()  # type: ignore[misc]
+        for (_, _, localiser), alike in stacks.items()
         for stack in alike
         if not localiser and len({tuple(one.frame.position) for one in stack}) > 1
     ]
@@ -145,7 +155,6 @@ def _order(one: Slice) -> tuple[Any, ...]:
         one.frame.time,
         offer.own["number"] or 0,
         one.place,
-        offer.file is None,
         offer.entry.digest,
         offer.receipt,
     )
@@ -159,13 +168,11 @@ def _split(stack: list[Slice], key: Callable[[Slice], Any]) -> dict[Any, list[Sl
 
 
 def _columns(stack: list[Slice]) -> list[list[Slice]]:
-    """The distinct images at each position: copies count once, and a file that is there replaces one gone."""
+    """The distinct images at each position: copies count once."""
     columns = []
     for indices in by_position([one.frame for one in stack]):
         column = [stack[index] for index in sorted(indices)]
         if len(column) > 1:
-            there = {_moment(one) for one in column if one.offer.file}
-            column = [one for one in column if one.offer.file or _moment(one) not in there]
             column = list({(_moment(one), one.place, one.offer.entry.digest): one for one in column}.values())
         columns.append(column)
     return columns
@@ -220,8 +227,8 @@ def _phases(
     for phase, frame in phases.items():
         if counts[0] > 1 and (frame is None or frame >= counts[0]):
             raise Refusal(
-                f"it holds {counts[0]} images at each position; name the phases to take, counted from 0, with "
-                "the source's 'phases', such as {ED: 0}, or remove the outdated copies"
+                f"it holds {counts[0]} images at each position; name the phases to take, counted from 0, "
+                "with the source's 'phases', such as {ED: 0}, or remove the outdated copies"
             )
         job = _job([column[frame or 0] for column in columns])
         assert isinstance(job.recipe, SeriesImage)

@@ -13,7 +13,7 @@ from radlake.errors import Refusal
 from radlake.lake.reader import Lake
 from radlake.readers.volumes import read_image_file
 from radlake.stages.images.index import Batch, batches, describe
-from radlake.stages.images.inventory import Index, Inventory, index_of
+from radlake.stages.images.inventory import Index, Inventory, index_of, source_keys
 from radlake.stages.images.jobs import Results, work
 from radlake.stages.images.listing import Opener
 from radlake.stages.images.offers import Offer
@@ -90,7 +90,8 @@ class Ingest:
     def __init__(self, study: Study, lake: Lake, forgotten: set[str]) -> None:
         self.study = study
         self.inventories = [
-            Inventory(source, lake=lake.uri, forgotten=forgotten) for source in study.image_sources
+            Inventory(source, key, lake=lake.uri, forgotten=forgotten)
+            for source, key in zip(study.image_sources, source_keys(study.image_sources), strict=True)
         ]
         self.index = read_index(lake)
         self.results = Results(lake)
@@ -163,7 +164,11 @@ class Ingest:
         accounts = [inventory.account for inventory in self.inventories] + [
             one.account for one in people.values()
         ]
-        return sorted(
-            (row for account in accounts for row in account.rows()),
-            key=lambda row: (row["centre"], row["item"]),
-        )
+        rows = {
+            (row["centre"], row["item"], row["status"], row["reason"], row["person_id"] or ""): row
+            for account in accounts
+            for row in account.rows()
+        }
+        # Sources that share a folder each ignore what the other takes.
+        taken = {key[:2] for key in rows if key[2] != "ignored"}
+        return [row for key, row in sorted(rows.items()) if key[2] != "ignored" or key[:2] not in taken]
