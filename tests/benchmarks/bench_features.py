@@ -65,6 +65,9 @@ def faster_peers(image, mask):
     with tempfile.TemporaryDirectory() as folder:
         for name, volume in (("image", image), ("mask", mask)):
             sitk.WriteImage(volume.to_sitk(), Path(folder) / f"{name}.nrrd")
+        source = parameters(additionalInfo=False)
+        source["featureClass"] = dict(load_params(source).families)
+        (Path(folder) / "params.json").write_text(json.dumps(source))
         for peer, module in PEERS.items():
             times[peer] = (None, None)
             if any(PEER_PYTHON.parents[1].glob(f"lib/*/site-packages/{module}")):

@@ -1,7 +1,8 @@
 """Time one faster peer of PyRadiomics. Runs in the peers' own environment, which has no radlake.
 
-Usage: peer_features.py PEER FOLDER COUNT...   The folder holds image.nrrd and mask.nrrd. Prints the CPU
-seconds for 32 bins, then those for all the counts together, as JSON.
+Usage: peer_features.py PEER FOLDER COUNT...
+The folder holds image.nrrd, mask.nrrd and PyRadiomics' params.json. Prints the CPU seconds for 32 bins,
+then those for all the counts together, as JSON.
 """
 
 import itertools
@@ -15,17 +16,13 @@ import numpy as np
 import SimpleITK as sitk
 
 SIGMAS = [2.0, 3.0, 4.0]
-FAMILIES = ["glcm", "glrlm", "glszm", "ngtdm"]
+FAMILIES = ["intensity", "glcm", "glrlm", "glszm", "ngldm", "ngtdm"]
 
 
 def flash_radiomics(image, mask, folder):
     from flash_radiomics import RadiomicsFeatureExtractor
 
-    params = {
-        "setting": {"resampledPixelSpacing": [2, 2, 2], "additionalInfo": False},
-        "imageType": {"Original": {}, "Wavelet": {}, "LoG": {"sigma": SIGMAS}},
-        "featureClass": {family: [] for family in ["shape", "firstorder", "gldm", *FAMILIES]},
-    }
+    params = json.loads((folder / "params.json").read_text())
 
     def prepare(counts):
         extractors = [
@@ -56,7 +53,7 @@ def pictologics(image, mask, folder):
     def prepare(counts):
         pipeline = RadiomicsPipeline(load_standard=False)
         for count, (index, kind) in itertools.product(counts, enumerate([None, *filters])):
-            families = ["intensity", "ngldm", *FAMILIES, *([] if kind else ["morphology"])]
+            families = [*FAMILIES, *([] if kind else ["morphology"])]
             steps = [
                 {"step": "resample", "params": {"new_spacing": (2, 2, 2), "interpolation": "cubic"}},
                 *([{"step": "filter", "params": kind}] if kind else []),

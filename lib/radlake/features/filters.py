@@ -80,7 +80,7 @@ def standardize(image: Field, settings: RegionSettings) -> Field:
     limit = settings.remove_outliers or np.inf
 
     def step(voxels: Array) -> Array:
-        scores: Array = np.subtract(voxels, mean, dtype=np.float64) * (1 / spread)
+        scores: Floats = np.subtract(voxels, mean, dtype=np.float64) * (1 / spread)
         return scores.clip(-limit, limit) * settings.normalize_scale
 
     return image.then(step)

@@ -19,7 +19,7 @@ def gldm_features(binned: Binned, neighbourhood: Neighbourhood, links: Links) ->
     """Describe the voxels by dependence: one plus the number of their links."""
     dependence = np.ones(neighbourhood.table.shape[1], np.uint32)
     _count_links(neighbourhood.table, *links, dependence)
-    return sizes.tallied_features(dependence, binned)[_ORDER]
+    return sizes.tallied_features(dependence, binned).take(_ORDER)
 
 
 @kernel

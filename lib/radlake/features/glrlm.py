@@ -30,7 +30,7 @@ def glrlm_features(
     matrices = matrices.reshape(len(matrices), -1)[adjacent.has_lines]
     if weights is not None and len(matrices):
         matrices = weights[None, adjacent.has_lines] @ matrices
-    return sizes.size_features(matrices, np.arange(1.0, longest + 1), binned.grey)[_ORDER]
+    return sizes.size_features(matrices, np.arange(1.0, longest + 1), binned.grey).take(_ORDER)
 
 
 @kernel

@@ -21,7 +21,7 @@ def glszm_features(binned: Binned, adjacent: Neighbourhood, links: Links) -> Flo
     count = adjacent.table.shape[1]
     zone_sizes = np.zeros(count, np.uint32)
     _find_zones(adjacent.table, *links, np.arange(count, dtype=np.uint32), zone_sizes)
-    return sizes.tallied_features(zone_sizes, binned)[_ORDER]
+    return sizes.tallied_features(zone_sizes, binned).take(_ORDER)
 
 
 @kernel

@@ -149,8 +149,10 @@ class _Extraction:
 
     def _shape(self, region: Region) -> list[float]:
         wanted, axis = self.params.shape_features, self.params.general.force_2d_dimension
-        compute = {"shape": shape_features, "shape2D": partial(shape2d_features, axis=axis)}
-        families = {family: compute[family](region) for family in dict(wanted)}
+        families = {
+            family: shape_features(region) if family == "shape" else shape2d_features(region, axis)
+            for family in dict(wanted)
+        }
         return [families[family][name] for family, name in wanted]
 
     def _measure(self, image: Field, region: Region, position: int, cells: _Readers) -> None:

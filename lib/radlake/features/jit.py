@@ -1,14 +1,28 @@
 """How the engine's loops are compiled."""
 
+import hashlib
+import inspect
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.extending import is_jitted
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
+def _name_after_imported_kernels(function: Callable[..., Any]) -> None:
+    """Put the source of imported kernels into the cache's name; Numba watches only a function's own file."""
+    kernels = [value.py_func for value in function.__globals__.values() if is_jitted(value)]
+    files = sorted({inspect.getfile(each) for each in kernels} - {inspect.getfile(function)})
+    if files:
+        source = b"".join(Path(file).read_bytes() for file in files)
+        function.__qualname__ += f"_{hashlib.sha256(source).hexdigest()[:8]}"
+
+
 def _compile(function: Function, fastmath: set[str]) -> Function:
+    _name_after_imported_kernels(function)
     options: dict[str, Any] = {"error_model": "numpy", "nogil": True, "fastmath": fastmath}
     try:
         return cast(Function, numba.njit(cache=True, **options)(function))

@@ -13,8 +13,8 @@ from radlake.features.jit import kernel, vector_kernel
 
 EPSILON = float(np.spacing(1))
 """PyRadiomics adds this to px(i) py(j), which shows in the rare levels of large regions."""
-RESIDUAL = 1e-6
-"""The relative residual at which to stop; the eigenvalue's error is of the order of its square."""
+RESIDUAL = 1e-9
+"""The relative residual at which to stop. It is this small because rare levels give nearly equal values."""
 EXHAUSTED = 1e-14
 CELLS_PER_ENTRY = 24
 """A matrix with fewer cells than this for each occupied one is faster to multiply in dense form."""
@@ -88,9 +88,12 @@ def _dot(first: Floats, second: Floats) -> float:
 @vector_kernel
 def _orthonormalise(vector: Floats, known: Floats, last: Floats, along_last: float) -> float:
     """Remove a vector's parts along two unit vectors, scale it to length 1 and return its former length."""
+    for index in range(len(vector)):
+        vector[index] -= along_last * last[index]
+    # This part goes second: any trace of it left in `last` would otherwise grow at every step.
     along_known = _dot(vector, known)
     for index in range(len(vector)):
-        vector[index] -= along_known * known[index] + along_last * last[index]
+        vector[index] -= along_known * known[index]
     norm = math.sqrt(_dot(vector, vector))
     scale = 1 / max(norm, EXHAUSTED)
     for index in range(len(vector)):
@@ -144,28 +147,28 @@ def _add_sparse_product(
 def _largest_eigenvalue(diagonal: Floats, beside: Floats, before: float) -> tuple[float, float]:
     """Return the largest eigenvalue of Lanczos' tridiagonal matrix, and its residual in the full matrix.
 
-    Laguerre's iteration on the characteristic polynomial descends to it from any point above.
+    Laguerre's iteration on the characteristic polynomial descends to it from any point above. Evaluated
+    from the last row up, the polynomial's recurrence also gives the eigenvector, its last entry being 1.
     """
     size = len(diagonal)
     if size == 1:
         return diagonal[0], beside[0]
-    value = max(before, diagonal[size - 1]) + beside[size - 2]
-    residual = 1.0
+    value = min(max(before, diagonal[size - 1]) + beside[size - 2], 1 + RESIDUAL)
+    length = 1.0
     for _ in range(100):
         level, slope, bend = 1.0, 0.0, 0.0
         last_level = last_slope = last_bend = length = coupling = 0.0
-        residual = 1.0
-        for step in range(size):
-            gap, scale = value - diagonal[step], 1 / max(beside[step], EXHAUSTED)
+        for step in range(size - 1, -1, -1):
+            gap, above = value - diagonal[step], beside[step - 1] if step else 1.0
             length += level * level
+            scale = 1 / above
             bend, last_bend = (2 * slope + gap * bend - coupling * last_bend) * scale, bend
             slope, last_slope = (level + gap * slope - coupling * last_slope) * scale, slope
             level, last_level = (gap * level - coupling * last_level) * scale, level
-            coupling = beside[step]
-            residual = min(residual, (coupling * last_level) ** 2 / length)
+            coupling = above
         spread = (size - 1) * ((size - 1) * slope * slope - size * level * bend)
         change = size * level / (slope + math.sqrt(max(spread, 0.0)))
         if not change > 1e-14 * value:
             break
         value -= change
-    return value, math.sqrt(residual)
+    return value, beside[size - 1] / math.sqrt(length)
