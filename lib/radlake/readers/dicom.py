@@ -68,12 +68,20 @@ def numbers(dataset: Dataset, keyword: str) -> list[float]:
     element = dataset.get_item(tag_of(keyword))
     if element is None or element.value is None:
         return []
+    if isinstance(element, RawDataElement) and _is_text_number(keyword):
+        return decimals(element.value)
+    value = dataset[element.tag].value
     try:
-        if isinstance(element, RawDataElement) and _is_text_number(keyword):
-            return [float(part) for part in element.value.rstrip(b"\0 ").split(b"\\")]
-        value = dataset[element.tag].value
         return [float(part) for part in (value if isinstance(value, MultiValue | list) else [value])]
     except (TypeError, ValueError):
+        return []
+
+
+def decimals(value: bytes) -> list[float]:
+    """Read the bytes of a DS or IS element; none when they are empty or not numeric."""
+    try:
+        return [float(part) for part in value.rstrip(b"\0 ").split(b"\\")] if value else []
+    except ValueError:
         return []
 
 
@@ -97,7 +105,11 @@ def text(dataset: Dataset, keyword: str) -> str:
 def hashed(dataset: Dataset, keyword: str) -> str:
     """Return a short stand-in for a UID, which may itself spell out a date or a serial number."""
     element = dataset.get_item(tag_of(keyword))
-    value = element.value if element else None
+    return stand_in(element.value if element else None)
+
+
+def stand_in(value: object) -> str:
+    """Hash a UID, given as bytes or text; an empty one stays empty."""
     plain = (value.decode("latin-1") if isinstance(value, bytes) else str(value or "")).strip("\0 ")
     return plain and digest(plain)[:16]
 

@@ -1,8 +1,9 @@
 """The listed DICOM tags. Nothing else of a header leaves this module."""
 
-import hashlib
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from pydicom import Dataset, uid
@@ -10,7 +11,8 @@ from pydicom import Dataset, uid
 from radlake.errors import Refusal
 from radlake.readers import dicom
 from radlake.readers.dicom import frame_groups, hashed, number, numbers, tag_of, text
-from radlake.readers.dicom_pixels import PIXEL_TAGS, pixel_digest
+from radlake.readers.dicom_layout import Elements
+from radlake.readers.dicom_pixels import FORMAT_TAGS, PIXEL_TAGS, pixel_bytes, pixel_digest, pixel_format
 from radlake.readers.dicom_stacks import Frame
 from radlake.readers.isolation import decoding
 from radlake.readers.rtstruct import describe_rtstruct
@@ -60,15 +62,33 @@ SERIES_MACROS = (
 NO_AGENT = re.compile(r"(none|no|n|n/?a|non|nein|native?|0+\.?0*)?|(no|without)\W.*", re.IGNORECASE)
 CUT_SHORT = "it is cut short; deliver it again"
 
+FRAME_MACROS = {
+    "ImagePositionPatient": "PlanePositionSequence",
+    "ImageOrientationPatient": "PlaneOrientationSequence",
+    "PixelSpacing": "PixelMeasuresSequence",
+    **dict.fromkeys(("RescaleSlope", "RescaleIntercept"), "PixelValueTransformationSequence"),
+    "EffectiveEchoTime": "MREchoSequence",
+    "ComplexImageComponent": "MRImageFrameTypeSequence",
+    "TemporalPositionIndex": "FrameContentSequence",
+    "NominalCardiacTriggerDelayTime": "CardiacSynchronizationSequence",
+}
+"""Where an enhanced multi-frame file keeps the tags of each frame."""
+
 _SERIES_KEYWORDS = [
     *TEXT_TAGS.values(),
     *FREE_TEXT_TAGS.values(),
     *(keyword for keywords in NUMBER_TAGS.values() for keyword in keywords),
     *CONTRAST_TAGS,
+    *FORMAT_TAGS,
     *("PatientID", "PatientName", "PatientBirthDate", "SpecificCharacterSet", "SOPClassUID"),
     *("SeriesInstanceUID", "FrameOfReferenceUID"),
 ]
-_SERIES_TAGS = [tag_of(keyword) for keyword in _SERIES_KEYWORDS]
+_ENHANCED_ONLY = (
+    "EffectiveEchoTime",
+    "ComplexImageComponent",
+    "TemporalPositionIndex",
+    "NominalCardiacTriggerDelayTime",
+)
 
 
 @dataclass(frozen=True)
@@ -90,37 +110,51 @@ class Header:
 
 
 class HeaderReader:
-    """Reads file after file, converting the series' tags only when their bytes change."""
+    """Reads file after file. A slice with the same series tags as the one before is not parsed in full."""
 
     def __init__(self) -> None:
-        self._raw: list[object] = []
-        self._series: tuple[dict[str, Any], re.Pattern[str]] = ({}, re.compile(""))
+        self._last: tuple[list[bytes], Header, bytes] | None = None
 
     def read(self, data: bytes) -> Header:
         """Describe a DICOM file without decoding its pixels."""
+        elements = Elements(data)
+        signature = (
+            None if any(map(elements.__contains__, _ENHANCED_ONLY)) else elements.signature(_SERIES_KEYWORDS)
+        )
+        if self._last and self._last[0] == signature:
+            _, last, form = self._last
+            frame = _frame(lambda keyword: dicom.decimals(elements[keyword]), "")
+            if frame.is_placed:
+                position = next(iter(dicom.decimals(elements["InstanceNumber"])), None)
+                own = {
+                    "instance": dicom.stand_in(elements["SOPInstanceUID"]),
+                    "number": position,
+                    "frames": [frame],
+                }
+                return Header(
+                    "image", pixel_digest(elements["PixelData"], form), last.shared, own, last.personal
+                )
         with dicom.opened(data) as dataset:
-            cut_short = dicom.is_cut_short(dataset)
-            shared, personal = self._shared(dataset)
-            if not shared["series"]:
-                if text(dataset.file_meta, "MediaStorageSOPClassUID") == uid.MediaStorageDirectoryStorage:
-                    return Header("other", "", {"reason": "a DICOMDIR index, not an image"}, {}, personal)
-                raise Refusal("its header names no series: it is corrupt or cut short; deliver it again")
-            try:
-                with decoding("DICOM"):
-                    kind, own = _contents(dataset, shared, personal, cut_short=cut_short)
-            except Refusal as refusal:
-                return Header("damaged", "", shared | {"reason": str(refusal)}, {}, personal)
-            content = pixel_digest(dataset) if kind == "image" else hashlib.sha256(data).hexdigest()
-            return Header(kind, content, shared, own, personal)
+            header = _parsed(dataset, data)
+            if signature and header.kind == "image":
+                self._last = signature, header, pixel_format(dataset)
+            return header
 
-    def _shared(self, dataset: Dataset) -> tuple[dict[str, Any], re.Pattern[str]]:
-        syntax = dataset.file_meta.TransferSyntaxUID
-        raw = [syntax, *(getattr(dataset.get_item(tag), "value", None) for tag in _SERIES_TAGS)]
-        if raw != self._raw or tag_of("PerFrameFunctionalGroupsSequence") in dataset:
-            personal = dicom.personal_words(dataset)
-            self._series = _series_tags(dataset, personal) | {"syntax": str(syntax)}, personal
-            self._raw = raw
-        return self._series
+
+def _parsed(dataset: Dataset, data: bytes) -> Header:
+    cut_short, personal = dicom.is_cut_short(dataset), dicom.personal_words(dataset)
+    shared = _series_tags(dataset, personal)
+    if not shared["series"]:
+        if text(dataset.file_meta, "MediaStorageSOPClassUID") == uid.MediaStorageDirectoryStorage:
+            return Header("other", "", {"reason": "a DICOMDIR index, not an image"}, {}, personal)
+        raise Refusal("its header names no series: it is corrupt or cut short; deliver it again")
+    try:
+        with decoding("DICOM"):
+            kind, own = _contents(dataset, shared, personal, cut_short=cut_short)
+    except Refusal as refusal:
+        return Header("damaged", "", shared | {"reason": str(refusal)}, {}, personal)
+    stored = (pixel_bytes(dataset), pixel_format(dataset)) if kind == "image" else (data, b"")
+    return Header(kind, pixel_digest(*stored), shared, own, personal)
 
 
 def _series_tags(dataset: Dataset, personal: re.Pattern[str]) -> dict[str, Any]:
@@ -140,6 +174,7 @@ def _series_tags(dataset: Dataset, personal: re.Pattern[str]) -> dict[str, Any]:
         **{name: value(keywords) for name, keywords in NUMBER_TAGS.items()},
         "subject": text(dataset, "PatientID"),
         "class": uid.UID(text(dataset, "SOPClassUID")).name,
+        "syntax": str(dataset.file_meta.TransferSyntaxUID),
         "series": hashed(dataset, "SeriesInstanceUID"),
         "frame": hashed(dataset, "FrameOfReferenceUID"),
         "contrast": bool(given or not NO_AGENT.fullmatch(agent)),
@@ -177,30 +212,36 @@ def _contents(
 
 def _frames(dataset: Dataset) -> list[Frame]:
     """Describe each frame; none if any lacks its geometry."""
-    macros = (
-        *("PlanePositionSequence", "PlaneOrientationSequence", "PixelMeasuresSequence"),
-        *("PixelValueTransformationSequence", "MREchoSequence", "MRImageFrameTypeSequence"),
-        *("FrameContentSequence", "CardiacSynchronizationSequence"),
-    )
     frames = []
-    for place, turn, size, scale, echo, kind, content, heart in zip(
-        *(frame_groups(dataset, macro) for macro in macros), strict=True
-    ):
-        frame = Frame(
-            position=numbers(place, "ImagePositionPatient"),
-            orientation=numbers(turn, "ImageOrientationPatient"),
-            spacing=numbers(size, "PixelSpacing"),
-            slope=number(scale, "RescaleSlope") or 1.0,
-            intercept=number(scale, "RescaleIntercept") or 0.0,
-            echo_ms=number(echo, "EchoTime", "EffectiveEchoTime") or 0.0,
-            component=text(kind, "ComplexImageComponent"),
-            time=[
-                number(content, "TemporalPositionIndex", "TemporalPositionIdentifier") or 0.0,
-                number(heart, "NominalCardiacTriggerDelayTime", "TriggerTime", "FrameReferenceTime") or 0.0,
-                number(dataset, "AcquisitionNumber") or 0.0,
-            ],
-        )
-        if not frame.is_placed:
-            return []
-        frames.append(frame)
-    return frames if len(frames) == (number(dataset, "NumberOfFrames") or 1) else []
+    for groups in zip(*(frame_groups(dataset, macro) for macro in FRAME_MACROS.values()), strict=True):
+        places = dict(zip(FRAME_MACROS, groups, strict=True))
+        component = text(places["ComplexImageComponent"], "ComplexImageComponent")
+        frames.append(_frame(partial(_in_frame, dataset, places), component))
+    whole = len(frames) == (number(dataset, "NumberOfFrames") or 1) and all(
+        frame.is_placed for frame in frames
+    )
+    return frames if whole else []
+
+
+def _in_frame(dataset: Dataset, places: dict[str, Dataset], keyword: str) -> list[float]:
+    return numbers(places.get(keyword, dataset), keyword)
+
+
+def _frame(values: Callable[[str], list[float]], component: str) -> Frame:
+    def one(*keywords: str) -> float:
+        return next((found[0] for found in map(values, keywords) if found), 0.0)
+
+    return Frame(
+        position=values("ImagePositionPatient"),
+        orientation=values("ImageOrientationPatient"),
+        spacing=values("PixelSpacing"),
+        slope=one("RescaleSlope") or 1.0,
+        intercept=one("RescaleIntercept"),
+        echo_ms=one("EffectiveEchoTime", "EchoTime"),
+        component=component,
+        time=[
+            one("TemporalPositionIndex", "TemporalPositionIdentifier"),
+            one("NominalCardiacTriggerDelayTime", "TriggerTime", "FrameReferenceTime"),
+            one("AcquisitionNumber"),
+        ],
+    )

@@ -15,18 +15,19 @@ from radlake.errors import Refusal
 from radlake.imaging.geometry import check_size
 from radlake.imaging.volume import Volume
 from radlake.readers import dicom
+from radlake.readers.dicom_layout import Elements
 from radlake.readers.dicom_stacks import Layout
 from radlake.readers.isolation import decoding, isolated
 
 PIXEL_TAGS = ("PixelData", "FloatPixelData", "DoubleFloatPixelData")
+FORMAT_TAGS = (
+    *("Modality", "Rows", "Columns", "NumberOfFrames", "SamplesPerPixel", "PlanarConfiguration"),
+    *("PhotometricInterpretation", "BitsAllocated", "BitsStored", "PixelRepresentation"),
+    *("PixelPaddingValue", "PixelPaddingRangeLimit"),
+)
 _TAGS = [
     dicom.tag_of(keyword)
-    for keyword in (
-        *("Modality", "Rows", "Columns", "NumberOfFrames", "SamplesPerPixel", "PlanarConfiguration"),
-        *("PhotometricInterpretation", "BitsAllocated", "BitsStored", "PixelRepresentation"),
-        *("PixelPaddingValue", "PixelPaddingRangeLimit", "ExtendedOffsetTable", "ExtendedOffsetTableLengths"),
-        *PIXEL_TAGS,
-    )
+    for keyword in (*FORMAT_TAGS, "ExtendedOffsetTable", "ExtendedOffsetTableLengths", *PIXEL_TAGS)
 ]
 
 
@@ -46,14 +47,20 @@ class Decoded(NamedTuple):
     padding: tuple[int, int] | None
 
 
-def pixel_digest(dataset: Dataset) -> str:
-    """Hash the stored pixels with the tags that say how to read them."""
-    pixels = next(
-        dataset.get_item(dicom.tag_of(key)).value for key in PIXEL_TAGS if dicom.tag_of(key) in dataset
-    )
+def pixel_bytes(dataset: Dataset) -> bytes:
+    """Return the pixels as they are stored."""
+    return next(dataset[key].value or b"" for key in PIXEL_TAGS if dicom.tag_of(key) in dataset)
+
+
+def pixel_format(dataset: Dataset) -> bytes:
+    """Spell out the tags that say how to read the stored pixels."""
+    return repr([dicom.text(dataset, keyword) for keyword in FORMAT_TAGS]).encode()
+
+
+def pixel_digest(pixels: bytes, form: bytes) -> str:
+    """Hash stored pixels with their `pixel_format`."""
     content = hashlib.sha256(pixels)
-    for keyword in ("BitsStored", "PixelRepresentation", "PixelPaddingValue", "PixelPaddingRangeLimit"):
-        content.update(repr(getattr(dataset.get_item(dicom.tag_of(keyword)), "value", None)).encode())
+    content.update(form)
     return content.hexdigest()[:32]
 
 
@@ -88,11 +95,22 @@ def decode_files(files: Sequence[bytes], *, compressed: bool) -> list[Decoded]:
 
 
 def _decode_files(files: Sequence[bytes]) -> list[Decoded]:
-    decoded = []
+    decoded: list[Decoded] = []
+    known, spare_bits = None, 0
     for data in files:
+        elements = Elements(data)
+        signature, pixels = elements.signature(FORMAT_TAGS), elements["PixelData"]
+        if signature and signature == known and len(pixels) == (last := decoded[-1].frames).nbytes:
+            frames = np.frombuffer(pixels, last.dtype).reshape(last.shape)
+            # Bits above BitsStored may hold anything.
+            decoded.append(
+                Decoded(frames << spare_bits >> spare_bits if spare_bits else frames, decoded[-1].padding)
+            )
+            continue
         with dicom.opened(data, tags=_TAGS) as dataset:
             frames = _decode(dataset)
             decoded.append(Decoded(frames, _padding(dataset, frames.dtype)))
+            known, spare_bits = signature, 8 * frames.itemsize - dataset.get("BitsStored", 0)
     return decoded
 
 

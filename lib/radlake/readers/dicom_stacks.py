@@ -39,7 +39,9 @@ class Frame(NamedTuple):
     def is_placed(self) -> bool:
         """Whether its geometry is whole."""
         sizes = (len(self.position), len(self.orientation), len(self.spacing))
-        finite = math.isfinite(sum(self.position) + sum(self.orientation) + sum(self.spacing))
+        finite = math.isfinite(
+            sum([*self.position, *self.orientation, *self.spacing, self.slope, self.intercept])
+        )
         return sizes == (3, 6, 2) and finite and min(self.spacing) > 0 and any(self.orientation)
 
     def is_parallel_to(self, other: "Frame") -> bool:

@@ -10,7 +10,7 @@ from radlake.imaging.geometry import Floats, Grid, check_size
 from radlake.imaging.volume import Volume
 from radlake.keys import digest
 from radlake.readers import dicom
-from radlake.readers.dicom_pixels import pixel_digest, stored_frames
+from radlake.readers.dicom_pixels import pixel_digest, pixel_format, stored_frames
 from radlake.readers.dicom_stacks import Frame
 
 OFF_SLICE = 0.1
@@ -23,7 +23,7 @@ def describe_seg(dataset: Dataset) -> dict[str, Any]:
     series = dataset.get("ReferencedSeriesSequence") or ()
     images = [image for one in series for image in one.get("ReferencedInstanceSequence") or ()]
     frame, owners = dicom.hashed(dataset, "FrameOfReferenceUID"), _owners(dataset)
-    content = digest(pixel_digest(dataset), _frames(dataset), owners)
+    content = digest(pixel_digest(dataset.PixelData, pixel_format(dataset)), _frames(dataset), owners)
     label_map = dataset.SegmentationType == "LABELMAP"
     parts = [
         {

@@ -43,7 +43,7 @@ def test_every_sarcoma_contour_and_image(data, tmp_path):
         if (path := stem.with_name(f"{stem.name}_image.nii.gz")).exists():
             assert_image(image, path, atol=1e-3)
             compared += 1
-    assert compared == 6
+    assert compared == 8
     assert {row["status"] for row in site.rows("deliveries")} == {"accepted"}
 
 
@@ -107,7 +107,7 @@ def test_image_files(data, tmp_path):
     pairs += [(path, gold) for path in gold.parent.glob("*brain*")]
     pairs += [(path, "") for path in data.glob("ms-brain/longitudinal/raw/patient01/*.nii.gz")]
     rows = [f"S{n},{data / image},{mask and data / mask}" for n, (image, mask) in enumerate(pairs)]
-    site = Site(tmp_path)
+    site = Site(tmp_path, regions={"roi": 1})
     (site.folder / "m.csv").write_text("\n".join(["subject,image,mask", *rows]))
     scans, masks = site.run(manifest="in/m.csv", sequence="MR").scans(), site.masks()
     for n, (image, mask) in enumerate(pairs):
@@ -117,4 +117,4 @@ def test_image_files(data, tmp_path):
             placed = sitk.Resample(
                 sitk.ReadImage(data / mask), grid, sitk.Transform(), sitk.sitkNearestNeighbor
             )
-            assert np.array_equal(masks[f"S{n}/MR"].array, sitk.GetArrayFromImage(placed) > 0)
+            assert np.array_equal(masks[f"S{n}/MR/roi"].array, sitk.GetArrayFromImage(placed) == 1)

@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import PurePosixPath
-from typing import Any, NamedTuple
+from typing import IO, Any, NamedTuple
 
 from radlake.errors import Refusal
 from radlake.keys import digest, person_id
@@ -81,7 +81,7 @@ class _Describer:
         with stream_of(file) as stream:
             start = stream.read(dicom.PREAMBLE)
             if not start.startswith(archives.MAGIC):
-                row = self._one(request, file.name, start, partial(read_file, file))
+                row = self._one(request, file.name, start, partial(_rest, stream, start, file.size))
                 return [row | {"member": PLAIN}]
             try:
                 return self._members(request, archives.Archive(stream, file.size))
@@ -172,6 +172,11 @@ class _Describer:
         ]
         own = {"format": "Slicer segmentation", "series": [], "instances": [], "frames": [], "parts": parts}
         return _row("structures", content.hexdigest(), own=own)
+
+
+def _rest(stream: IO[bytes], start: bytes, size: int) -> bytes:
+    archives.check_file_size(size)
+    return start + stream.read(size)
 
 
 def _stray(name: str) -> Row:

@@ -141,13 +141,18 @@ def stream_of(file: File) -> Iterator[IO[bytes]]:
     Raises:
         OSError: It cannot be read, or is no longer what was listed. Either may pass, so neither is stored.
     """
-    system, path = storage.filesystem(file.location)
-    with (
-        system.open_input_file(path) if storage.is_remote(file.location) else Path(path).open("rb") as stream
-    ):
+    with _opened(file.location) as stream:
         yield stream
     if look_up(file.location, file.name) != file._replace(partner=None):
         raise InterruptedError("the file changed while it was being read")
+
+
+def _opened(location: str) -> IO[bytes]:
+    if not storage.is_remote(location):
+        return open(location, "rb")  # noqa: PTH123  Arrow cannot open a name that is not UTF-8.
+    system, path = storage.filesystem(location)
+    stream: IO[bytes] = system.open_input_file(path)
+    return stream
 
 
 def read_file(file: File) -> bytes:

@@ -1,0 +1,71 @@
+"""Finds a DICOM file's elements without parsing them.
+
+The slices of a series differ in a dozen tags. pydicom reads the first file; a further file whose other
+tags have the very same bytes is read from the positions found here, about ten times faster.
+"""
+
+import struct
+from collections.abc import Iterable
+from functools import cache
+
+from pydicom import uid
+from pydicom.datadict import tag_for_keyword
+
+from radlake.readers.dicom import PREAMBLE, UNDEFINED_LENGTH
+
+_SYNTAX = 0x00020010
+_DELIMITERS = (0xFFFEE00D, 0xFFFEE0DD)
+_LONG_VRS = {b"OB", b"OD", b"OF", b"OL", b"OV", b"OW", b"SQ", b"SV", b"UC", b"UN", b"UR", b"UT", b"UV"}
+_PLAIN = {uid.ImplicitVRLittleEndian.encode(): True, uid.ExplicitVRLittleEndian.encode(): False}
+_HEAD, _LENGTH = struct.Struct("<HH2sH"), struct.Struct("<I")
+_tag = cache(tag_for_keyword)
+
+
+class Elements:
+    """The top-level elements of a whole, uncompressed, little-endian file; empty for any other file."""
+
+    def __init__(self, data: bytes) -> None:
+        self._data = data
+        try:
+            self._spans = _spans(data) if data[128:PREAMBLE] == b"DICM" else {}
+        except (struct.error, KeyError):
+            self._spans = {}
+
+    def __contains__(self, keyword: str) -> bool:
+        return _tag(keyword) in self._spans
+
+    def __getitem__(self, keyword: str) -> bytes:
+        """An element's bytes; none if it is absent."""
+        start, end = self._spans.get(_tag(keyword) or 0, (0, 0))
+        return self._data[start:end]
+
+    def signature(self, keywords: Iterable[str]) -> list[bytes] | None:
+        """The bytes of these elements, if the file is one plain slice."""
+        if "PixelData" not in self or "PerFrameFunctionalGroupsSequence" in self:
+            return None
+        return [self[keyword] for keyword in ("TransferSyntaxUID", *keywords)]
+
+
+def _spans(data: bytes) -> dict[int, tuple[int, int]]:
+    spans: dict[int, tuple[int, int]] = {}
+    at, size, depth, implicit, outer, opened_at = PREAMBLE, len(data), 0, False, 0, 0
+    while at < size:
+        group, element, vr, length = _HEAD.unpack_from(data, at)
+        tag, at = group << 16 | element, at + 8
+        if group == 0xFFFE or (implicit and group != 2):
+            (length,) = _LENGTH.unpack_from(data, at - 4)
+        elif vr in _LONG_VRS:
+            (length,), at = _LENGTH.unpack_from(data, at), at + 4
+        if length == UNDEFINED_LENGTH:
+            outer, opened_at = (outer, opened_at) if depth else (tag, at)
+            depth += 1
+            continue
+        if tag in _DELIMITERS:
+            depth -= 1
+            spans[outer] = opened_at, at
+        elif not depth:
+            spans[tag] = at, at + length
+        if tag == _SYNTAX:
+            implicit = _PLAIN[data[at : at + length].rstrip(b"\0 ")]
+        at += length
+    return spans if at == size and not depth and _SYNTAX in spans else {}
