@@ -36,8 +36,9 @@ def statements(facts: Facts) -> Iterator[str]:
     """Yield the disclosures that need no table."""
     if facts.n_withdrawn:
         yield (
-            f"{counted(facts.n_withdrawn, 'earlier result')} included a person who has since been forgotten, and "
-            "cannot be reproduced. Nothing on this page includes that person; withdrawn_results has the keys."
+            f"{counted(facts.n_withdrawn, 'earlier result')} included a person who has since been "
+            "forgotten, and cannot be reproduced. Nothing on this page includes that person; "
+            "withdrawn_results has the keys."
         )
     if facts.n_frozen:
         yield "Landmarks and harmonization estimates are frozen: scans delivered since did not change them."

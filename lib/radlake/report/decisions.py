@@ -21,6 +21,10 @@ from radlake.report.wording import (
 )
 
 _UNTREATED = dict.fromkeys(METHOD, NONE)
+_STILL = {
+    "centre signal": " Centre signal remains.",
+    "below null": " It scores below its null, which is a sign of overcorrection, not of success.",
+}
 
 
 class Verdict(NamedTuple):
@@ -118,6 +122,8 @@ def _verdict(facts: Facts, best: Row, methods: pd.DataFrame) -> Verdict:
         verdict = Verdict("open", "One method", "Only one method was scored, so nothing is recommended.")
     elif best["kind"] == "centre-identification":
         verdict = _without_signal(facts, best) or _compared(best, methods)
+        for own in _own_identification(facts, best, best)["verdict"] if verdict.tone != "open" else ():
+            verdict = verdict._replace(detail=verdict.detail + _STILL.get(own, ""))
     else:
         verdict = _compared(best, methods)
     return verdict._replace(detail=" ".join([verdict.detail, *_usefulness(best)]))
@@ -130,8 +136,9 @@ def _without_signal(facts: Facts, best: Row) -> Verdict | None:
         return Verdict("open", "Uninformative", detail)
     if _own_identification(facts, best, _UNTREATED)["verdict"].isin(["within null", "below null"]).any():
         detail = (
-            "Without normalization or harmonization the score is already no higher than with shuffled labels. "
-            f"These {best['n_subjects']:,} people show no signal to remove, so nothing is recommended."
+            "Without normalization or harmonization the score is already no higher than with shuffled "
+            f"labels. These {best['n_subjects']:,} people show no signal to remove, so nothing is "
+            "recommended."
         )
         return Verdict("open", "No signal found", detail)
     return None
@@ -180,8 +187,11 @@ def _cleanest(best: Row, tied: pd.DataFrame) -> Iterator[str]:
 def _usefulness(best: Row) -> Iterator[str]:
     chance = chance_of(best["metric"])
     if chance is not None and not best["corrected_ci_low"] > chance:
-        yield f"With {counted(best['n_subjects'], 'person', 'people')}, the model is not clearly above chance."
+        yield (
+            f"With {counted(best['n_subjects'], 'person', 'people')}, the model is not clearly above chance."
+        )
     if pd.notna(best["clinical_gain"]):
         gain = best["corrected_clinical_gain"]
         clear = best["clinical_gain_ci_low"] - (best["clinical_gain"] - gain) > 0
-        yield f"It {'beats' if clear else 'does not clearly beat'} the clinical baseline ({number(gain, signed=True)})."
+        relation = "beats" if clear else "does not clearly beat"
+        yield f"It {relation} the clinical baseline ({number(gain, signed=True)})."

@@ -56,10 +56,9 @@ def _cohort(facts: Facts) -> Iterator[str]:
     people = facts.people
     total = people.iloc[-1]
     sequences = sorted(set(people["sequence"].dropna()) - {NONE})
-    yield (
-        f"The study included {counted(total['n_scans'], 'scan')}{f' ({series(sequences)})' if sequences else ''} "
-        f"of {counted(total['n_people'], 'person', 'people')} from {counted(people['centre'].nunique(), 'centre')}."
-    )
+    scans = counted(total["n_scans"], "scan") + (f" ({series(sequences)})" if sequences else "")
+    centres = counted(people["centre"].nunique(), "centre")
+    yield f"The study included {scans} of {counted(total['n_people'], 'person', 'people')} from {centres}."
 
 
 def _preprocessing(steps: Preprocessing) -> Iterator[str]:
@@ -85,7 +84,10 @@ def _normalization(study: Study) -> Iterator[str]:
     yield f"Intensities were normalized by {_each(names)}{also}."
     if study.reference.centres or study.reference.subjects:
         centres = f" from {series(study.reference.centres)}" if study.reference.centres else ""
-        yield f"Population fits were learned from {'chosen ' * bool(study.reference.subjects)}subjects{centres}."
+        yield (
+            "Population fits were learned from "
+            f"{'chosen ' * bool(study.reference.subjects)}subjects{centres}."
+        )
 
 
 def _each(names: list[str]) -> str:
@@ -119,7 +121,7 @@ def _extraction(study: Study) -> Iterator[str]:
         each.kind: {
             "Original": "the original image",
             "Wavelet": f"{len(each.image_names())} {each.settings.wavelet} wavelet bands",
-            "LoG": f"Laplacian-of-Gaussian images (σ = {', '.join(f'{s:g}' for s in each.settings.sigma)} mm)",
+            "LoG": f"LoG-filtered images (σ = {', '.join(f'{s:g}' for s in each.settings.sigma)} mm)",
         }.get(each.kind, f"the {each.kind} image")
         for each in params.image_types
     }

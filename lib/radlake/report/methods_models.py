@@ -33,8 +33,9 @@ def experiment_sentences(experiment: Experiment, default_protocol: str, sizes: l
         kept = f", after {_redundancy(experiment.redundancy)}," if experiment.redundancy else ""
         yield (
             f"{opening} each feature{kept} was compared between pairs of {experiment.target} levels by the "
-            f"Jensen-Shannon divergence of kernel density estimates, and called alike under {experiment.threshold:g} "
-            f"nats; the null came from {experiment.permutations} shuffles of the labels."
+            "Jensen-Shannon divergence of kernel density estimates, and called alike under "
+            f"{experiment.threshold:g} nats; the null came from {experiment.permutations} shuffles of the "
+            "labels."
         )
         return
     if isinstance(experiment, CentreIdentification):
@@ -60,13 +61,13 @@ def protocol_sentences(facts: Facts) -> Iterator[str]:
     protocols = set(ranking["protocol"])
     if "nested" in protocols:
         yield (
-            "Under the nested protocol, harmonization and every step that forms predictors were refitted in each "
-            "training fold, and one person's scans stayed in one fold."
+            "Under the nested protocol, harmonization and every step that forms predictors were refitted "
+            "in each training fold, and one person's scans stayed in one fold."
         )
     if AS_PUBLISHED in protocols:
         yield (
-            "Under the as-published protocol, those steps were fitted to all subjects before cross-validation, "
-            "which makes its scores optimistic."
+            "Under the as-published protocol, those steps were fitted to all subjects before "
+            "cross-validation, which makes its scores optimistic."
         )
     if ranking["kind"].isin(OUTCOME_KINDS).any() and facts.people["centre"].nunique() > 1:
         yield "Outcome scores compared patients of the same centre only."
@@ -78,9 +79,9 @@ def protocol_sentences(facts: Facts) -> Iterator[str]:
         yield "Intervals of divergences come from a grouped jackknife."
     if (ranking["n_methods"] > 1).any():
         yield (
-            "Methods were compared on the same subjects, folds and resamples, by their mean over discretizations. "
-            "The best score was corrected for having been picked, by choosing within each resample and scoring "
-            "outside it."
+            "Methods were compared on the same subjects, folds and resamples, by their mean over "
+            "discretizations. The best score was corrected for having been picked, by choosing within each "
+            "resample and scoring outside it."
         )
 
 
@@ -123,8 +124,8 @@ def _predictors(predictors: Predictors, protocols: tuple[str, ...]) -> Iterator[
             for protocol in protocols
         ]
         yield (
-            f"stability selection ({series(_SELECTORS[name] for name in selection.selectors)}), keeping features "
-            f"chosen in at least {' or '.join(counts)} subsamples of {selection.fraction:.0%}"
+            f"stability selection ({series(_SELECTORS[name] for name in selection.selectors)}), keeping "
+            f"features chosen in at least {' or '.join(counts)} subsamples of {selection.fraction:.0%}"
         )
     if predictors.pca:
         yield f"taking up to {predictors.pca} principal components"
@@ -139,7 +140,9 @@ def _checks(experiment: OutcomeExperiment, protocols: tuple[str, ...]) -> Iterat
     if experiment.leave_one_centre_out:
         yield "Each centre was also held out in turn."
     if experiment.train_centres:
-        yield f"Models were trained at {' or '.join(experiment.train_centres)} and tested at the other centres."
+        yield (
+            f"Models were trained at {' or '.join(experiment.train_centres)} and tested at the other centres."
+        )
     if experiment.protect_outcome and AS_PUBLISHED in protocols:
         yield "As published, the outcome was protected during harmonization."
     if stability := experiment.stability:

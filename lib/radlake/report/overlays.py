@@ -7,8 +7,10 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image, ImageFilter
+from PIL import Image
+from scipy.ndimage import binary_dilation
 
+from radlake.imaging.geometry import bounding_box
 from radlake.imaging.resampling import reorient
 from radlake.imaging.volume import Volume
 from radlake.report.html import render
@@ -34,7 +36,9 @@ def draw_overlay(title: str, image: Volume, mask: Volume, flags: Sequence[Flag])
     """Outline a mask in three orthogonal slices, each through its largest cross-section."""
     image, mask = reorient(image), reorient(mask)
     inside, strip = mask.array > 0, Image.new("RGB", (3 * TILE, TILE))
-    widest = [int(np.count_nonzero(inside, axis=others).argmax()) for others in ((1, 2), (0, 2), (0, 1))]
+    box = bounding_box(inside)
+    areas = [inside[box].sum(axis=others) for others in ((1, 2), (0, 2), (0, 1))]
+    widest = [part.start + int(area.argmax()) for part, area in zip(box, areas, strict=True)]
     planes = [
         np.nan_to_num(image.array.take(index, axis).astype(np.float32)) for axis, index in enumerate(widest)
     ]
@@ -61,13 +65,12 @@ def _tile(grey: NDArray[Any], inside: NDArray[np.bool_], extent_mm: NDArray[Any]
     shares = np.asarray(
         Image.fromarray(inside.astype(np.float32)).resize((width, height), Image.Resampling.BOX)
     )
-    grown = np.asarray(Image.fromarray(np.uint8(255) * (shares > 0)).filter(ImageFilter.MaxFilter(3)))
-    tile.paste(OUTLINE, mask=Image.fromarray((grown > 0) & (shares == 0)))
+    tile.paste(OUTLINE, mask=Image.fromarray(binary_dilation(shares > 0, np.ones((3, 3))) & (shares == 0)))
     return tile
 
 
 def _on_background(image: Volume, inside: NDArray[np.bool_]) -> list[Flag]:
-    share = np.count_nonzero(image.array[inside] == np.nanmin(image.array)) / max(np.count_nonzero(inside), 1)
+    share = np.count_nonzero(image.array[inside] == np.nanmin(image.array)) / np.count_nonzero(inside)
     flag = Flag(5 + 5 * share, f"{share:.0%} of it lies on empty background")
     return [flag] if share > MOST_ON_BACKGROUND else []
 

@@ -95,7 +95,9 @@ def cohort_tables(facts: Facts) -> Iterator[Table]:
             ">People": "n_subjects",
             ">p": lambda row: p_value(row["p_value"]).removeprefix("= "),
         },
-        note="Where the two are associated, harmonizing may remove real signal. No correction for many tests.",
+        note=(
+            "Where the two are associated, harmonizing may remove real signal. No correction for many tests."
+        ),
         folded=len(facts.associations) > 12,
     )
 
@@ -148,7 +150,8 @@ def result_tables(facts: Facts, experiment: str, protocol: str) -> Iterator[Tabl
         "Every method",
         ranking,
         {">Place": "place", "Method": method_name, **score, **_comparisons(ranking), "Note": "note"},
-        "Means over discretizations, before correction for picking. For first place, quote the corrected score.",
+        "Means over discretizations, before correction for picking. For first place, quote the corrected "
+        "score.",
     )
     yield from own(
         "Baselines", facts.baselines, {"Baseline": "baseline", **score}, "On the same subjects and folds."

@@ -94,7 +94,7 @@ class Tracker:
         return {run.info.run_name: run.info.run_id for run in stored if _PARENT_TAG not in run.data.tags}
 
     def attach(self, folder: str, files: Mapping[str, bytes]) -> None:
-        """Make these files, by relative path, the content of an artifact folder of each current parent run."""
+        """Replace an artifact folder of each current parent run by these files, given by relative path."""
         from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 
         with TemporaryDirectory(prefix="radlake-") as local:

@@ -208,7 +208,7 @@ class Canvas:
         axes.xaxis.set_label_coords(0.5, -0.23 / height)
         axes.yaxis.set_label_coords(-0.42 / width, 0.5)
         for axis, inches in ((axes.xaxis, width), (axes.yaxis, height)):
-            axis.set_major_locator(MaxNLocator(min(6, max(3, int(inches * 2.4))), steps=[1, 2, 5, 10]))
+            axis.set_major_locator(MaxNLocator(min(7, max(4, int(inches * 3))), steps=[1, 2, 5, 10]))
         return axes
 
     def label(self, x: str, y: str = "") -> None:

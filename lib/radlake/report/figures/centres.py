@@ -46,8 +46,8 @@ def effects_chart(effects: pd.DataFrame) -> Chart:
         axes.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
     canvas.share_scale("Features affected")
     caption = (
-        "Features that differ between batches (Anderson-Darling p < 0.05), averaged over discretizations. Held out, "
-        "each fold of people is harmonized by the fit of the others, as a new patient would be."
+        "Features that differ between batches (Anderson-Darling p < 0.05), averaged over discretizations. "
+        "Held out, each fold of people is harmonized by the fit of the others, as a new patient would be."
     )
     return canvas.finish(
         Topic("", "Reference scans; lower is better"),
@@ -79,8 +79,9 @@ def identification_chart(topic: Topic, results: pd.DataFrame) -> Chart:
     canvas.label("Balanced accuracy")
     caption = (
         "A forest tries to tell where each scan was made; lower is better. The null is the whole pipeline, "
-        "harmonization included, rerun on shuffled labels. A method is uninformative when that null is itself far "
-        "from chance. Each method is shown at its most revealing discretization, with a 95% interval."
+        "harmonization included, rerun on shuffled labels. A method is uninformative when that null is "
+        "itself far from chance. Each method is shown at its most revealing discretization, with a 95% "
+        "interval."
     )
     return canvas.finish(topic, "identification", "Centre identification beside its null", caption, results)
 
@@ -89,7 +90,10 @@ def similarity_chart(topic: Topic, similarity: pd.DataFrame) -> Chart:
     """Draw the share of features that are alike between centres, as bars by method and kind of feature."""
     similarity = named(similarity)
     families = [name for name in _FAMILIES if name in set(similarity["family"])]
-    key: dict[str, Artist] = {f"{name} features": Patch(color=_FAMILIES[name]) for name in families}
+    key: dict[str, Artist] = {
+        f"{name.replace('firstorder', 'first-order')} features": Patch(color=_FAMILIES[name])
+        for name in families
+    }
     key["all, with shuffled labels"] = dot_key(GREEN, "|", markeredgewidth=2)
     order = -similarity["value"].where(similarity["family"] == "all")
     canvas = MethodRows(similarity, order, key=key, row_inches=0.24)
@@ -104,8 +108,9 @@ def similarity_chart(topic: Topic, similarity: pd.DataFrame) -> Chart:
         axes.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
     canvas.share_scale("Features alike between centres")
     caption = (
-        "The share of features and centre pairs whose Jensen-Shannon divergence is under the threshold; higher is "
-        "better. Shuffled labels show the share that these sample sizes give when centres do not differ at all."
+        "The share of features and centre pairs whose Jensen-Shannon divergence is under the threshold; "
+        "higher is better. Shuffled labels show the share that these sample sizes give when centres do not "
+        "differ at all."
     )
     return canvas.finish(topic, "similar-features", "Features alike between centres", caption, similarity)
 
@@ -129,5 +134,8 @@ def divergence_chart(topic: Topic, divergences: pd.DataFrame) -> Chart:
         axes.set_xticks(np.arange(len(families)), families, rotation=40, ha="right", rotation_mode="anchor")
         axes.set_ylim(0, 1.05 * divergences["mean_divergence"].max() or 1)
     canvas.label("", "Mean divergence, nats")
-    caption = "Jensen-Shannon divergence, averaged over features, centre pairs and discretizations; lower is better."
+    caption = (
+        "Jensen-Shannon divergence, averaged over features, centre pairs and discretizations; lower is "
+        "better."
+    )
     return canvas.finish(topic, "divergence", "Divergence by feature family", caption, divergences)

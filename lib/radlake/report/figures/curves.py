@@ -41,17 +41,20 @@ def survival_chart(topic: Topic, survival: pd.DataFrame) -> Chart:
             _under(axes, risk, None, line=line, color=colour)
             for day, count in own.loc[own["day"].isin(ticks), ["day", "n_at_risk"]].itertuples(index=False):
                 _under(axes, f"{count:,}", day, line=line, color=colour)
-        axes.text(0.03, 0.04, f"log-rank p {p_value(rows['logrank_p'].iloc[0])}", transform=axes.transAxes)
+        clear_above = rows["survival"][rows["day"] > 0.6 * days[-1]].max() < 0.8
+        x, y, side = (0.98, 0.92, "right") if clear_above else (0.03, 0.04, "left")
+        axes.text(x, y, f"log-rank p {p_value(rows['logrank_p'].iloc[0])}", ha=side, transform=axes.transAxes)
         axes.set_yticks([0, 0.25, 0.5, 0.75, 1])
-        axes.set(xticks=ticks, xlim=(0, days[-1]), ylim=(0, 1.02), xlabel="Days", ylabel="Survival")
+        axes.set(xticks=ticks, xlim=(0, 1.01 * days[-1]), ylim=(0, 1.02), xlabel="Days", ylabel="Survival")
     split = (
         "in-sample risk, split at its median"
         if topic.protocol == AS_PUBLISHED
         else "out-of-fold risk, split at each centre's median"
     )
     caption = (
-        f"The cell in first place, by {split}. The p-value does not allow for that cell having been picked. Curves "
-        "are read at evenly spaced days and have no censoring marks, so that they show nobody's own follow-up."
+        f"The cell in first place, by {split}. The p-value does not allow for that cell having been picked. "
+        "Curves are read at evenly spaced days and have no censoring marks, so that they show nobody's own "
+        "follow-up."
     )
     return canvas.finish(topic, "kaplan-meier", "Kaplan-Meier curves", caption, survival)
 
@@ -77,8 +80,8 @@ def calibration_chart(topic: Topic, calibration: pd.DataFrame) -> Chart:
         axes.scatter(rows["predicted_share"], rows["observed_share"], sizes, BLUE, linewidths=0)
     canvas.label("Predicted probability", "Observed share")
     caption = (
-        "Out-of-fold probabilities of the cell in first place, in ten bins; a dot grows with its number of scans. "
-        f"Bins of fewer than {SMALLEST_GROUP} scans are left out."
+        "Out-of-fold probabilities of the cell in first place, in ten bins; a dot grows with its number of "
+        f"scans. Bins of fewer than {SMALLEST_GROUP} scans are left out."
     )
     return canvas.finish(topic, "calibration", "Calibration", caption, calibration)
 

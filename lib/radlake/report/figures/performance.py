@@ -52,7 +52,7 @@ def ranking_chart(topic: Topic, ranking: pd.DataFrame, baselines: pd.DataFrame) 
         ):
             axes.hlines(rows["y"][own], rows["ci_low"][own], rows["ci_high"][own], color=colour, linewidth=1)
             axes.plot(rows["value"][own], rows["y"][own], "o", color=colour, mfc=face, markersize=4.5)
-        axes.plot(rows["corrected_value"], rows["y"], "D", color=INK, markersize=3.5)
+        axes.plot(rows["corrected_value"], rows["y"], "D", color=INK, markersize=3)
         for baseline in where(baselines, panel=rows["panel"].iloc[0]).to_dict("records"):
             colour, linestyle = _BASELINES[baseline["baseline"]]
             axes.axvline(baseline["value"], color=colour, linestyle=linestyle, linewidth=1, zorder=1)
@@ -60,9 +60,9 @@ def ranking_chart(topic: Topic, ranking: pd.DataFrame, baselines: pd.DataFrame) 
             axes.axvline(chance, color=GREY, linestyle=":", linewidth=1, zorder=1)
     canvas.share_scale(metric_name(metric))
     caption = (
-        "Held-out scores with 95% intervals, averaged over discretizations; methods are ordered by their mean "
-        "place. A method is tied with first when their paired interval includes zero. Quote the corrected score, "
-        "which allows for first place having been picked."
+        "Held-out scores with 95% intervals, averaged over discretizations; methods are ordered by their "
+        "mean place. A method is tied with first when their paired interval includes zero. Quote the "
+        "corrected score, which allows for first place having been picked."
     )
     data = pd.concat([ranking[[*COMPARISON, *METHOD, *_RANKING_COLUMNS]], *[baselines][: len(baselines)]])
     return canvas.finish(topic, "ranking", "Methods by sequence", caption, data)
@@ -86,8 +86,9 @@ def unseen_chart(topic: Topic, unseen: pd.DataFrame) -> Chart:
             axes.axvline(chance, color=GREY, linestyle=":", linewidth=1, zorder=1)
     canvas.share_scale(metric_name(metric))
     caption = (
-        "The score at each centre that the model never saw, beside the cross-validated score at the centres "
-        "that it did see; means over discretizations. Dots left of the bar are centres where the model does worse."
+        "The score at each centre that the model never saw, beside the cross-validated score at the "
+        "centres that it did see; means over discretizations. Dots left of the bar are centres where the "
+        "model does worse."
     )
     return canvas.finish(topic, "unseen-centres", "Validation against unseen centres", caption, unseen)
 
@@ -104,8 +105,8 @@ def aic_charts(topic: Topic, ranking: pd.DataFrame) -> Iterator[Chart]:
         if canvas := _scatter(ranking, x, y):
             canvas.label(names[x], names[y])
             caption = (
-                f"One point per method, averaged over discretizations; the {best} left is best. The AIC comes from "
-                "the fit on all subjects, and compares only within a panel."
+                f"One point per method, averaged over discretizations; the {best} left is best. The AIC "
+                "comes from the fit on all subjects, and compares only within a panel."
             )
             data = ranking[[*COMPARISON, *METHOD, "place", x, y]]
             yield canvas.finish(topic, name, f"{names[y]} against {names[x]}", caption, data)
@@ -160,7 +161,7 @@ def _scatter(ranking: pd.DataFrame, x: str, y: str) -> Canvas | None:
     key["first place"] = line_key(
         INK, "", marker="o", markersize=9, markerfacecolor="none", markeredgewidth=0.8
     )
-    canvas = Canvas(list(points["panel"].unique()), height=1.9, key=key)
+    canvas = Canvas(list(points["panel"].unique()), height=1.9, columns=3, key=key)
     for axes, (_, rows) in zip(canvas.axes, points.groupby("panel", sort=False), strict=False):
         _points(axes, rows.assign(x=rows[x], y=rows[y]), markers)
     return canvas

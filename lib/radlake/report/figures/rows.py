@@ -2,13 +2,16 @@
 
 from collections.abc import Iterator, Mapping
 
+import numpy as np
 import pandas as pd
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
+from matplotlib.collections import PolyCollection
 
 from radlake.report.figures.canvas import Canvas, inches_of, shortened
 
 MAX_METHODS = 64
+_STRIPE = "#f3f5f7"
 
 
 class MethodRows(Canvas):
@@ -36,15 +39,16 @@ class MethodRows(Canvas):
         )
         if len(methods) > MAX_METHODS:
             self.remarks.append(f"The first {MAX_METHODS} of {len(methods)} methods are drawn.")
+        stripes = [[(0, y), (1, y), (1, y + 1), (0, y + 1)] for y in np.arange(0.5, len(labels) - 1, 2)]
         for index, axes in enumerate(self.axes):
             axes.set_ylim(len(labels) - 0.5, -0.5)
             axes.set_yticks(*((range(len(labels)), labels) if index % self.columns == 0 else ([],)))
             axes.tick_params(axis="y", length=0)
             axes.spines["left"].set_visible(False)
-            stripes = [(row - 0.5, row + 0.5) for row in range(0, len(labels), 2)]
             across = axes.get_yaxis_transform()
-            for low, high in stripes if len(labels) > 1 else ():
-                axes.fill([0, 1, 1, 0], [low, low, high, high], "#f3f5f7", transform=across, zorder=0)
+            axes.add_collection(
+                PolyCollection(stripes, color=_STRIPE, transform=across, zorder=0), autolim=False
+            )
 
     def panels(self) -> Iterator[tuple[Axes, pd.DataFrame]]:
         """Yield each panel with its rows, whose height is in the column `y`."""

@@ -6,7 +6,7 @@ from matplotlib.artist import Artist
 from matplotlib.patches import Patch
 
 from radlake.report.figures.canvas import BLUE, INK, PALE, Canvas, Chart, Topic, inches_of, shortened
-from radlake.report.wording import metric_name, named
+from radlake.report.wording import counted, metric_name, named
 
 _PAIR = ["first_normalization", "second_normalization"]
 
@@ -18,7 +18,7 @@ def stability_chart(topic: Topic, stability: pd.DataFrame) -> Chart:
     labels = [shortened(name, 24) for name in names]
     room, side = inches_of(labels) + 0.2, float(np.clip(0.15 * len(names), 1.5, 2.6))
     panels = list(stability.groupby("panel", sort=False))
-    titles = [f"{panel}, {rows['n_features'].max()} features" for panel, rows in panels]
+    titles = [f"{panel}, {counted(rows['n_features'].max(), 'feature')}" for panel, rows in panels]
     canvas = Canvas(titles, height=side, columns=2, left=room + 0.9, gap=room, below=room, widest=side)
     lowest = -1 if stability["correlation"].min() < 0 else 0
     for axes, (_, rows) in zip(canvas.axes, panels, strict=False):
@@ -37,8 +37,8 @@ def stability_chart(topic: Topic, stability: pd.DataFrame) -> Chart:
     bar = canvas.figure.add_axes((0.62 / canvas.width, box.y0, 0.12 / canvas.width, box.height))
     canvas.figure.colorbar(mesh, bar, ticklocation="left", label="Spearman correlation")
     caption = (
-        "The correlation of a feature's values under two normalizations, averaged over discretizations and over "
-        "the features of any method's signature. The feature_stability view has each feature."
+        "The correlation of a feature's values under two normalizations, averaged over discretizations and "
+        "over the features of any method's signature. The feature_stability view has each feature."
     )
     return canvas.finish(topic, "stability", "Stability of signature features", caption, stability)
 
@@ -70,8 +70,8 @@ def refits_chart(topic: Topic, refits: pd.DataFrame) -> Chart:
         axes.set_ylim(len(places) - 0.5, -0.5)
         axes.grid(axis="x")
     caption = (
-        "Held-out scores of all cells, before and after refitting on the signature features that are stable across "
-        "normalizations. Boxes span the quartiles."
+        "Held-out scores of all cells, before and after refitting on the signature features that are "
+        "stable across normalizations. Boxes span the quartiles."
     )
     return canvas.finish(
         topic, "stable-refits", "Before and after dropping unstable features", caption, refits

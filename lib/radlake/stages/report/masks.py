@@ -20,7 +20,8 @@ JOIN scans s ON s.scan_id = m.scan_id
 LEFT JOIN regions r ON r.scan_id = m.scan_id AND r.region = m.name
 LEFT JOIN (
   SELECT scan_id, part,
-    min(value) FILTER (figure = 'covered') AS covered, min(value) FILTER (figure = 'volume_ratio') AS volume_ratio
+    min(value) FILTER (figure = 'covered') AS covered,
+    min(value) FILTER (figure = 'volume_ratio') AS volume_ratio
   FROM quality_figures WHERE step = 'regions' GROUP BY ALL
 ) q ON q.scan_id = m.scan_id AND q.part = m.name
 LEFT JOIN (SELECT image_digest, count(DISTINCT person_id) AS n_sharing FROM scans GROUP BY ALL) d

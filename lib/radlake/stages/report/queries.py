@@ -58,7 +58,8 @@ QUERIES = {
     """,
     "divergences": f"""
         SELECT {_COMPARISON}, {_METHOD}, place, family, avg(mean_divergence) AS mean_divergence
-        FROM divergences JOIN (SELECT {_COMPARISON}, {_METHOD}, place FROM ranking) USING ({_COMPARISON}, {_METHOD})
+        FROM divergences
+        JOIN (SELECT {_COMPARISON}, {_METHOD}, place FROM ranking) USING ({_COMPARISON}, {_METHOD})
         GROUP BY ALL ORDER BY ALL
     """,
     "stability": f"""

@@ -25,9 +25,8 @@ SCANS_PER_LEVEL = 200
 FEATURES_SHOWN = 2
 
 _CELLS = f"SELECT DISTINCT {', '.join(CELL)} FROM current_vectors WHERE harmonization = 'none' ORDER BY ALL"
-_KEYS = f"""
-SELECT scan_id, harmonization, key FROM current_vectors WHERE {" AND ".join(f"{part} = ${part}" for part in CELL)}
-"""
+_IN_CELL = " AND ".join(f"{part} = ${part}" for part in CELL)
+_KEYS = f"SELECT scan_id, harmonization, key FROM current_vectors WHERE {_IN_CELL}"
 _PERCENTILES = """
 SELECT scan_id, sequence, normalization, quantiles_after FROM normalizations
 WHERE quantiles_after IS NOT NULL AND scan_id IN (SELECT unnest($scans::VARCHAR[])) ORDER BY scan_id, region
@@ -94,17 +93,20 @@ def _cells(lake: Lake, ranking: pd.DataFrame) -> Iterator[tuple[dict[str, str], 
 
 
 def _vectors(lake: Lake, keys: set[str]) -> pd.DataFrame:
-    """Read some vectors in one pass, in batches small enough that the table is never in memory."""
-    wanted = ds.field("key").isin(pa.array(list(keys), pa.string()))
-    table = lake.dataset("vectors").to_table(
-        ["key", "names_key", "vector"], wanted, batch_size=512, batch_readahead=2, fragment_readahead=1
-    )
-    rows: pd.DataFrame = table.to_pandas()
+    """Read some vectors, decoding only the row groups that hold one, and one of those at a time."""
+    table, wanted = lake.dataset("vectors"), ds.field("key").isin(pa.array(list(keys), pa.string()))
+    groups = (group for file in table.get_fragments() for group in file.split_by_row_group())
+    parts = [
+        group.to_table(table.schema, ["key", "names_key", "vector"], wanted)
+        for group in groups
+        if group.count_rows(wanted)
+    ]
+    rows: pd.DataFrame = pa.concat_tables(parts).to_pandas()
     return rows
 
 
 def histograms(study: Study, lake: Lake, cohort: pd.DataFrame, levels: pd.DataFrame) -> pd.DataFrame:
-    """Average the intensity histograms by centre; with one centre, by the first batch variable that varies."""
+    """Average the intensity histograms by centre; with one centre, by the first varying batch variable."""
     variable = "centre" if "centre" in levels or levels.columns.empty else levels.columns[0]
     level = levels[variable] if variable in levels else cohort[variable]
     sequences = list(level.groupby(cohort["sequence"]))[:MAX_PLACES]

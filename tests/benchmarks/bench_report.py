@@ -1,0 +1,80 @@
+"""The report of the full glioma grid, from the shell, against its limit of 20 s.
+
+The lake is synthetic and has the grid's real sizes: 141 people, 4 sequences, 16 normalizations, 5 bin counts,
+3 harmonizations, 1,130 features, both protocols, and overlays on 240 × 240 × 155 images.
+"""
+
+import os
+import re
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import pandas as pd
+
+from radlake.stages.track import log_once
+from radlake.study.normalization import BUILT_IN
+from radlake.tracking.runs import Run
+from tests.benchmarks.timing import Row, print_table
+from tests.report.lakes import Grid, write_lake
+
+LIMIT_SECONDS = 20
+GLIOMA = Grid(
+    centres=("north", "south", "west"),
+    sequences=("FLAIR", "T1w", "T1wce", "T2w"),
+    normalizations=tuple(name for name in BUILT_IN if name != "histogram-matching"),
+    harmonizations=("none", "combat", "scores+joint"),
+    bin_counts=(16, 32, 48, 64, 128),
+    experiments=("survival",),
+    people=141,
+    features=1130,
+    shape=(155, 240, 240),
+)
+
+
+def report_seconds(study: Path) -> float:
+    """Return the CPU seconds of `radlake report` in a new process, imports included."""
+    before = os.times()
+    one_thread = os.environ | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+    subprocess.run(
+        [sys.executable, "-m", "radlake", "report", study], check=True, capture_output=True, env=one_thread
+    )
+    after = os.times()
+    return after.children_user + after.children_system - before.children_user - before.children_system
+
+
+def main() -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        context, study = write_lake(Path(folder), GLIOMA), Path(folder, "study.yaml")
+        study.write_text(context.study.model_dump_json(by_alias=True), "utf-8")
+        log_once(
+            context,
+            "runs",
+            "any",
+            lambda tracker: tracker.sync([Run("k", "survival")], versions={}, withdrawn=()),
+        )
+        first, again = report_seconds(study), report_seconds(study)
+        report = Path(context.study.lake, "report")
+        assert (
+            len(pd.read_csv(report / "figures/survival-nested-ranking.csv").dropna(subset="place"))
+            == 4 * 16 * 3
+        )
+        assert len(re.findall("<figure", (report / "overlays.html").read_text("utf-8"))) == 48
+        assert list(report.parent.glob("mlflow-artifacts/*/artifacts/report/report.html"))
+        figures = len(list(report.glob("figures/*.svg")))
+    rows = [
+        Row(
+            f"Glioma grid: {figures} figures and 48 overlays, logged to MLflow",
+            "the limit",
+            LIMIT_SECONDS,
+            first,
+            1,
+        ),
+        Row("Again, with nothing new", "the first run", first, again),
+    ]
+    print_table("Report", rows)
+
+
+if __name__ == "__main__":
+    main()
