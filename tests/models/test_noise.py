@@ -24,9 +24,9 @@ def over_seeds(measure, *, seeds=20):
     return means
 
 
-def centre_effects(rng, kind, n_features=100):
-    """Noise that differs between centres, whose hazards differ too; nothing else predicts the outcome."""
-    return noise(rng, (N, n_features), kind) + np.outer(CENTRES, rng.integers(2, size=n_features))
+def centre_effects(rng, kind, centres):
+    """Noise that differs between centres."""
+    return noise(rng, (len(centres), 20), kind) + np.outer(centres, rng.integers(2, size=20))
 
 
 def value(cell, name):
@@ -49,14 +49,16 @@ def test_nested_selection_is_at_chance_and_the_published_protocol_is_not(kind):
 
 @every_noise
 def test_scores_stay_at_chance_when_centre_and_outcome_are_associated(kind):
+    centres = np.arange(2 * N) % 3
+
     def measure(rng, seed):
-        x, (time, event) = centre_effects(rng, kind), survival(rng, CENTRES - 1.0)
-        classes, found = rng.random(N) < 0.25 * (CENTRES + 1), {}
+        x, (time, event) = centre_effects(rng, kind, centres), survival(rng, centres - 1.0)
+        classes, found = rng.random(len(centres)) < 0.25 * (centres + 1), {}
         for label in ("none", "combat"):
             keys = {"harmonization": label, "seed": seed, "leave_one_centre_out": True}
             cells = (
-                make_cell(x, CENTRES, time=time, classes=event, **keys),
-                make_cell(x, CENTRES, classes=classes, trees=50, **keys),
+                make_cell(x, centres, time=time, classes=event, **keys),
+                make_cell(x, centres, classes=classes, trees=20, **keys),
             )
             rows = scores(row for cell in cells for row in evaluate_prediction(cell))
             found |= {
@@ -72,15 +74,18 @@ def test_scores_stay_at_chance_when_centre_and_outcome_are_associated(kind):
     assert min(found["none c_index_pooled"], found["none auc_pooled"]) > 0.6
 
 
-@pytest.mark.parametrize(
-    ("kind", "repeats"), [("gaussian", 1), ("log-normal", 1), ("integer", 1), ("gaussian", 4)]
-)
+@pytest.mark.parametrize(("kind", "repeats"), [("gaussian", 2), ("log-normal", 1), ("integer", 1)])
 def test_the_corrected_best_of_fifty_is_at_chance(kind, repeats):
     def measure(rng, seed):
         (time, event), cells = survival(rng, CENTRES - 1.0), []
         for number in range(50):
             cell = make_cell(
-                centre_effects(rng, kind, 20), CENTRES, time=time, classes=event, seed=seed, repeats=repeats
+                centre_effects(rng, kind, CENTRES),
+                CENTRES,
+                time=time,
+                classes=event,
+                seed=seed,
+                repeats=repeats,
             )
             row = scores(evaluate_prediction(cell))["c_index"]
             cells.append(

@@ -10,6 +10,7 @@ from sksurv.nonparametric import kaplan_meier_estimator
 
 from radlake.errors import StudyError
 from radlake.keys import person_id
+from radlake.lake import schemas
 from radlake.models.recipe import Recipe
 from radlake.stages.evaluate.comparisons import plan_comparisons
 from radlake.stages.evaluate.listing import first_entries
@@ -285,3 +286,15 @@ def test_cohorts_are_compared_apart_and_a_missing_column_stops_the_run(study, la
 def test_the_stage_loads_scikit_learn_only_to_compute():
     code = "import sys, radlake.stages.evaluate; sys.exit('sklearn' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+@pytest.mark.slow
+def test_spark_reads_the_same_results_as_duckdb(context, lake):
+    from radlake.lake.catalogue import register
+
+    register(context.spark, lake, "evaluated")
+    for name in (name for name in schemas.views() if "experiment_cells" in schemas.needed_by(name)):
+        ours = lake.sql(f"SELECT * FROM {name}").select_dtypes("number").astype(float)
+        theirs = context.spark.table(f"evaluated.{name}").select(*ours).toPandas().astype(float)
+        assert len(ours), name
+        np.testing.assert_allclose(np.sort(theirs, axis=0), np.sort(ours, axis=0), atol=1e-12, err_msg=name)

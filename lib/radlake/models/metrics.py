@@ -98,8 +98,8 @@ def deviance(subjects: Subjects, held: Held) -> Statistic:
     return _mean(subjects, held, 2 * special.kl_div(subjects.event[held.rows].astype(np.float64), expected))
 
 
-def metrics_of(cell: Cell, model: str) -> dict[str, Metric]:
-    """List a model's metrics by name. The first is the one reported for each fold."""
+def metrics_of(cell: Cell, model: str, *, pooled: bool = False) -> dict[str, Metric]:
+    """List a model's metrics by name, with or without the pooled ones. Folds report the first."""
     experiment, subjects = cell.setup.experiment, cell.subjects
     if isinstance(experiment, CentreExperiment):
         return {"balanced_accuracy": partial(balanced_accuracy, pooled=True)}
@@ -119,7 +119,7 @@ def metrics_of(cell: Cell, model: str) -> dict[str, Metric]:
         }
     else:
         by_centre = {"balanced_accuracy": balanced_accuracy}
-    if subjects.centre_codes.any():
+    if pooled and len(set(subjects.centres[cell.training_rows()])) > 1:
         others |= {f"{name}_pooled": partial(metric, pooled=True) for name, metric in by_centre.items()}
     first = cell.setup.metric.removesuffix(UNSEEN)
     return {first: by_centre[first], **by_centre, **others}

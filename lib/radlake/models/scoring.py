@@ -45,7 +45,7 @@ def score_rows(
     """Return each metric with its interval. The first also says what went wrong in any fold."""
     setup, held = cell.setup, validation.held(model)
     rows = []
-    for name, metric in metrics_of(cell, model).items():
+    for name, metric in metrics_of(cell, model, pooled=not suffix).items():
         primary = name + suffix == setup.metric and model == setup.experiment.model_names()[0]
         repeats = setup.experiment.repeats if name.startswith(DISCRIMINATION) and not suffix else 1
         row = bootstrap(cell, metric(cell.subjects, held), keep=primary, repeats=repeats)
@@ -69,7 +69,6 @@ def centre_rows(cell: Cell, validation: Validation, model: str) -> Iterator[Row]
     """Yield the scores of each held-out centre, and say where scans could not be enrolled."""
     subjects = cell.subjects
     held = validation.held(model) if validation.folds else None
-    metrics = {name: metric for name, metric in metrics_of(cell, model).items() if "_pooled" not in name}
     for centre in sorted(set(subjects.centres.tolist()) - {cell.setup.train_centre}):
         own = held.take(subjects.centres[held.rows] == centre) if held else None
         scored = subjects.count(own.rows) if own else 0
@@ -80,7 +79,7 @@ def centre_rows(cell: Cell, validation: Validation, model: str) -> Iterator[Row]
             else None
         )
         about = {"part": "centre_score", "model": model, "centre": centre, "n_subjects": scored, "note": note}
-        for name, metric in metrics.items():
+        for name, metric in metrics_of(cell, model).items():
             yield about | {"name": name} | (bootstrap(cell, metric(subjects, own)) if own and scored else {})
 
 
