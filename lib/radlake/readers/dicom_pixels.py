@@ -2,12 +2,13 @@
 
 import hashlib
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from pydicom import Dataset, uid
+from pydicom import Dataset, config, uid
 from pydicom.pixels.decoders.base import get_decoder
 from pydicom.pixels.utils import pixel_array
 
@@ -66,12 +67,11 @@ def pixel_digest(pixels: bytes, form: bytes) -> str:
 
 def is_compressed(syntax: str) -> bool:
     """Tell whether an encoding needs a native decoder, refusing one that has none."""
-    try:
-        if get_decoder(syntax).is_available:
-            return bool(uid.UID(syntax).is_compressed)
-    except NotImplementedError:
-        pass
-    raise Refusal(f"its encoding, {uid.UID(syntax).name}, is not supported; export it uncompressed")
+    encoding = uid.UID(syntax, config.IGNORE)
+    with suppress(NotImplementedError):
+        if encoding.is_valid and get_decoder(encoding).is_available:
+            return bool(encoding.is_compressed)
+    raise Refusal(f"its encoding, {encoding.name}, is not supported; export it uncompressed")
 
 
 def stored_frames(dataset: Dataset) -> NDArray[Any]:

@@ -15,6 +15,7 @@ ROUNDING_MM = 0.11
 """How far a slice may lie from its regular place when positions are written with one decimal."""
 ROUNDING_SLICES = 0.02
 SAME_POSITION_MM = 0.01
+FARTHEST_MM = 1e6
 HALF_COPIED = (3, 0.25)
 """A series looks half copied when at least this number, and this share, of its slices are missing."""
 
@@ -39,10 +40,9 @@ class Frame(NamedTuple):
     def is_placed(self) -> bool:
         """Whether its geometry is whole."""
         sizes = (len(self.position), len(self.orientation), len(self.spacing))
-        finite = math.isfinite(
-            sum([*self.position, *self.orientation, *self.spacing, self.slope, self.intercept])
-        )
-        return sizes == (3, 6, 2) and finite and min(self.spacing) > 0 and any(self.orientation)
+        near = sum(map(abs, [*self.position, *self.orientation, *self.spacing])) < FARTHEST_MM
+        scaled = math.isfinite(self.slope + self.intercept)
+        return sizes == (3, 6, 2) and near and scaled and min(self.spacing) > 0 and any(self.orientation)
 
     def is_parallel_to(self, other: "Frame") -> bool:
         """Tell whether two slices share their axes and pixel size, but for rounding."""

@@ -56,7 +56,7 @@ def read_manifest(source: Source, *, lake: str) -> Iterator[Row]:
     table = read_table(source.location, expect=(*SETTINGS, *ROLES, *SCAN_COLUMNS))
     needed = ["subject", "image", *([] if source.centre else ["centre"])]
     if lacking := [column for column in needed if column not in table]:
-        raise Refusal(f"it has no column {' or '.join(lacking)}; add it, or rename one of {', '.join(table)}")
+        raise Refusal(f"it has no column {' or '.join(lacking)}; name it in the header row")
     table = table.loc[:, [not PERSONAL.fullmatch(re.sub("[^a-z]", "", name.lower())) for name in table]]
     for number, row in zip(table.index, table.to_dict("records"), strict=True):
         cells = {name: cell.strip() for name, cell in row.items() if isinstance(cell, str) and cell.strip()}
