@@ -7,6 +7,8 @@ from scipy.spatial.transform import Rotation
 
 from radlake.imaging.volume import Volume
 
+FIELD_SD = 0.1
+
 
 def read(path):
     return Volume.from_sitk(sitk.ReadImage(str(path)))
@@ -96,6 +98,19 @@ def log_field(shape, random):
     slope = sum(weight * axis for weight, axis in zip(random.uniform(-0.25, 0.25, 3), axes, strict=True))
     spot = sum((axis - at) ** 2 for at, axis in zip(random.uniform(-0.6, 0.6, 3), axes, strict=True))
     return (slope + 0.4 * np.exp(-spot / (2 * 0.6**2))).astype(np.float32)
+
+
+def shaded(image, inside, random):
+    """Multiply by a smooth field whose logarithm has a standard deviation of FIELD_SD inside a mask."""
+    field = log_field(image.array.shape, random)
+    return image.with_array(
+        image.array * np.exp((field - field[inside].mean()) * FIELD_SD / field[inside].std())
+    )
+
+
+def share_removed(corrected, clean, inside):
+    """How much of the field that `shaded` applied is gone."""
+    return 1 - np.log(corrected[inside] / clean[inside]).std() / FIELD_SD
 
 
 def points_in(mask):

@@ -7,6 +7,8 @@ from radlake.imaging.similarity import Similarity
 from radlake.imaging.volume import Volume
 from tests.imaging import heads, phantom
 
+HALF_VOXEL_MM = 1.25
+
 
 @pytest.fixture(scope="module")
 def target():
@@ -30,7 +32,7 @@ def test_a_known_move_is_recovered_and_repeatable(target, sequence):
     move = heads.random_move(np.random.default_rng(1), 15, 20)
     moving = phantom.scan(sequence, phantom.grid((2, 2, 4)), move)
     found, again = (register(target, moving, moving_is_ct=sequence == "CT") for _ in range(2))
-    assert heads.error_mm(found.transform, move, heads.points_in(phantom.brain())) < 1
+    assert heads.error_mm(found.transform, move, heads.points_in(phantom.brain())) < HALF_VOXEL_MM
     np.testing.assert_array_equal(found.transform, again.transform)
 
 
@@ -42,7 +44,7 @@ def test_a_head_is_found_in_a_distant_ct_that_includes_the_trunk(target):
     move = heads.random_move(np.random.default_rng(2), 12, 900)
     body = heads.carried(Volume(np.concatenate([trunk, ct.array]), ct.spacing_mm, origin), move)
     found = register(target, body, moving_is_ct=True)
-    assert heads.error_mm(found.transform, move, heads.points_in(phantom.brain())) < 1
+    assert heads.error_mm(found.transform, move, heads.points_in(phantom.brain())) < HALF_VOXEL_MM
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 import SimpleITK as sitk
+from scipy import ndimage
 
 from radlake.imaging import resampling
 from radlake.imaging.geometry import Grid
@@ -32,6 +33,16 @@ def test_a_blank_background_stays_blank():
     found = resampling.resample_cubic(stripped, Grid.of(TARGET), MOVE).array
     assert found.any()
     assert not found[itk_resample(stripped, TARGET, MOVE).array == 0].any()
+
+
+def test_small_lesions_keep_their_volume():
+    array = np.zeros((12, 40, 40), np.uint8)
+    array[3:9:3, 5:35:6, 5:35:6] = array[3:9:3, 6:36:6, 5:35:6] = 1
+    lesions = Volume(array, (2.0, 2.0, 4.0))
+    grid = Grid.of(Volume(np.zeros((48, 80, 80))))
+    found = resampling.resample_mask(lesions, grid, MOVE)
+    assert found.array.sum() * found.voxel_ml == pytest.approx(array.sum() * lesions.voxel_ml, rel=0.02)
+    assert ndimage.label(found.array)[1] == 50
 
 
 def test_coverage_is_where_itk_finds_a_value():

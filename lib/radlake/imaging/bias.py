@@ -1,4 +1,4 @@
-"""N4 bias correction (Tustison et al., 2010), fitted to a few thousand voxels."""
+"""N4 bias correction (Tustison et al., 2010), fitted to a sample of the voxels."""
 
 import numpy as np
 import SimpleITK as sitk
@@ -12,13 +12,13 @@ from radlake.imaging.resampling import UNMOVED, Matrix, regrid, resample_mask, s
 from radlake.imaging.volume import Volume
 
 VOXEL_MM = 2.0
-SAMPLES = 4_000
+SAMPLES = 12_000
 """About this many voxels are fitted, whatever the size of the body part."""
 MIN_SAMPLES = 100
-ITERATIONS = (40, 40, 10)
+ITERATIONS = (20, 20, 20, 20)
+"""For meshes of 1, 2, 4 and 8 spans. Many more would begin to flatten the anatomy."""
 TOLERANCE = 1e-4
 FOREGROUND = 0.1
-FWHM = 0.15
 
 
 def fit_bias(image: Volume, mask: Volume | None = None, transform: Matrix = UNMOVED) -> tuple[Volume, float]:
@@ -73,6 +73,5 @@ def _n4(small: Volume, fitted: Array) -> Array:
     n4.SetNumberOfWorkUnits(1)  # The order of its sums, and so the result, depends on this number.
     n4.SetMaximumNumberOfIterations(ITERATIONS)
     n4.SetConvergenceThreshold(TOLERANCE)
-    n4.SetBiasFieldFullWidthAtHalfMaximum(FWHM)
     n4.Execute(image, small.with_array(fitted.astype(np.uint8)).to_sitk())
     return np.asarray(sitk.GetArrayFromImage(n4.GetLogBiasFieldAsImage(image)))

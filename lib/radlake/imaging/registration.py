@@ -8,8 +8,9 @@ from scipy import ndimage
 from scipy.optimize import minimize
 
 from radlake.errors import Refusal
-from radlake.imaging.geometry import Floats, moved
-from radlake.imaging.resampling import UNMOVED, Matrix, positions, shrink
+from radlake.features.field import Array
+from radlake.imaging.geometry import Floats, Grid, moved
+from radlake.imaging.resampling import UNMOVED, Matrix, coverage, inverse, positions, shrink
 from radlake.imaging.similarity import Similarity
 from radlake.imaging.volume import Volume
 
@@ -17,6 +18,7 @@ LEVELS = ((6.0, 3_000), (3.0, 12_000), (1.5, 60_000))
 """Voxel size in millimetres and number of points, coarse to fine."""
 CT_WINDOW_HU = (-200.0, 300.0)
 FOREGROUND = 0.1
+MAX_EXTENT_MM = 3000.0
 MARGIN_MM = 6.0
 LEVER_MM = 60.0
 """A turn is measured by the distance it moves a point this far from the centre."""
@@ -47,22 +49,31 @@ def register(fixed: Volume, moving: Volume, *, moving_is_ct: bool = False, seed:
     """Find the rigid transform that takes points of the fixed image to the same anatomy in the moving one.
 
     Raises:
-        Refusal: The images barely overlap, the best match is not distinct, or registering them the
-            other way round gives another answer.
+        Refusal: An image is blank or too long, the images barely overlap, the best match is not
+            distinct, or registering them the other way round gives another answer.
     """
     first = _pyramid(fixed, None)
     second = _pyramid(moving, CT_WINDOW_HU if moving_is_ct else None)
-    forward = [_measure(first[level], second[level], count, seed) for level, (_, count) in enumerate(LEVELS)]
+    forward = [
+        Similarity(one, other, _surroundings(one), count=count, seed=seed)
+        for one, other, (_, count) in zip(first, second, LEVELS, strict=True)
+    ]
     candidates = [_climb(forward[0], start, steps=25) for start in _starts(forward[0], first[0], second[0])]
     candidates = [_climb(forward[1], start) for start in _best(forward[1], candidates, 2)]
     transform = _climb(forward[2], _best(forward[1], candidates, 1)[0])
-
-    backward = _measure(second[2], first[2], LEVELS[2][1], seed + 1)
-    returned = _climb(backward, np.linalg.inv(transform) @ _motion(np.ones(6), _centre(forward[2])))
     found, points = forward[2](transform), forward[2].points
+
+    # Only the shared part is sampled on the way back, since a planning CT may hold the whole trunk.
+    body = _surroundings(second[2])
+    shared = body & coverage(fixed, Grid.of(second[2]), inverse(transform))
+    overlap = max(found.overlap, shared.sum() / body.sum())
+    if overlap < MIN_OVERLAP or not shared.any():
+        raise Refusal(f"only {overlap:.0%} of the images overlap")
+    backward = Similarity(second[2], first[2], shared, count=LEVELS[2][1], seed=seed + 1)
+    returned = _climb(backward, inverse(transform) @ _motion(np.ones(6), _centre(backward)))
     figures = {
         "mutual_information": found.information,
-        "overlap": max(found.overlap, backward(returned).overlap),
+        "overlap": overlap,
         "sharpness": _sharpness(forward[2], transform),
         "disagreement_mm": _distance_mm(returned @ transform, UNMOVED, points),
         "displacement_mm": _distance_mm(transform, UNMOVED, points),
@@ -77,8 +88,6 @@ def _distance_mm(first: Matrix, second: Matrix, points: Floats) -> float:
 
 
 def _judge(figures: dict[str, float], coarsest_mm: float) -> None:
-    if figures["overlap"] < MIN_OVERLAP:
-        raise Refusal(f"only {figures['overlap']:.0%} of the images overlap")
     if figures["sharpness"] < MIN_SHARPNESS:
         raise Refusal(f"no distinct match (sharpness {figures['sharpness']:.3f}, needs {MIN_SHARPNESS})")
     if figures["disagreement_mm"] > max(MAX_DISAGREEMENT_MM, coarsest_mm / 3):
@@ -87,6 +96,8 @@ def _judge(figures: dict[str, float], coarsest_mm: float) -> None:
 
 def _pyramid(image: Volume, window: tuple[float, float] | None) -> list[Volume]:
     """Scale intensities to 0..1 and average them down to each level."""
+    if max(np.array(image.array.shape) * image.spacing_mm[::-1]) > MAX_EXTENT_MM:
+        raise Refusal(f"an image is over {MAX_EXTENT_MM:.0f} mm long")
     if window is not None:
         image = image.with_array(np.clip(image.array.astype(np.float32), *window))
     fine = shrink(image, LEVELS[-1][0])
@@ -106,10 +117,10 @@ def _foreground(image: Volume) -> Volume:
     return image.with_array(image.array >= FOREGROUND * image.array.max())
 
 
-def _measure(fixed: Volume, moving: Volume, count: int, seed: int) -> Similarity:
-    reach = 2 * np.round(MARGIN_MM / np.array(fixed.spacing_mm[::-1])).astype(int) + 1
-    where = ndimage.maximum_filter(_foreground(fixed).array, reach)
-    return Similarity(fixed, moving, where, count=count, seed=seed)
+def _surroundings(image: Volume) -> Array:
+    """Mark the foreground with a margin of air, so that its outline counts too."""
+    reach = 2 * np.round(MARGIN_MM / np.array(image.spacing_mm[::-1])).astype(int) + 1
+    return np.asarray(ndimage.maximum_filter(_foreground(image).array, reach))
 
 
 def _centre(measure: Similarity) -> Floats:

@@ -55,8 +55,15 @@ def resample_linear(source: Volume, grid: Grid, transform: Matrix = UNMOVED) -> 
 
 
 def resample_mask(mask: Volume, grid: Grid, transform: Matrix = UNMOVED) -> Volume:
-    """Interpolate a mask linearly and keep the voxels that reach one half."""
-    return grid.filled((resample_linear(mask, grid, transform).array >= 0.5).astype(np.uint8))
+    """Interpolate a mask linearly and keep the fullest voxels, as many as preserve its volume.
+
+    A fixed threshold of one half would wear small lesions down.
+    """
+    share = resample_linear(mask, grid, transform).array
+    touched = share[share > 0]
+    count = min(round(float(touched.sum(dtype=np.float64))), touched.size)
+    threshold = np.partition(touched, -count)[-count] if count else np.inf
+    return grid.filled((share >= threshold).astype(np.uint8))
 
 
 def resample_cubic(source: Volume, grid: Grid, transform: Matrix = UNMOVED) -> Volume:
