@@ -145,7 +145,7 @@ class RegionFinder:
         try:
             distinct = _distinct(pieces, region)
             outcome = self._outcome(distinct, region)
-            flags = list(_flags(outcome.facts, region)) if outcome.grid else []
+            flags = list(policy_flags(outcome.facts, region)) if outcome.grid else []
         except Refusal as refusal:
             link = pieces[0].link
             if isinstance(refusal, Overhang) and link.missing_slices is None and self._may_wait(link):
@@ -208,7 +208,7 @@ def _part(piece: Piece, region: Region) -> Part:
     )
 
 
-def _flags(facts: dict[str, Any], region: Region) -> Iterator[str]:
+def policy_flags(facts: dict[str, Any], region: Region) -> Iterator[str]:
     """Apply the region's policies, and word what they let through."""
     if facts["voxel_count"] < region.min_voxels:
         raise Refusal(
