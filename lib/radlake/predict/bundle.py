@@ -1,0 +1,155 @@
+"""A chosen model with everything between a scan and its score, as JSON data."""
+
+from typing import Any, Self
+
+from pydantic import BaseModel, ConfigDict
+
+from radlake.errors import RadlakeError
+from radlake.keys import NONE, digest
+from radlake.models.recipe import Block, Recipe
+from radlake.study.normalization import Extraction
+from radlake.study.preprocessing import Preprocessing
+from radlake.study.sheets import Variable
+from radlake.study.sources import NiftiTransform, Region
+
+FORMAT = 1
+KEY_PREFIX = "model-"
+"""Tells a model from the other rows of `fits`."""
+PLACE = ("experiment", "cohort", "sequence", "phase", "region")
+"""What tells the models of one study apart."""
+
+
+class _Data(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", serialize_by_alias=True, defer_build=True)
+
+
+class _Version(BaseModel):
+    format: int
+
+
+class Summary(_Data):
+    """A row of the `models` view, without its recipe."""
+
+    experiment: str
+    kind: str
+    cohort: str
+    sequence: str
+    phase: str
+    region: str
+    normalization: str
+    discretization: str
+    harmonization: str
+    model: str
+    metric: str
+    corrected_value: float | None
+    corrected_ci_low: float | None
+    corrected_ci_high: float | None
+    n_subjects: int
+    result_key: str
+
+    @property
+    def place(self) -> dict[str, str]:
+        """Its values of `PLACE`."""
+        return {name: getattr(self, name) for name in PLACE}
+
+    @property
+    def name(self) -> str:
+        """Its name in messages and in MLflow."""
+        return " ".join(part for part in self.place.values() if part not in (NONE, "all"))
+
+
+class Method(_Data):
+    """The settings that decide a scan's features.
+
+    Attributes:
+        normalization: An entry of `normalizations`, without a template's subject or a function's file.
+        code: Hash of a user's own normalization function.
+        standards: For each block, the targets of a matching method; None for other methods.
+        extraction: Holds the parameter file's content, and the one discretization that was chosen.
+        regions: How each region is read from a label map.
+        algorithms: The versions of radlake's preprocessing, normalization and features.
+    """
+
+    preprocessing: Preprocessing
+    seed: int
+    normalization: dict[str, Any]
+    code: str | None
+    standards: tuple[tuple[float, ...] | None, ...]
+    extraction: Extraction
+    regions: dict[str, Region]
+    algorithms: tuple[int, ...]
+
+
+class Acquisition(_Data):
+    """What the study's deliveries said about their images.
+
+    Attributes:
+        modalities: The stated modality of each sequence.
+        targets: The sequences of `preprocessing.target` that the study has, when it registers scans.
+    """
+
+    modalities: dict[str, str]
+    targets: tuple[str, ...]
+    nifti_transform: NiftiTransform | None
+
+
+class Enrolment(_Data):
+    """A batch level that was added after training. `key` hashes the scans that it was learned from."""
+
+    variable: str
+    level: str
+    key: str
+
+
+class Bundle(_Data):
+    """A whole model. It names no subject and no file.
+
+    Attributes:
+        settings: Hash of the experiment and the method. A frozen model is kept only while they stand.
+        variables: The study's `variables` that lead from raw values to those that the recipe reads.
+        method: None when the features were imported from a table; likewise `acquisition`.
+    """
+
+    format: int = FORMAT
+    summary: Summary
+    settings: str
+    variables: dict[str, Variable]
+    method: Method | None
+    acquisition: Acquisition | None
+    enrolments: tuple[Enrolment, ...] = ()
+    recipe: Recipe
+
+    @property
+    def blocks(self) -> tuple[Block, ...]:
+        """The sequences, phases and regions that it reads."""
+        return self.recipe.transform.blocks
+
+    @property
+    def slot(self) -> str:
+        """Identifies its place in `current_fits` and `frozen_fits`."""
+        return digest("model", self.summary.place)
+
+    @property
+    def origin(self) -> str:
+        """Identifies the trained model, which enrolments leave as it is."""
+        return digest(self.slot, self.summary.result_key, self.settings)
+
+    @property
+    def key(self) -> str:
+        """Its row of `fits`."""
+        additions = self.variables, self.acquisition, self.enrolments
+        return KEY_PREFIX + digest(self.format, self.origin, self.summary, additions)
+
+    def to_json(self) -> str:
+        """Write the model; numbers survive exactly."""
+        return self.model_dump_json(by_alias=True)
+
+    @classmethod
+    def from_json(cls, text: str | bytes) -> Self:
+        """Read what `to_json` wrote."""
+        if (found := _Version.model_validate_json(text).format) != FORMAT:
+            raise RadlakeError(
+                f"The model has format {found}, and this radlake reads format {FORMAT}; install the version "
+                "of radlake that the model's requirements.txt names."
+            )
+        return cls.model_validate_json(text)

@@ -1,0 +1,81 @@
+"""Reads one patient's image files as ingestion reads a delivery."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from radlake.errors import Refusal
+from radlake.imaging.geometry import Grid
+from radlake.imaging.series import BRAIN_MASK, Series
+from radlake.imaging.volume import Volume
+from radlake.predict.bundle import Acquisition
+from radlake.predict.inputs import FILES, column_for, qualifiers
+from radlake.readers.dicom_stacks import Layout
+from radlake.stages.images.jobs import Made, Recipe
+from radlake.stages.images.listing import PLAIN, Blob, Opener, look_up
+from radlake.stages.images.recipes import FileImage, MaskFile, Part, RegionMask, SupportMask
+from radlake.stages.images.regions import policy_flags
+from radlake.study.sources import Region
+
+_COMPANIONS = FILES[2:]
+
+
+@dataclass(frozen=True)
+class Files:
+    """A patient's files, by the name of the input, such as `image:T1w` or `mask`."""
+
+    paths: Mapping[str, str]
+    regions: Mapping[str, Region]
+    acquisition: Acquisition
+
+    def series(self, column: str, sequence: str, phase: str) -> Series:
+        """Read the image in a column, with the masks and tissue maps that are given for it."""
+        with _naming(self.paths[column]):
+            image = self._make(FileImage(None, self.acquisition.nifti_transform), column, None)
+        regions = {
+            name: self._region(mask, name, image)
+            for name in self.regions
+            if (mask := column_for("mask", self.paths, (sequence, phase, name)))
+        }
+        companions = {
+            role: self._companion(given, role, image)
+            for role in _COMPANIONS
+            if (given := column_for(role, self.paths, (sequence, phase)))
+        }
+        return Series(sequence, image.volume, self.acquisition.modalities.get(sequence), regions, companions)
+
+    @property
+    def _mask_file(self) -> MaskFile:
+        return MaskFile(self.acquisition.nifti_transform, None, False)
+
+    def _region(self, column: str, name: str, image: Made) -> Volume:
+        region, grid = self.regions[name], Grid.of(image.volume)
+        named = name in (qualifiers("mask", column) or ())
+        with _naming(self.paths[column]):
+            if len(self.regions) > 1 and not (named or region.labels):
+                raise Refusal(f"the model reads several regions; give each its own mask, as in {name}=FILE")
+            part = Part("label map", 0, Layout(grid), region.threshold, self._mask_file, region.labels, named)
+            recipe = RegionMask((part,), grid, region.lesions == "largest", image.facts.get("finite", True))
+            mask = self._make(recipe, column, image.blank)
+            list(policy_flags(mask.facts, region))  # Raises what the region's policies refuse.
+        return mask.volume
+
+    def _companion(self, column: str, role: str, image: Made) -> Volume:
+        recipe = SupportMask(self._mask_file, Grid.of(image.volume), role == BRAIN_MASK)
+        with _naming(self.paths[column]):
+            return self._make(recipe, column, image.blank).volume
+
+    def _make(self, recipe: Recipe, column: str, blank: Volume | None) -> Made:
+        path = self.paths[column]
+        if (file := look_up(path, path.rpartition("/")[2])) is None:
+            raise Refusal("there is no such file; give a NIfTI, NRRD or MetaImage file")
+        with Opener() as opener:
+            return recipe.make((Blob("", file, PLAIN),), opener, blank)
+
+
+@contextmanager
+def _naming(path: str) -> Iterator[None]:
+    try:
+        yield
+    except Refusal as refusal:
+        raise Refusal(f"{path}: {refusal}") from refusal

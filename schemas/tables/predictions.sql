@@ -1,0 +1,20 @@
+CREATE TABLE predictions (
+  experiment STRING COMMENT 'The experiment whose chosen model gave the score.',
+  cohort STRING COMMENT 'all, a level of the cohorts column, or trained at CENTRE.',
+  sequence STRING COMMENT 'The sequence; several are joined by +.',
+  phase STRING COMMENT 'The phase; several are joined by +.',
+  region STRING COMMENT 'The region; several are joined by +.',
+  centre STRING COMMENT 'The centre of the scan.',
+  subject STRING COMMENT 'The subject.',
+  visit STRING COMMENT 'The visit.',
+  in_training BOOLEAN COMMENT 'The person helped to fit or choose the model, so this is no held-out score; out_of_fold has those.',
+  risk DOUBLE COMMENT 'Survival: the log relative hazard, or log event rate. Higher means an earlier event.',
+  class_name STRING COMMENT 'Classification: the class. Each class has a row.',
+  probability DOUBLE COMMENT 'Classification: the probability of that class.',
+  note STRING COMMENT 'What was missing, and counted as average.',
+  reason STRING COMMENT 'Why there is no score, such as a batch that is not enrolled.',
+  scan_id STRING COMMENT 'The scan; the first of them when sequences or phases are combined.',
+  person_id STRING COMMENT 'Hash of centre and subject.',
+  model_key STRING COMMENT 'Identifies the trained model. Its tag radlake.model_key in MLflow has this value.',
+  key STRING COMMENT 'Hash of the model, the vectors, the variables and the enrolment of the batch.'
+) COMMENT 'Scores of the scans in the lake, as of the last radlake predict.'
