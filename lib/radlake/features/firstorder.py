@@ -7,7 +7,8 @@ import numpy as np
 
 from radlake.features.binning import Binned
 from radlake.features.entropy import entropy
-from radlake.features.field import Array
+from radlake.features.field import Array, Floats
+from radlake.features.jit import vector_kernel
 
 QUANTILES = np.array([0, 0.1, 0.25, 0.5, 0.75, 0.9, 1])
 """Symmetric about the median, so that a negative slope merely reverses them."""
@@ -17,6 +18,23 @@ def histogram_features(binned: Binned) -> tuple[float, float]:
     """Return Entropy and Uniformity, the two features that depend on the bins."""
     counts = binned.histogram
     return entropy(counts), float(counts @ counts) / (len(binned.levels) - 1) ** 2
+
+
+@vector_kernel
+def _moments(values: Floats, mean: float) -> tuple[float, float, float, float]:
+    """Return the mean absolute deviation, variance, skewness and kurtosis; all are 0 for equal values."""
+    deviation = variance = skewness = kurtosis = 0.0
+    for index in range(len(values)):
+        centred = values[index] - mean
+        deviation += abs(centred)
+        variance += centred * centred
+    count = len(values)
+    scale = math.sqrt(count / variance) if variance > 0 else 0.0
+    for index in range(count):
+        score = (values[index] - mean) * scale
+        skewness += score * score * score
+        kurtosis += score * score * score * score
+    return deviation / count, variance / count, skewness / count, kurtosis / count
 
 
 @dataclass(frozen=True)
@@ -43,21 +61,10 @@ class Statistics:
             places % 1
         )
         mean = float(ordered.sum() / count if ordered[0] < ordered[-1] else ordered[0])
-        centred = ordered - mean
-        variance = float(centred @ centred) / count
-        standard = centred / (math.sqrt(variance) or 1.0)
-        squares = standard * standard
         middle = ordered[ordered.searchsorted(quantiles[1]) : ordered.searchsorted(quantiles[5], "right")]
-        return cls(
-            count=count,
-            quantiles=quantiles.tolist(),
-            mean=mean,
-            variance=variance,
-            skewness=float(squares @ standard) / count,
-            kurtosis=float(squares @ squares) / count,
-            deviation=float(np.abs(centred).sum()) / count,
-            robust_deviation=float(np.abs(middle - middle.mean()).mean()) if len(middle) else math.nan,
-        )
+        deviation, variance, skewness, kurtosis = _moments(ordered, mean)
+        robust = _moments(middle, float(middle.mean()))[0] if len(middle) else math.nan
+        return cls(count, quantiles.tolist(), mean, variance, skewness, kurtosis, deviation, robust)
 
     def features(
         self, slope: float, offset: float, histogram: tuple[float, float], *, shift: float, voxel_mm3: float

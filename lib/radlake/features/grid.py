@@ -74,7 +74,7 @@ _Readers = list[tuple[_Answer, float, float]]
 class _Extraction:
     def __init__(self, image: Volume, mask: Volume, params: Params, keep_pixel_type: bool) -> None:
         self.params, self.selection = params, Selection(params)
-        self.sampling = plan_sampling(image, mask.array, checked_region(image, mask), params)
+        self.sampling = plan_sampling(image, checked_region(image, mask), params)
         self.sampling.region.check(params.region)
         self.image = Field(image.array)
         if not keep_pixel_type:

@@ -133,8 +133,8 @@ def _near_whole(values: Floats) -> Array:
     return near
 
 
-def plan_sampling(image: Volume, mask: Array, region: Region, params: Params) -> Cropping | Resampling:
-    """Choose the working grid for the region of a mask that lies on the image's grid.
+def plan_sampling(image: Volume, region: Region, params: Params) -> Cropping | Resampling:
+    """Choose the working grid for a region given on the image's own.
 
     Raises:
         Refusal: If the new grid is too large, or nothing is left of the region on it.
@@ -147,7 +147,7 @@ def plan_sampling(image: Volume, mask: Array, region: Region, params: Params) ->
         spacing = np.where(kept, image.spacing_mm, asked)
         if not np.allclose(image.spacing_mm, spacing):
             target = _target(image, region.box, spacing, settings.pad_distance)
-            labels = _resample_mask(image.with_array(mask), target, params.mask_interpolation)
+            labels = _resample_mask(image, region, target, params.mask_interpolation)
             inside = (labels >= 0.5) & (labels < OUTSIDE)
             if not inside.any():
                 raise Refusal(
@@ -167,6 +167,15 @@ def _sides(values: Array) -> str:
     return " × ".join(f"{value:g}" for value in values)
 
 
+def _blank(image: Volume, size: list[int]) -> sitk.Image:
+    """Make an empty mask that starts at the image's first voxel."""
+    blank = sitk.Image(size, sitk.sitkUInt8)
+    blank.SetSpacing(image.spacing_mm)
+    blank.SetOrigin(image.origin_mm)
+    blank.SetDirection(image.direction)
+    return blank
+
+
 def _target(image: Volume, box: Box, spacing: Floats, padding: int) -> Target:
     """Lay a grid that shares the first voxel's corner with the image's over the box and its padding."""
     old = np.array(image.spacing_mm)
@@ -180,15 +189,17 @@ def _target(image: Volume, box: Box, spacing: Floats, padding: int) -> Target:
             f"resampling to {_sides(spacing)} mm needs {_sides(size)} voxels, above the limit of "
             f"{MAX_VOXELS:,}; use a coarser resampledPixelSpacing"
         )
-    frame = image.with_array(np.zeros((1, 1, 1), np.uint8)).to_sitk()
-    origin = frame.TransformContinuousIndexToPhysicalPoint(0.5 * (spacing - old) / old + first / ratio)
+    first_index = 0.5 * (spacing - old) / old + first / ratio
+    origin = _blank(image, [1, 1, 1]).TransformContinuousIndexToPhysicalPoint(first_index)
     return Target(tuple(size.astype(int).tolist()), tuple(spacing.tolist()), origin, image.direction)
 
 
-def _resample_mask(mask: Volume, target: Target, interpolation: MaskInterpolation) -> Array:
-    """Let ITK resample from the mask's own origin, because its rounding settles voxels exactly halfway."""
-    needed = tuple(slice(0, int(positions[-1]) + 3) for positions in target.positions(mask))
-    labels = mask.with_array((mask.array[needed] != 0).view(np.uint8)).to_sitk()
+def _resample_mask(image: Volume, region: Region, target: Target, interpolation: MaskInterpolation) -> Array:
+    """Let ITK resample from the image's own origin, because its rounding settles voxels exactly halfway."""
+    axes = zip(target.positions(image), region.box, image.array.shape, strict=True)
+    size = [min(max(int(positions[-1]) + 3, side.stop), limit) for positions, side, limit in axes]
+    labels = _blank(image, size[::-1])
+    labels[region.box[::-1]] = sitk.GetImageFromArray(region.inside.astype(np.uint8))
     if interpolation == "linear":
         return target.sample(labels, "sitkLinear", sitk.sitkFloat32, beyond=OUTSIDE)
     return target.sample(labels, "sitkNearestNeighbor", sitk.sitkUInt8, beyond=OUTSIDE)

@@ -67,7 +67,8 @@ def _variance(counts: Floats, values: Floats, total: float) -> tuple[float, floa
 @vector_kernel
 def _describe(matrices: Floats, sizes: Floats, grey: Floats, sums: Floats) -> None:
     side = len(grey)
-    for matrix in matrices:
+    for direction in range(len(matrices)):
+        matrix = matrices[direction]
         by_grey, by_size = np.zeros(side), np.zeros(len(sizes))
         total = 0.0
         for cell in range(len(matrix)):

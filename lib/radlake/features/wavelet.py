@@ -49,7 +49,8 @@ def wavelet_bands(image: Field, region: Region, settings: ImageSettings) -> Iter
     filters, gain = _filters(settings.wavelet, voxels.dtype), 1.0
     for level, (passes, box) in enumerate(levels[::-1]):
         bands = _split(voxels, gain, passes, filters)
-        voxels, gain = next(bands)
+        approximation, gain = next(bands)
+        voxels = approximation.copy()
         if level >= settings.start_level:
             yield from ((band[box][region.inside], band_gain) for band, band_gain in bands)
     yield voxels[region.inside], gain
@@ -74,15 +75,16 @@ def _terms(outputs: Array, size: int, length: int) -> tuple[Array, Array]:
 
 
 def _split(voxels: Array, gain: float, passes: list[_Pass], filters: Array) -> Iterator[tuple[Array, float]]:
-    """Yield the bands depth first, low-pass before high-pass, so that few are in memory at once."""
+    """Yield the bands depth first, low-pass before high-pass, each overwriting the one before."""
     if not passes:
         yield voxels, gain
         return
     axis, taps, inputs = passes[0]
     before, after = voxels.shape[:axis], voxels.shape[axis + 1 :]
     lines = voxels.reshape(int(np.prod(before)), voxels.shape[axis], -1)
+    band = np.empty((len(lines), len(taps), lines.shape[2]), voxels.dtype)
     for weights in filters:
-        band = np.zeros((len(lines), len(taps), lines.shape[2]), voxels.dtype)
+        band.fill(0)
         _convolve(lines, weights[taps], inputs, band)
         yield from _split(band.reshape(*before, -1, *after), gain * float(weights.sum()), passes[1:], filters)
 
