@@ -80,7 +80,8 @@ def standardize(image: Field, settings: RegionSettings) -> Field:
     limit = settings.remove_outliers or np.inf
 
     def step(voxels: Array) -> Array:
-        scores: Floats = np.subtract(voxels, mean, dtype=np.float64) * (1 / spread)
-        return scores.clip(-limit, limit) * settings.normalize_scale
+        scores = np.subtract(voxels, mean, dtype=np.float64) * (1 / spread)
+        scaled: Floats = scores.clip(-limit, limit) * settings.normalize_scale
+        return scaled
 
     return image.then(step)

@@ -55,7 +55,10 @@ def _extract(
     names = params.feature_names()
     for name in names:
         if name not in found and not name.startswith("log-sigma"):
-            raise StudyError(f"PyRadiomics gave no {name}; LBP2D needs scikit-image, and LBP3D trimesh")
+            raise StudyError(
+                f"PyRadiomics gave no {name}; LBP2D needs scikit-image, and LBP3D needs trimesh and a SciPy "
+                "older than 1.17"
+            )
     values = np.array([float(found.get(name, np.nan)) for name in names])
     return Extracted(values, binned.occupied, explain_undefined(values, params))
 
