@@ -156,6 +156,7 @@ def test_methods_share_subjects_and_folds_and_exclusions_are_listed(lake):
     }
     assert set(left_out) == {"kde", person_id("a", "S0"), person_id("a", "S1")}
     assert "24 of 120 scans" in left_out["kde"]
+    assert len(lake.rows("FROM exclusions WHERE experiment = 'pca' AND reason LIKE '%no features%'")) == 1
     assert lake.rows("SELECT DISTINCT n_subjects FROM recommendations WHERE experiment = 'grade'") == [
         {"n_subjects": N - 2}
     ]

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from typing import Protocol
 
 import numpy as np
 from scipy import sparse, special
@@ -14,6 +15,13 @@ from radlake.models.validation import Held
 from radlake.study.experiments import UNSEEN, CentreExperiment, Survival
 
 Metric = Callable[[Subjects, Held], Statistic]
+
+
+class CentreMetric(Protocol):
+    """A metric that compares patients of one centre, unless it is pooled."""
+
+    def __call__(self, subjects: Subjects, held: Held, *, pooled: bool = False) -> Statistic: ...
+
 
 LARGEST_LOG_RATE = 30.0
 
@@ -103,7 +111,7 @@ def metrics_of(cell: Cell, model: str, *, pooled: bool = False) -> dict[str, Met
     experiment, subjects = cell.setup.experiment, cell.subjects
     if isinstance(experiment, CentreExperiment):
         return {"balanced_accuracy": partial(balanced_accuracy, pooled=True)}
-    by_centre: dict[str, Callable[..., Statistic]]
+    by_centre: dict[str, CentreMetric]
     others: dict[str, Metric] = {}
     if isinstance(experiment, Survival):
         by_centre = {"c_index": c_index}

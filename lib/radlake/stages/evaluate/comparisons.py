@@ -101,13 +101,17 @@ class _Planner:
 
     def add(self, vectors: pd.DataFrame) -> None:
         scans = eligible(self.experiment, self.study.harmonization, self.cohort)
+        scans["unit"] = scans["person_id"] + scans["visit"]
         vectors = vectors.join(scans, on="scan_id", how="inner")
         if vectors.empty:
             raise Refusal("no scan with features is in its subgroup and cells; widen them")
-        vectors["unit"] = vectors["person_id"] + vectors["visit"]
         apart = [column for column in PLACE if f"{column}s" not in self.experiment.combine]
         for _, own in vectors.assign(whole=0).groupby(["whole", *apart]):
             place = {column: "+".join(sorted(own[column].unique())) for column in PLACE}
+            for person in scans.loc[~scans["unit"].isin(own["unit"]), "person_id"].unique():
+                self._exclude(
+                    place, "a visit has no features of this sequence, phase and region", person_id=person
+                )
             with self.plan.refusing(self.experiment.name, *place.values()):
                 shared = self._shared(place, self._working_methods(place, own))
                 for cohort, members in shared.groupby("cohort"):

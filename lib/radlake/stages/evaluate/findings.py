@@ -166,7 +166,8 @@ class Findings:
             task = Task(
                 "stability", replace(first.setup, harmonization=NONE), first.subjects, sources, selections
             )
-            yield Entry(own[0].comparison, own[0].protocol, task, discretization=discretization)
+            if len(sources) > 1:  # CT, for one, is not normalized.
+                yield Entry(own[0].comparison, own[0].protocol, task, discretization=discretization)
 
 
 def _array(values: Any) -> Any:

@@ -90,7 +90,10 @@ class Task:
             else None
         )
         method = (setup.protocol, setup.harmonization, setup.metric, setup.seed, setup.train_centre, settings)
-        vectors = {name: ([b.prefix for b in each.blocks], each.keys) for name, each in self.sources.items()}
+        vectors = {
+            name: ([(b.sequence, b.phase, b.region) for b in each.blocks], each.keys)
+            for name, each in self.sources.items()
+        }
         experiment = setup.experiment.model_dump(exclude=unused)
         selections = [
             (s.normalization, s.harmonization, s.final, sorted(s.by_fold.items())) for s in self.selections
