@@ -19,7 +19,7 @@ LOOK = """({
   text: document.body.innerText,
   images: [...document.images].map(image => image.naturalWidth),
   overflow: document.documentElement.scrollWidth - document.documentElement.clientWidth,
-  dead_links: [...document.links].map(link => link.hash).filter(hash => hash && !document.querySelector(hash)),
+  dead_links: [...document.links].map(a => a.hash).filter(hash => hash && !document.querySelector(hash)),
 })"""
 
 

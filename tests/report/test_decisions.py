@@ -60,7 +60,7 @@ def test_a_gain_that_picking_explains_is_not_called_better(facts):
 
 
 @pytest.mark.parametrize(
-    ("clinical", "said"), [(0.5, "It beats the"), (0.69, "It does not clearly beat the")]
+    ("clinical", "said"), [(0.5, "model beats"), (0.69, "does not clearly beat"), (0.9, "is worse than")]
 )
 def test_the_clinical_baseline_is_mentioned(facts, clinical, said):
     assert said in decision(facts, {"zscore": 0.7}, clinical=clinical).verdict.detail

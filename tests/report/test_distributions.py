@@ -20,7 +20,7 @@ def test_survival_curves_and_numbers_at_risk_match_lifelines(full, facts):
         fit = KaplanMeierFitter().fit(own["days"], own["event"].astype(int))
         followed = curve.dropna(subset="survival")
         assert followed["survival"].to_numpy() == pytest.approx(fit.predict(followed["day"]).to_numpy())
-        assert followed["day"].iloc[-2] < own["days"].max() <= followed["day"].iloc[-1]
+        assert followed["day"].iloc[-2] < own["days"].max() and followed["n_at_risk"].iloc[-1] < 3
         assert list(curve["n_at_risk"]) == [(own["days"] >= day).sum() for day in curve["day"]]
 
 

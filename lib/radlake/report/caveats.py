@@ -28,8 +28,7 @@ def warnings(facts: Facts) -> Iterator[str]:
         yield "population fits are frozen"
     if linked := sorted(set(facts.associations.query("p_value < 0.05")["variable"])):
         yield f"the outcome is associated with {series(linked)}"
-    if notes := sum(len(each.rows) for each in _notes(facts)):
-        yield f"{counted(notes, 'note')} on results"
+    yield from (counted(len(each.rows), "note") + each.title.removeprefix("Notes") for each in _notes(facts))
 
 
 def statements(facts: Facts) -> Iterator[str]:
@@ -55,8 +54,12 @@ def caveat_tables(facts: Facts) -> Iterator[Table]:
     yield from table(
         "Centres that have drifted",
         facts.drift,
-        {"Centre": "centre", "Sequence": place_name, ">Later people": "n_later"}
-        | {">Shift, SD": lambda row: number(row["shift_sd"], digits=2)},
+        {
+            "Centre": "centre",
+            "Sequence": place_name,
+            ">Later people": "n_later",
+            ">Shift, SD": lambda row: number(row["shift_sd"], digits=2),
+        },
         note="Their recent scans differ from those that the frozen fit learned from.",
     )
     yield from table(
@@ -68,8 +71,13 @@ def caveat_tables(facts: Facts) -> Iterator[Table]:
     yield from table(
         "Cells that could not be evaluated",
         facts.failures,
-        {"Experiment": "experiment", "Protocol": "protocol", "Sequence": place_name, "Cause": "cause"}
-        | {">Cells": "n_cells"},
+        {
+            "Experiment": "experiment",
+            "Protocol": "protocol",
+            "Sequence": place_name,
+            "Cause": "cause",
+            ">Cells": "n_cells",
+        },
         note="The failed_cells view has each reason and remedy.",
     )
     yield from _notes(facts)
@@ -82,8 +90,13 @@ def _notes(facts: Facts) -> Iterator[Table]:
     yield from table(
         "Notes on the chosen cells",
         chosen[chosen["note"] != ""],
-        {"Experiment": "experiment", "Protocol": "protocol", "Sequence": place_name, "Method": method_name}
-        | {"Note": "note"},
+        {
+            "Experiment": "experiment",
+            "Protocol": "protocol",
+            "Sequence": place_name,
+            "Method": method_name,
+            "Note": "note",
+        },
         note="Each experiment's table of every method has the notes on the others.",
     )
     yield from table(

@@ -49,7 +49,7 @@ class Decision:
 
     Attributes:
         best: The row of the ranking that took first place.
-        gain: None without an untreated cell to compare with.
+        gain: None unless a method is recommended over an untreated cell.
     """
 
     place: str
@@ -69,7 +69,8 @@ def decide(facts: Facts, ranking: pd.DataFrame) -> list[Decision]:
         score = Reading(number(best["corrected_value"]), span(best, "corrected_"))
         signal = effect_readings(facts, best), list(_identification_readings(facts, best))
         verdict = _verdict(facts, best, methods)
-        decisions.append(Decision(place_name(best), best, verdict, score, _gain(best), *signal))
+        gain = None if verdict.tone == "open" else _gain(best)
+        decisions.append(Decision(place_name(best), best, verdict, score, gain, *signal))
     return decisions
 
 
@@ -113,7 +114,7 @@ def _own_identification(facts: Facts, best: Row, method: Row) -> pd.DataFrame:
 def _gain(best: Row) -> Reading | None:
     if pd.isna(best["gain"]) or method_name(best) == NONE:
         return None
-    before = f"{number(best['gain'], signed=True)} ({span(best, 'gain_', signed=True)}) before correction"
+    before = f"uncorrected {number(best['gain'], signed=True)} ({span(best, 'gain_', signed=True)})"
     return Reading(number(best["corrected_gain"], signed=True), before)
 
 
@@ -152,7 +153,8 @@ def _compared(best: Row, methods: pd.DataFrame) -> Verdict:
     if len(tied) == len(others):
         return Verdict("tied", "Methods cannot be told apart", ties)
     if not untreated and pd.notna(best["gain"]) and not _beats_none(best):
-        return Verdict("tied", "Cannot be told apart from none", f"The gain may be due to chance. {ties}")
+        detail = f"After correction, the gain may be due to chance. {ties}"
+        return Verdict("tied", "Cannot be told apart from none", detail)
     if tied.empty:
         return Verdict("clear", "Clear choice", ties)
     if untreated or pd.isna(best["gain"]):
@@ -194,4 +196,5 @@ def _usefulness(best: Row) -> Iterator[str]:
         gain = best["corrected_clinical_gain"]
         clear = best["clinical_gain_ci_low"] - (best["clinical_gain"] - gain) > 0
         relation = "beats" if clear else "does not clearly beat"
-        yield f"It {relation} the clinical baseline ({number(gain, signed=True)})."
+        relation = "is worse than" if best["clinical_gain_ci_high"] < 0 else relation
+        yield f"The model {relation} the clinical baseline ({number(gain, signed=True)})."

@@ -5,12 +5,15 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from radlake.models.families import family
+from radlake.report.facts import SMALLEST_GROUP
 
 Floats = NDArray[np.float64]
 
 FEATURE_GRID = np.linspace(-4, 4, 81)
 INTENSITY_BINS = 48
 MOST_STEPS = 120
+LEAST_AT_RISK = 0.02
+"""Survival curves end once neither group has this share of its people left at risk."""
 _NORMAL_IQR = 1.349
 
 
@@ -63,16 +66,18 @@ def survival_on_grid(steps: pd.DataFrame) -> pd.DataFrame:
     Args:
         steps: One cell's rows of `kaplan_meier`, in order of follow-up.
     """
-    longest = steps["follow_up"].max()
-    sizes = np.array([1, 2, 2.5, 5, 10]) * 10 ** np.floor(np.log10(longest / MOST_STEPS))
-    size = sizes[longest / sizes <= MOST_STEPS][0]
-    days = np.arange(np.ceil(longest / size) + 1) * size
+    sizes = steps.groupby("risk_group")["n_at_risk"].transform("max")
+    enough = np.minimum(np.maximum(LEAST_AT_RISK * sizes, SMALLEST_GROUP), sizes)
+    longest = steps["follow_up"][steps["n_at_risk"] >= enough].max()
+    strides = np.array([1, 2, 2.5, 5, 10]) * 10 ** np.floor(np.log10(longest / MOST_STEPS))
+    stride = strides[longest / strides <= MOST_STEPS][0]
+    days = np.arange(np.ceil(longest / stride) + 1) * stride
     curves = []
     for group, own in steps.groupby("risk_group"):
         times = own["follow_up"].to_numpy()
         at_risk = np.append(own["n_at_risk"], 0)[np.searchsorted(times, days, side="left")]
         survival = np.append(1.0, own["survival"].fillna(1.0))[np.searchsorted(times, days, side="right")]
-        followed = days < times[-1] + size
+        followed = days < times[-1] + stride
         curve = {"risk_group": group, "day": days, "survival": np.where(followed, survival, np.nan)}
         curves.append(pd.DataFrame(curve | {"n_at_risk": at_risk}))
     return pd.concat(curves)

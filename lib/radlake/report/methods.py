@@ -131,7 +131,7 @@ def _extraction(study: Study) -> Iterator[str]:
     bins = [
         each for entry in study.normalizations for each in study.extraction.discretizations(entry, params)
     ]
-    sizes = {
+    sizes: dict[str, list[float]] = {
         "bin count": sorted({each.count for each in bins if each.count}),
         "bin width": sorted({each.width for each in bins if each.width}),
     }

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import pandas as pd
 
@@ -55,10 +56,8 @@ def table(
         yield Table(title, note, list(columns), rows, folded)
 
 
-def _text(value: object) -> str:
-    return (
-        MISSING if value is None or value != value else f"{value:,}" if isinstance(value, int) else str(value)
-    )
+def _text(value: Any) -> str:
+    return MISSING if pd.isna(value) else f"{value:,}" if isinstance(value, int) else str(value)
 
 
 def _score(column: str, *, digits: int = 3, signed: bool = False) -> Callable[[Row], str]:
@@ -175,15 +174,22 @@ def result_tables(facts: Facts, experiment: str, protocol: str) -> Iterator[Tabl
     yield from own(
         "Sensitivity to the reference",
         facts.references,
-        {"Method": method_name, ">References": "n_references", ">Lowest": _score("lowest")}
-        | {">Highest": _score("highest")},
+        {
+            "Method": method_name,
+            ">References": "n_references",
+            ">Lowest": _score("lowest"),
+            ">Highest": _score("highest"),
+        },
         "Scores of normalizations that differ only in their template or reference centres.",
     )
     yield from own(
         "Optimism over the nested protocol",
         facts.optimism,
-        {">Nested": _score("nested"), ">as-published": _score("as_published")}
-        | {">Optimism": _score("optimism", signed=True)},
+        {
+            ">Nested": _score("nested"),
+            ">as-published": _score("as_published"),
+            ">Optimism": _score("optimism", signed=True),
+        },
         "The primary score, averaged over all cells.",
     )
 

@@ -6,6 +6,7 @@ import re
 import time
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
 
@@ -76,7 +77,7 @@ class Tracker:
         read = {f"delta_version.{table}": str(version) for table, version in versions.items()}
         others = dict(self.runs)
         for parent in parents:
-            latest = Run(**vars(parent) | {"tags": parent.tags | read})
+            latest = replace(parent, tags=parent.tags | read)
             lineage = {_PARENT_TAG: self._log(latest, {}, {})}
             others.pop(parent.key, None)
             for child in parent.children:

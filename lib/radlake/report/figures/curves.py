@@ -52,9 +52,8 @@ def survival_chart(topic: Topic, survival: pd.DataFrame) -> Chart:
         else "out-of-fold risk, split at each centre's median"
     )
     caption = (
-        f"The cell in first place, by {split}. The p-value does not allow for that cell having been picked. "
-        "Curves are read at evenly spaced days and have no censoring marks, so that they show nobody's own "
-        "follow-up."
+        f"The cell in first place, by {split}. The p-value does not allow for any picking of that cell. "
+        "Curves are read at evenly spaced days, without censoring marks, and end when few are left at risk."
     )
     return canvas.finish(topic, "kaplan-meier", "Kaplan-Meier curves", caption, survival)
 

@@ -37,9 +37,11 @@ def ranking_chart(topic: Topic, ranking: pd.DataFrame, baselines: pd.DataFrame) 
     """Draw every method's score and interval in every sequence."""
     ranking, baselines, metric = named(ranking), named(baselines), ranking["metric"].iloc[0]
     chance = chance_of(metric)
-    key: dict[str, Artist] = {"first place": dot_key(ORANGE), "its corrected score": dot_key(INK, "D")}
-    if ranking["told_apart"].notna().any():
-        key |= {"tied with first": dot_key(BLUE), "clearly worse": dot_key(GREY, markerfacecolor="white")}
+    picked = ranking["n_methods"].max() > 1
+    key: dict[str, Artist] = {"first place" if picked else "the only method": dot_key(ORANGE)}
+    key["its corrected score"] = dot_key(INK, "D")
+    if picked:
+        key |= {"tied with first": dot_key(BLUE), "worse than first": dot_key(GREY, markerfacecolor="white")}
     key |= {f"{name} baseline": line_key(*_BASELINES[name]) for name in baselines["baseline"]}
     key |= {"chance": line_key(GREY, ":")} if chance else {}
     canvas = MethodRows(ranking, ranking["place"], key=key)
@@ -60,9 +62,9 @@ def ranking_chart(topic: Topic, ranking: pd.DataFrame, baselines: pd.DataFrame) 
             axes.axvline(chance, color=GREY, linestyle=":", linewidth=1, zorder=1)
     canvas.share_scale(metric_name(metric))
     caption = (
-        "Held-out scores with 95% intervals, averaged over discretizations; methods are ordered by their "
-        "mean place. A method is tied with first when their paired interval includes zero. Quote the "
-        "corrected score, which allows for first place having been picked."
+        "Uncorrected held-out scores with 95% intervals, averaged over discretizations; methods are "
+        "ordered by their mean place. A method is tied with first when their paired interval includes "
+        "zero. Quote the corrected score, which allows for first place having been picked."
     )
     data = pd.concat([ranking[[*COMPARISON, *METHOD, *_RANKING_COLUMNS]], *[baselines][: len(baselines)]])
     return canvas.finish(topic, "ranking", "Methods by sequence", caption, data)
@@ -129,8 +131,11 @@ def signal_charts(topic: Topic, ranking: pd.DataFrame) -> Iterator[Chart]:
     for x, (name, label, meaning) in measures.items():
         if canvas := _scatter(ranking, x, "value"):
             canvas.label(label, metric_name(ranking["metric"].iloc[0]))
-            caption = f"One point per method; the upper left is best. Centre signal is {meaning}."
-            title = f"Performance against remaining {name.replace('-', ' ').replace('ident', 'centre ident')}"
+            caption = (
+                f"One point per method; the upper left is best. Centre signal is {meaning}. The ranking's "
+                "intervals show how much of the vertical spread is noise."
+            )
+            title = f"Performance against centre signal: {name.replace('-', ' ')}"
             data = ranking[[*COMPARISON, *METHOD, "place", x, "value"]]
             yield canvas.finish(topic, f"performance-{name}", title, caption, data)
 

@@ -42,7 +42,8 @@ class MethodRows(Canvas):
         stripes = [[(0, y), (1, y), (1, y + 1), (0, y + 1)] for y in np.arange(0.5, len(labels) - 1, 2)]
         for index, axes in enumerate(self.axes):
             axes.set_ylim(len(labels) - 0.5, -0.5)
-            axes.set_yticks(*((range(len(labels)), labels) if index % self.columns == 0 else ([],)))
+            shown = labels if index % self.columns == 0 else []
+            axes.set_yticks(range(len(shown)), shown)
             axes.tick_params(axis="y", length=0)
             axes.spines["left"].set_visible(False)
             across = axes.get_yaxis_transform()

@@ -26,7 +26,7 @@ def stability_chart(topic: Topic, stability: pd.DataFrame) -> Chart:
         first, second = (names.get_indexer(pd.Index(rows[column])) for column in _PAIR)
         matrix[first, second] = matrix[second, first] = rows["correlation"]
         mesh = axes.pcolormesh(
-            matrix, cmap="RdBu" if lowest else "Blues", vmin=lowest, vmax=1, edgecolors="face"
+            matrix, cmap="RdBu" if lowest else "viridis", vmin=lowest, vmax=1, edgecolors="face"
         )
         axes.set_xticks(np.arange(len(names)) + 0.5, labels, rotation=90)
         axes.set_yticks(np.arange(len(names)) + 0.5, labels)
