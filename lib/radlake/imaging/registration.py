@@ -28,7 +28,7 @@ PROBE_MM = 5.0
 """Sharpness is the information lost this far from the match."""
 MIN_OVERLAP = 0.25
 MIN_SHARPNESS = 0.03
-"""In nats. Matching heads have given 0.05 and more; the heads of two people, 0.02 and less."""
+"""In nats. Matching heads have given 0.04 and more; the heads of two people, 0.02 and less."""
 MAX_DISAGREEMENT_MM = 1.0
 
 
