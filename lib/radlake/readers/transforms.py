@@ -39,7 +39,7 @@ def describe_registration(dataset: Dataset) -> dict[str, Any]:
     """Give, for each frame of reference, the matrix that takes its points to the object's own frame."""
     if not dataset.get("RegistrationSequence"):
         raise Refusal("it is a deformable registration, or is cut short; export a rigid one")
-    matrices = {dicom.hashed(dataset, "FrameOfReferenceUID"): np.eye(4)}
+    matrices: dict[str, Floats] = {dicom.hashed(dataset, "FrameOfReferenceUID"): np.eye(4)}
     for registration in dataset.RegistrationSequence:
         matrix = np.eye(4)
         for step in registration.MatrixRegistrationSequence[0].MatrixSequence:

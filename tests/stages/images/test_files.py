@@ -18,8 +18,8 @@ from tests.synthetic_dicom import write_rtstruct, write_series
 IMAGE, OTHER = noise(), noise(1)
 MASK, SECOND = box(IMAGE), box(IMAGE, x=(1, 4))
 MANIFEST = """\
-Subject;Sequence;Image;Mask;region;phase;frame;brain_mask;wm;transform;centre;field_strength;arm;Patient Name
-007;T1w;t1.nii.gz;mask.nrrd;core;;;brain.nii;wm.nii;move.tfm;;1,5;A;Zebulon
+Subject;Sequence;Image;Mask;region;phase;frame;brain_mask;wm;transform;centre;field_strength;arm;Patient Name;scanner
+007;T1w;t1.nii.gz;mask.nrrd;core;;;brain.nii;wm.nii;move.tfm;;1,5;A;Zebulon;MR2
 007;T1w;t1.nii.gz;sub\\second.mha;rim;;;;;;;;A;Zebulon
 007;CT;t2.mhd;mask.nrrd;core;;;;;;b;;;
 heart;cine;cine.nii;labels.nii;;ED;0;;;;;;;
@@ -67,7 +67,7 @@ def test_other_columns_are_kept_but_not_names_or_hospital_numbers(listed):
         1.5,
         '{"arm": "A"}',
     )
-    assert (ct["centre"], ct["modality"]) == ("b", "CT")
+    assert (ct["centre"], ct["modality"], t1["scanner"]) == ("b", "CT", "MR2")
     assert not listed.mentions("Zebulon", "MRN4711")
 
 

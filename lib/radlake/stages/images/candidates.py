@@ -73,7 +73,7 @@ def file_images(offer: Offer) -> Iterator[Image]:
     check_wanted(source, modality, claim.sequence or sequence)
     columns = {"modality": modality, "sequence_evidence": "stated by the source"}
     phases = offer.phases()
-    for phase, frame in phases.items():
+    for phase, frame in phases:
         job = Job(offer.entry.person_id or "", FileImage(frame, source.nifti_transform), (offer.blob,))
         plane = claim.plane and claim.plane.lower()
         yield Image(

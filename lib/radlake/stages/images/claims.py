@@ -68,7 +68,7 @@ def claims_by_path(source: Source, name: str, member: str | None = None) -> list
         [name] if member is None else [str(archive.parent / member), str(archive.with_suffix("") / member)]
     )
     for path in paths:
-        found = [
+        found: list[tuple[tuple[int, bool], str, Any]] = [
             ((literal, role != "image"), role, match.groupdict())
             for role, pattern in source.patterns
             for expression, literal in [_compiled(pattern)]
@@ -77,6 +77,6 @@ def claims_by_path(source: Source, name: str, member: str | None = None) -> list
         if found:
             best = max(rank for rank, _, _ in found)
             shown = name if member is None else f"{name}/{member}"
-            common: dict[str, Any] = {"centre": source.centre, "name": shown}
+            common = {"centre": source.centre, "name": shown}
             return [Claim(role=role, **common | fields) for rank, role, fields in found if rank == best]
     return []

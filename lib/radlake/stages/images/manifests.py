@@ -20,6 +20,7 @@ SCAN_COLUMNS = (
     "modality",
     "manufacturer",
     "model",
+    "scanner",
     "field_strength",
     "kernel",
     "slice_thickness_mm",

@@ -112,12 +112,12 @@ class Offer:
         visit = claim.visit or visit or source.visit or keys.NONE
         return Identity(claim.centre, claim.subject, visit, sequence, phase or source.phase or keys.NONE)
 
-    def phases(self) -> dict[str | None, int | None]:
+    def phases(self) -> list[tuple[str | None, int | None]]:
         """The named frames to take from an image; a frame of None asks for a three-dimensional one."""
         claim, named = self.claim, self.source.phases
         if claim.phase or not named:
-            return {claim.phase: named.get(claim.phase or "") if claim.frame is None else claim.frame}
-        return {**named}
+            return [(claim.phase, named.get(claim.phase or "") if claim.frame is None else claim.frame)]
+        return list(named.items())
 
     def is_for(self, scan: Identity) -> bool:
         """Tell whether a mask or transform belongs to a scan; what it leaves unstated, it spans."""

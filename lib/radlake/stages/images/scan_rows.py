@@ -35,7 +35,7 @@ def scan_row(chosen: Chosen) -> tuple[dict[str, Any], list[str]]:
     tesla = row.get("field_strength") and f"{row['field_strength']:.2g} T"
     scanner = " ".join(filter(None, (row.get("manufacturer"), row.get("model"), tesla)))
     return row | {
-        "scanner": scanner or None,
+        "scanner": row.get("scanner") or scanner or None,
         "attributes": json.dumps(attributes, sort_keys=True),
         "image_key": chosen.outcome.key,
         "image_digest": chosen.outcome.content,

@@ -223,8 +223,8 @@ def _phases(
             f"its positions hold from {counts[0]} to {counts[-1]} different images each; deliver the rest of "
             "every phase, or remove the outdated copies"
         )
-    phases = lead.offer.phases() if counts[0] > 1 else {lead.offer.claim.phase: None}
-    for phase, frame in phases.items():
+    phases = lead.offer.phases() if counts[0] > 1 else [(lead.offer.claim.phase, None)]
+    for phase, frame in phases:
         if counts[0] > 1 and (frame is None or frame >= counts[0]):
             raise Refusal(
                 f"it holds {counts[0]} images at each position; name the phases to take, counted from 0, "
