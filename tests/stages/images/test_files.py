@@ -18,7 +18,8 @@ from tests.synthetic_dicom import write_rtstruct, write_series
 IMAGE, OTHER = noise(), noise(1)
 MASK, SECOND = box(IMAGE), box(IMAGE, x=(1, 4))
 MANIFEST = """\
-Subject;Sequence;Image;Mask;region;phase;frame;brain_mask;wm;transform;centre;field_strength;arm;Patient Name;scanner
+Subject;Sequence;Image;Mask;region;phase;frame;brain_mask;wm;transform;centre;field_strength;arm;\
+Patient Name;scanner
 007;T1w;t1.nii.gz;mask.nrrd;core;;;brain.nii;wm.nii;move.tfm;;1,5;A;Zebulon;MR2
 007;T1w;t1.nii.gz;sub\\second.mha;rim;;;;;;;;A;Zebulon
 007;CT;t2.mhd;mask.nrrd;core;;;;;;b;;;
