@@ -35,6 +35,7 @@ experiments:
     kind: survival
     time: days
     event: event
+    repeats: 5
   - name: centre-signal
     kind: centre-identification
     sequences: [T1wce]

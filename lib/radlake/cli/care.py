@@ -56,10 +56,12 @@ def enrol(
 ) -> None:
     """Add a new centre or scanner to the frozen fits, from its unlabelled scans. Earlier values stay."""
     from radlake.stages import enrol as stage
+    from radlake.stages import models
 
     with locked(study, lake) as (context, record):
         context.before_commit = lambda: record.outdate(context.study, "evaluate")
         stage.run(context, variable=variable or context.study.harmonization.batch[0], level=level)
+        models.update(context)
 
 
 @app.command(rich_help_panel=PANEL)

@@ -167,6 +167,8 @@ def ui(
     say(f"MLflow's UI: http://{host}:{port} (Ctrl-C stops it)")
     store.set_environment()
     options = ["--host", host, "--port", str(port), "--workers", "1", "--no-serve-artifacts"]
+    if artifacts := store.artifact_root(settings):
+        options += ["--default-artifact-root", artifacts]
     command = [sys.executable, "-m", "mlflow", "server", *options]
     os.execve(
         sys.executable, command, os.environ | store.SERVER_ENVIRONMENT | {"MLFLOW_BACKEND_STORE_URI": uri}

@@ -16,10 +16,10 @@ RECORD_FILE = "study.json"
 REPORT_FOLDER = "report"
 
 STAGE_SECTIONS = {
-    "ingest": ("sources", "regions", "clinical", "preprocessing"),
+    "ingest": ("sources", "regions", "clinical", "variables", "preprocessing"),
     "preprocess": ("seed",),
     "extract": ("normalizations", "extraction", "reference"),
-    "harmonize": ("variables", "cohort", "harmonization"),
+    "harmonize": ("cohort", "harmonization"),
     "evaluate": ("protocol", "experiments"),
     "report": (),
 }
@@ -97,9 +97,9 @@ class Record(BaseModel):
 
 def settings_keys(study: Study) -> dict[str, str]:
     """Hash, for each stage, the settings that it and the stages before it read."""
-    keys, key = {}, ""
+    settings, keys, key = study.settings(), {}, ""
     for stage, sections in STAGE_SECTIONS.items():
-        parts = [getattr(study, section) for section in sections]
+        parts = [settings[section] for section in sections]
         params = study.extraction.params
         if stage == "extract" and isinstance(params, str) and storage.exists(params):
             parts.append(storage.read_bytes(params).hex())

@@ -32,13 +32,14 @@ def rewriting(spark: SparkSession, lake: Lake, table: str) -> Iterator[DeltaTabl
         spark._jvm.SparkSession.setActiveSession(spark._jsparkSession)  # type: ignore[union-attr]
 
 
-def delete_keys(table: DeltaTable, keys: pa.Table) -> None:
+def delete_keys(spark: SparkSession, lake: Lake, name: str, keys: pa.Table) -> None:
     """Delete the rows that match a one-column table, without its values entering the commit."""
     [column] = keys.column_names
-    unwanted = table.toDF().sparkSession.createDataFrame(keys).alias("unwanted")
-    table.alias("t").merge(
-        unwanted.hint("broadcast"), f"t.{column} = unwanted.{column}"
-    ).whenMatchedDelete().execute()
+    with rewriting(spark, lake, name) as table:
+        unwanted = table.toDF().sparkSession.createDataFrame(keys).hint("broadcast").alias("unwanted")
+        table.alias("held").merge(
+            unwanted, f"held.{column} = unwanted.{column}"
+        ).whenMatchedDelete().execute()
 
 
 def count_small_files(lake: Lake, table: str) -> int:

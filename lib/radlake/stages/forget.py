@@ -12,11 +12,15 @@ from radlake.lake import schemas, upkeep
 from radlake.lake.record import REPORT_FOLDER, Record
 from radlake.stages import track
 from radlake.stages.context import Context
+from radlake.stages.models.sharing import log_models, withdraw
 from radlake.stages.pipeline import STAGES, run_locked
 
 _AFFECTED = """
 SELECT DISTINCT result_key FROM result_subjects WHERE person_id = ?
 EXCEPT SELECT result_key FROM withdrawn_results
+"""
+_MATCHED_TO_TEMPLATE = """
+SELECT key FROM intensity_maps WHERE fit_key IN (SELECT key FROM fits WHERE person_id = ?)
 """
 _UNPINNED_FITS = """
 SELECT key FROM fits WHERE list_contains(person_ids, ?) EXCEPT SELECT key FROM frozen_fits
@@ -36,6 +40,7 @@ def run(context: Context, record: Record, *, subject: str, centre: str | None, u
         context.append("forgotten", [{"tombstone": person}])
     affected = lake.rows(_AFFECTED, [person])
     context.append("withdrawn_results", affected)
+    withdraw(context, person)
     _delete_rows(context, person)
     _leave_fits(context, person)
     for table in schemas.tables():
@@ -49,6 +54,7 @@ def run(context: Context, record: Record, *, subject: str, centre: str | None, u
     )
     run_locked(context, record, again)
     track.run(context)
+    log_models(context)
 
 
 def _tables_with(context: Context, person: str) -> list[str]:
@@ -71,18 +77,22 @@ def _find(context: Context, subject: str, centre: str | None) -> str:
     return people[found[0]]
 
 
+def _delete(context: Context, name: str, keys: pa.Table) -> None:
+    if keys:
+        upkeep.delete_keys(context.spark, context.lake, name, keys)
+
+
 def _delete_rows(context: Context, person: str) -> None:
+    # Other people's maps repeat the quantiles of a template.
+    _delete(context, "intensity_maps", context.lake.arrow(_MATCHED_TO_TEMPLATE, [person]))
     for name in _tables_with(context, person):
-        with upkeep.rewriting(context.spark, context.lake, name) as table:
-            upkeep.delete_keys(table, pa.table({"person_id": [person]}))
+        _delete(context, name, pa.table({"person_id": [person]}))
 
 
 def _leave_fits(context: Context, person: str) -> None:
     """Delete the fits learned from a person; a frozen one, an aggregate of many, only loses their id."""
     lake = context.lake
-    if unpinned := lake.arrow(_UNPINNED_FITS, [person]):
-        with upkeep.rewriting(context.spark, lake, "fits") as table:
-            upkeep.delete_keys(table, unpinned)
+    _delete(context, "fits", lake.arrow(_UNPINNED_FITS, [person]))
     if lake.rows("SELECT 1 FROM fits WHERE list_contains(person_ids, ?)", [person]):
         with upkeep.rewriting(context.spark, lake, "fits") as table:
             table.update(set={"person_ids": functions.array_remove("person_ids", person)})

@@ -17,8 +17,7 @@ def run(context: Context, record: Record, *, keep_hours: int) -> None:
     lake, dropped = context.lake, 0
     # After an interrupted run, vectors that are not current yet may be work worth keeping.
     if record.notice(context.study) is None and (unused := lake.arrow(_UNUSED_VECTORS)):
-        with upkeep.rewriting(context.spark, lake, "vectors") as table:
-            upkeep.delete_keys(table, unused)
+        upkeep.delete_keys(context.spark, lake, "vectors", unused)
         dropped = len(unused)
     scattered = [name for name in schemas.tables() if upkeep.count_small_files(lake, name) > 2]
     for name in scattered:

@@ -16,7 +16,7 @@ from radlake.study.section import suggestion
 from radlake.study.study import Study
 
 STAGES = tuple(STAGE_SECTIONS)
-_MODULES = {"ingest": ("images", "sheets"), "evaluate": ("evaluate", "track")}
+_MODULES = {"ingest": ("images", "sheets"), "evaluate": ("evaluate", "track", "models")}
 
 
 def validate(study: Study) -> None:

@@ -139,6 +139,6 @@ def load_study(path: str | os.PathLike[str], *, lake: str | os.PathLike[str] | N
             raise StudyError("a study file lists keys, at least name, lake and sources; see `radlake init`.")
         if lake is not None:
             given["lake"] = TypeAdapter(Location).validate_python(os.fspath(lake))
-        return study_from(given, file.absolute().parent)
+        return study_from(given, Path(os.path.normpath(file.absolute().parent)))
     except StudyError as error:
         raise StudyError(f"{file}: {error}") from None

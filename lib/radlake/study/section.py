@@ -7,7 +7,16 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import yaml
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, ValidationInfo, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    PlainSerializer,
+    SerializationInfo,
+    ValidationInfo,
+    model_validator,
+)
 
 from radlake.resources import locate
 
@@ -57,12 +66,21 @@ def _resolve(location: str, info: ValidationInfo) -> str:
     return os.path.normpath(folder / Path(location.replace("\\", "/")).expanduser())
 
 
+def _relative(location: str, info: SerializationInfo) -> str:
+    folder = (info.context or {}).get("folder")
+    return (
+        location
+        if folder is None or not Path(location).is_relative_to(folder)
+        else os.path.relpath(location, folder)
+    )
+
+
 def _listed(value: Any) -> Any:
     return value if isinstance(value, list | tuple) else [] if value is None else [value]
 
 
-Location = Annotated[str, AfterValidator(_resolve)]
-"""A URI, or a path made absolute against the study file's folder."""
+Location = Annotated[str, AfterValidator(_resolve), PlainSerializer(_relative)]
+"""A URI, or a path made absolute against the study file's folder; dumped relative to it on request."""
 
 OneOrMany = BeforeValidator(_listed)
 """Lets a list with one entry be written without brackets."""

@@ -1,7 +1,5 @@
 """The resolved study, without what must stay in the hospital."""
 
-from typing import Any
-
 import yaml
 
 from radlake.study.study import Study
@@ -11,9 +9,9 @@ WITHHELD = "(withheld)"
 
 def shareable_yaml(study: Study) -> str:
     """Write every setting, defaults included, but no subject's name, no path and no credential."""
-    settings: dict[str, Any] = study.model_dump(
-        mode="json", by_alias=True, exclude={"lake", "spark", "mlflow"}
-    )
+    settings = {
+        key: value for key, value in study.settings().items() if key not in ("lake", "spark", "mlflow")
+    }
     private = [(settings["cohort"], "exclude"), (settings["reference"], "subjects")]
     private += [(entry, "subject") for entry in settings["normalizations"]]
     for entry in [*settings["sources"], *settings["clinical"]]:

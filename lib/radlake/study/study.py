@@ -1,6 +1,7 @@
 """A whole study: its sources, methods and experiments."""
 
 from collections import Counter
+from pathlib import Path
 from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, Discriminator, Field, NonNegativeInt, Tag, model_validator
@@ -69,6 +70,14 @@ class Study(Section):
     seed: NonNegativeInt
     spark: dict[str, Annotated[str, BeforeValidator(_property)]]
     mlflow: Tracking
+    _folder: Path | None = None
+
+    def model_post_init(self, context: Any) -> None:
+        self._folder = (context or {}).get("folder")
+
+    def settings(self) -> dict[str, Any]:
+        """Return every setting as plain data that stays the same when the study's folder is moved."""
+        return self.model_dump(mode="json", by_alias=True, context={"folder": self._folder})
 
     @model_validator(mode="after")
     def _distinct_experiments(self) -> Self:

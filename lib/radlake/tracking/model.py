@@ -29,7 +29,8 @@ def sync_models(tracker: Tracker, bundles: Sequence[Bundle], *, withdrawn: Colle
     Args:
         withdrawn: Keys of results that included a forgotten person. Their models and files are deleted.
     """
-    wanted, logged = {bundle.key: bundle for bundle in bundles}, set()
+    wanted = {bundle.key: bundle for bundle in bundles if bundle.summary.result_key not in withdrawn}
+    logged = set()
     for model in [model for model in _stored(tracker) if KEY_TAG in model.tags]:
         key = model.tags[KEY_TAG]
         status = "current" if key in wanted else "superseded"

@@ -2,6 +2,8 @@
 
 import os
 import re
+import sqlite3
+from contextlib import closing, suppress
 from pathlib import Path
 from urllib.parse import quote
 
@@ -10,6 +12,11 @@ from radlake.study.study import Study
 
 DATABASE = "mlflow.db"
 ARTIFACTS = "mlflow-artifacts"
+_ADDRESSES = {
+    "experiments": "artifact_location",
+    "runs": "artifact_uri",
+    "logged_models": "artifact_location",
+}
 
 ENVIRONMENT = {
     "MLFLOW_DISABLE_TELEMETRY": "true",
@@ -51,3 +58,21 @@ def tracking_uri(study: Study) -> str | None:
     """The store to log to; None for a lake on an object store when no server is named."""
     database = own_database(study)
     return f"sqlite:///{quote(str(database))}" if database else chosen_uri(study)
+
+
+def artifact_root(study: Study) -> str | None:
+    """The folder for the artifacts of the lake's own store; None for another store, which has its own.
+
+    MLflow records absolute addresses, so those of a lake that was moved or copied are corrected first.
+    """
+    database = own_database(study)
+    if database is None:
+        return None
+    root = database.with_name(ARTIFACTS).as_uri()
+    if database.exists():
+        with closing(sqlite3.connect(database)) as connection, suppress(sqlite3.OperationalError), connection:
+            query = "SELECT artifact_location FROM experiments WHERE name = ? AND artifact_location <> ?"
+            for (old,) in connection.execute(query, [study.name, root]).fetchall():
+                for table, column in _ADDRESSES.items():
+                    connection.execute(f"UPDATE {table} SET {column} = replace({column}, ?, ?)", [old, root])
+    return root

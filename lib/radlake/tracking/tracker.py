@@ -37,10 +37,9 @@ def connect(study: Study) -> Iterator[Tracker]:
     from sqlalchemy.exc import SQLAlchemyError
 
     try:
+        artifacts = store.artifact_root(study)
         client = MlflowClient(store.tracking_uri(study))
         if (experiment := client.get_experiment_by_name(study.name)) is None:
-            database = store.own_database(study)
-            artifacts = database.with_name(store.ARTIFACTS).as_uri() if database else None
             experiment = client.get_experiment(client.create_experiment(study.name, artifacts))
         yield Tracker(client, experiment.experiment_id)
     except (MlflowException, SQLAlchemyError, OSError) as error:
