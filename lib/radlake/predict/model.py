@@ -86,7 +86,8 @@ class Model:
 
         normalization = self.normalization or as_normalization(method.normalization)
         extractor = Extractor(self.bundle.blocks, method, acquisition, normalization)
-        values, failures = np.full((len(table), len(names)), np.nan), {}
+        values = np.full((len(table), len(names)), np.nan)
+        failures: dict[int, str] = {}
         for row, cells in enumerate(table.to_dict("records")):
             paths = {name: os.fspath(cells[name]) for name in files if pd.notna(cells[name]) and cells[name]}
             try:
@@ -108,7 +109,8 @@ def _numbers(table: pd.DataFrame, names: list[str]) -> tuple[pd.DataFrame, dict[
         raise Refusal(
             f"the model reads the features {listing(absent, most=5)}; give them, or an image and mask"
         )
-    columns, failures = dict(table[names].items()), {}
+    columns = dict(table[names].items())
+    failures: dict[int, str] = {}
     for name in table[names].select_dtypes(exclude="number").columns:
         text = as_text(table[name])
         numbers, unreadable = read_numbers(text, Notation())

@@ -96,7 +96,8 @@ def _cells(lake: Lake, keys: list[str], column: str) -> dict[str, str]:
     """Read a column of `fits` only from the files that hold these keys, as the others can be large."""
     if not keys:
         return {}
-    wanted, cells = ds.field("key").isin(keys), {}
+    wanted = ds.field("key").isin(keys)
+    cells: dict[str, str] = {}
     for file in lake.dataset("fits").get_fragments():
         if file.count_rows(filter=wanted):
             rows = file.to_table(columns=["key", column], filter=wanted).to_pylist()

@@ -44,8 +44,10 @@ def writing(context: Context) -> Iterator[Record]:
 
 def run_stages(context: Context, stages: Iterable[str] = STAGES) -> None:
     """Bring these stages up to date."""
-    wanted = list(stages)
-    for stage in set(wanted).difference(STAGES):
+    wanted = set(stages)
+    if "extract" in wanted:
+        wanted.add("preprocess")  # Otherwise it could read volumes that are raw, or out of date.
+    for stage in wanted.difference(STAGES):
         raise StudyError(f"unknown stage '{stage}'; {suggestion(stage, STAGES)}")
     validate(context.study)
     with writing(context) as record:

@@ -41,7 +41,7 @@ class Bundler:
             settings=digest(experiment, method),
             variables=self._variables(recipe),
             method=method,
-            acquisition=method and self._acquisition,
+            acquisition=self._acquisition if method else None,
             recipe=recipe,
         )
 
@@ -90,7 +90,7 @@ class Bundler:
             seed=self.study.seed,
             normalization=_shareable(entry),
             code=code_key(find_method(entry.method)) if entry.is_custom else None,
-            standards=tuple(standard and standard.targets for standard in standards),
+            standards=tuple(each.targets if each else None for each in standards),
             extraction=extraction,
             regions={block.region: self._region(block.region) for block in blocks},
             algorithms=ALGORITHMS,

@@ -1,6 +1,7 @@
 """Decides which model each experiment uses: the frozen one where there is one, else today's choice."""
 
 import json
+from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
 
 from radlake.models.recipe import Recipe
@@ -12,6 +13,9 @@ from radlake.stages.models.enrolment import Enroller
 from radlake.stages.models.visits import training_people
 
 _CHOSEN = f"SELECT {', '.join(Summary.model_fields)}, recipe FROM models"
+_OUTDONE = "The results have moved on, but predictions stay frozen until `radlake freeze --release`."
+_REPLACED = "A subject was forgotten or a setting changed, so frozen models are replaced and risks move."
+_REFITTED = "Models were refitted, so earlier risks move; `radlake freeze` prevents that."
 
 
 def settle_models(context: Context, *, choose: bool) -> None:
@@ -58,7 +62,7 @@ def _choose(
     before: Collection[str],
 ) -> dict[str, Bundle]:
     models = {slot: bundle for slot, bundle in standing.items() if slot in pinned}
-    outdone, replaced, refitted = [], [], []
+    news: dict[str, list[str]] = defaultdict(list)
     for row in context.lake.rows(_CHOSEN):
         recipe = Recipe.from_json(row.pop("recipe"))
         fresh = bundler.bundle(Summary(**row), recipe)
@@ -66,24 +70,13 @@ def _choose(
         if held and held.origin == fresh.origin:
             models[slot] = held.model_copy(update={"summary": fresh.summary})
         elif slot in models:
-            outdone.append(fresh.summary.name)
+            news[_OUTDONE].append(fresh.summary.name)
         else:
             models[slot] = fresh
             if slot in before:
-                (replaced if slot in pinned else refitted).append(fresh.summary.name)
-    for names, text in (
-        (
-            outdone,
-            "stay frozen, though the results have moved on; `radlake freeze --release` lets them follow",
-        ),
-        (
-            replaced,
-            "were replaced and frozen again, because a subject was forgotten or their settings changed",
-        ),
-        (refitted, "were refitted, so earlier risks move; `radlake freeze` prevents that"),
-    ):
-        if names:
-            context.say(f"These models {text}: {', '.join(sorted(names))}.")
+                news[_REPLACED if slot in pinned else _REFITTED].append(fresh.summary.name)
+    for text, names in news.items():
+        context.say(f"{text} Models: {', '.join(sorted(names))}.")
     return models
 
 
