@@ -1,5 +1,6 @@
 """Commands that prepare a study."""
 
+import math
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
@@ -47,12 +48,15 @@ def check(study: StudyFile, lake: LakeOption = None) -> None:
     from radlake.stages.preview import preview
 
     found = preview(context.study, context.lake)
-    say(f"{study} is valid.")
+    say(f"{study} is valid, with {found.n_scans:,} scans of {found.n_subjects:,} subjects.")
     if found.centres:
         print_table(
             found.centres, title="A run would find (judged by headers; voxels are checked in the run)"
         )
     print_items(found.attention, "Needs attention", limit=MAX_LISTED)
+    if found.experiment_cpu_seconds:
+        minutes = math.ceil(found.experiment_cpu_seconds / 60)
+        say(f"\nThe experiments would take roughly {minutes:,} min of CPU, shared among the cores.")
 
 
 @app.command(rich_help_panel="Start")

@@ -6,8 +6,8 @@ import numpy as np
 
 from radlake.errors import Refusal
 from radlake.features.field import Array, Floats
-from radlake.features.jit import kernel
 from radlake.features.settings import MAX_BINS, Discretization
+from radlake.jit import kernel
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from radlake.features.field import Floats
-from radlake.features.jit import kernel
+from radlake.jit import kernel
 
 _TABLE_SIZE = 2048
 _TABLE = np.arange(_TABLE_SIZE) * np.log2(np.maximum(np.arange(_TABLE_SIZE), 1))

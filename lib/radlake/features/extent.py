@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from radlake.features.field import Array, Floats
-from radlake.features.jit import kernel
+from radlake.jit import kernel
 
 
 def principal_lengths(inside: Array, spacing_mm: Floats) -> Floats:

@@ -5,8 +5,8 @@ import numpy as np
 from radlake.features import sizes
 from radlake.features.binning import Binned
 from radlake.features.field import Array, Floats
-from radlake.features.jit import kernel
 from radlake.features.neighbours import Links, Neighbourhood
+from radlake.jit import kernel
 
 _ORDER = np.array([
     sizes.GREY_NON_UNIFORMITY, sizes.GREY_NON_UNIFORMITY_NORMALIZED, sizes.GREY_VARIANCE, sizes.HIGH_GREY,

@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 from radlake.features.field import Array, Floats
-from radlake.features.jit import kernel, vector_kernel
+from radlake.jit import kernel, vector_kernel
 
 EPSILON = float(np.spacing(1))
 """PyRadiomics adds this to px(i) py(j), which shows in the rare levels of large regions."""

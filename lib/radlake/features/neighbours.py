@@ -9,7 +9,7 @@ import numpy as np
 
 from radlake.errors import Refusal
 from radlake.features.field import Array, Floats
-from radlake.features.jit import kernel
+from radlake.jit import kernel
 
 MAX_PAIRS = 2**28
 

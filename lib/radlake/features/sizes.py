@@ -8,7 +8,7 @@ import numpy as np
 from radlake.features.binning import Binned
 from radlake.features.entropy import entropy
 from radlake.features.field import Array, Floats
-from radlake.features.jit import kernel, vector_kernel
+from radlake.jit import kernel, vector_kernel
 
 (
     GREY_NON_UNIFORMITY, GREY_NON_UNIFORMITY_NORMALIZED, GREY_VARIANCE, HIGH_GREY, LOW_GREY,

@@ -12,9 +12,9 @@ import numpy as np
 import pywt
 
 from radlake.features.field import Array, Field
-from radlake.features.jit import kernel
 from radlake.features.region import Region
 from radlake.features.settings import ImageSettings
+from radlake.jit import kernel
 
 
 class _Pass(NamedTuple):

@@ -8,20 +8,20 @@ from dataclasses import dataclass, replace
 from typing import Literal, Self
 
 import numpy as np
-from numba import njit
 
 from radlake.errors import Refusal
 from radlake.harmonize.batches import SMALLEST_BATCH
 from radlake.harmonize.bayes import FLAT_VARIANCE, Estimator
 from radlake.harmonize.design import COLLINEAR
 from radlake.harmonize.rows import ROUNDING, Codes, Floats, Rows
+from radlake.jit import kernel
 from radlake.study.section import suggestion
 
 SCALE_SWEEPS = 10
 """Rounds in which each of several batch variables refits its variances, given the others'."""
 
 
-@njit(cache=True)
+@kernel
 def _adjust(
     values: Floats, design: Floats, alpha: Floats, beta: Floats, levels: Codes, shifts: Floats, gains: Floats
 ) -> Floats:

@@ -8,11 +8,11 @@ from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
-from numba import njit
 from numpy.typing import NDArray
 
 from radlake.harmonize.batches import column, labels_of
 from radlake.harmonize.rows import Codes, Floats
+from radlake.jit import kernel
 
 SIGNIFICANCE = 0.05
 FEWEST_ROWS = 4
@@ -24,7 +24,7 @@ _B1 = np.array([-0.245, 0.25, 0.678, 1.149, 1.822, 2.364, 3.615])
 _B2 = np.array([-0.105, -0.305, -0.362, -0.391, -0.396, -0.345, -0.154])
 
 
-@njit(cache=True, error_model="numpy")
+@kernel
 def _tie_blocks(values: Floats, order: Codes, ends: Codes, weights: Floats, middles: Floats) -> int:
     """Fill in the end, weight and middle rank of each run of equal values, and count the runs."""
     size, blocks, start = len(order), 0, 0
@@ -38,7 +38,7 @@ def _tie_blocks(values: Floats, order: Codes, ends: Codes, weights: Floats, midd
     return blocks
 
 
-@njit(cache=True, error_model="numpy")
+@kernel
 def _statistics(values: Floats, order: Codes, codes: Codes, inverse_sizes: Floats) -> Floats:
     """Return variables × features, from features × rows and the codes as variables × rows.
 
@@ -70,7 +70,7 @@ def _statistics(values: Floats, order: Codes, codes: Codes, inverse_sizes: Float
     return statistics
 
 
-@njit(cache=True)
+@kernel
 def _add_halves(rows: Codes, levels: Codes, counts: Floats, inverse_sizes: Floats) -> float:
     added = 0.0
     for row in rows:

@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 
 import numpy as np
-from numba import njit
 
 from radlake.errors import Refusal
 from radlake.harmonize.rows import Codes, Floats
+from radlake.jit import kernel
 
 GROUPS = ("lower", "upper")
 SMALLEST_SHARE = 0.25
@@ -16,7 +16,7 @@ ADDED_VARIANCE = 0.5e-6
 """The authors fit each feature as two equal columns and add 1e-6 to the diagonal, which is this in one."""
 
 
-@njit(cache=True, error_model="numpy")
+@kernel
 def _two_means(ordered: Floats) -> Floats:
     """Mark the upper part of the best cut of sorted values: the start that k-means reaches at its best."""
     size, total = len(ordered), ordered.sum()
@@ -31,7 +31,7 @@ def _two_means(ordered: Floats) -> Floats:
     return upper
 
 
-@njit(cache=True, error_model="numpy")
+@kernel
 def _maximise(values: Floats, upper: Floats, mixture: Floats) -> None:
     """Set each component's weight, mean and variance from the upper component's responsibilities."""
     for component in range(2):
@@ -46,7 +46,7 @@ def _maximise(values: Floats, upper: Floats, mixture: Floats) -> None:
         mixture[component, 2] = squares / mass + ADDED_VARIANCE
 
 
-@njit(cache=True, error_model="numpy")
+@kernel
 def _expect(values: Floats, upper: Floats, mixture: Floats) -> float:
     """Set the responsibilities, and return the mean log-likelihood up to a constant."""
     heights = np.log(mixture[:, 0]) - np.log(mixture[:, 2]) / 2
@@ -60,7 +60,7 @@ def _expect(values: Floats, upper: Floats, mixture: Floats) -> float:
     return total / len(values)
 
 
-@njit(cache=True)
+@kernel
 def _fit_mixtures(ordered: Floats) -> tuple[Floats, Floats]:
     """Return each sorted feature's mixture and likelihood, which is −∞ when a group is too small."""
     mixtures, likelihoods = np.empty((len(ordered), 2, 3)), np.empty(len(ordered))

@@ -6,12 +6,12 @@ from dataclasses import dataclass, replace
 from typing import Literal, Self
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 from scipy.special import ndtr, ndtri
 
 from radlake.harmonize.batches import SMALLEST_BATCH
 from radlake.harmonize.rows import Floats, Rows
+from radlake.jit import kernel
 
 BATCH_KNOTS = 20
 BATCH_TAIL = 1e-7
@@ -25,7 +25,7 @@ FLATTEST_TAIL = 0.1
 """The least unit of a tail, as a share of the feature's interquartile range."""
 
 
-@njit(cache=True, error_model="numpy")
+@kernel
 def _interpolate(values: Floats, knots: Floats, targets: Floats) -> Floats:
     """Map features × rows through features × knots. Ends are held, and tied knots give their middle."""
     mapped = np.empty_like(values)

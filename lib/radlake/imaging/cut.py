@@ -3,7 +3,7 @@
 import numpy as np
 
 from radlake.features.field import Array
-from radlake.features.jit import vector_kernel
+from radlake.jit import vector_kernel
 
 _PRIMAL_STEP = np.float32(0.8)
 _DUAL_STEP = np.float32(0.1)

@@ -8,7 +8,7 @@ import numpy as np
 from numba import njit
 
 from radlake.features.field import Array
-from radlake.features.jit import vector_kernel
+from radlake.jit import vector_kernel
 
 
 @njit(inline="always")

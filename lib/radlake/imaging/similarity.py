@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from radlake.features.field import Array
-from radlake.features.jit import vector_kernel
 from radlake.imaging.geometry import Floats, Grid, moved
 from radlake.imaging.interpolation import inside, neighbours, project
 from radlake.imaging.resampling import Matrix
 from radlake.imaging.volume import Volume
+from radlake.jit import vector_kernel
 
 BINS = 32
 _FLOOR = 1e-9

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 import numpy as np
-from numba import njit
 
+from radlake.jit import kernel
 from radlake.models.arrays import Flags, Floats, Ints
 
 TIED_RISK = 1e-8
@@ -49,7 +49,7 @@ def concordance(time: Floats, event: Flags, risk: Floats) -> float:
     return float(pairs.concordance(np.ones((len(time), 1)), np.arange(len(time)))[0])
 
 
-@njit(cache=True)
+@kernel
 def _ranks(risk: Floats, strata: Ints, order: Ints) -> Ints:
     """Number the distinct risks of each stratum from 1."""
     ranks = np.ones(len(order), np.int64)
@@ -60,7 +60,7 @@ def _ranks(risk: Floats, strata: Ints, order: Ints) -> Ints:
     return ranks
 
 
-@njit(cache=True)
+@kernel
 def _insert(tree: Floats, size: int, rank: int, weights: Floats, row: int) -> None:
     """Add a subject to a Fenwick tree over risk ranks, whose row 0 keeps the total."""
     for b in range(tree.shape[1]):
@@ -71,7 +71,7 @@ def _insert(tree: Floats, size: int, rank: int, weights: Floats, row: int) -> No
         rank += rank & -rank
 
 
-@njit(cache=True)
+@kernel
 def _credit(tree: Floats, rank: int, weights: Floats, row: int, concordant: Floats, pairs: Floats) -> None:
     """Pair an event with everyone in the tree: lower ranks count in full, its own rank by half."""
     for b in range(len(pairs)):
@@ -84,7 +84,7 @@ def _credit(tree: Floats, rank: int, weights: Floats, row: int, concordant: Floa
             node -= node & -node
 
 
-@njit(cache=True, error_model="numpy")
+@kernel
 def _count(time: Floats, event: Flags, strata: Ints, ranks: Ints, rows: Ints, weights: Floats) -> Floats:
     concordant, pairs = np.zeros(weights.shape[1]), np.zeros(weights.shape[1])
     start = 0

@@ -6,8 +6,8 @@ The kernels take rows in order of falling time, so that every risk set is a pref
 from dataclasses import dataclass
 
 import numpy as np
-from numba import njit
 
+from radlake.jit import kernel
 from radlake.models.arrays import Flags, Floats, Ints
 
 MAX_ITERATIONS = 60
@@ -77,7 +77,7 @@ def wald_scores(x: Floats, time: Floats, event: Flags) -> Floats:
     return np.asarray(_wald(np.ascontiguousarray(x[sets.order].T), sets.event, sets.deaths))
 
 
-@njit(cache=True)
+@kernel
 def _deaths(time: Floats, event: Flags) -> Floats:
     deaths = np.zeros(len(time))
     tied = 0.0
@@ -88,7 +88,7 @@ def _deaths(time: Floats, event: Flags) -> Floats:
     return deaths
 
 
-@njit(cache=True, error_model="numpy")
+@kernel
 def _derivatives(
     x: Floats, event: Flags, deaths: Floats, beta: Floats, gradient: Floats, information: Floats
 ) -> float:
@@ -120,7 +120,7 @@ def _derivatives(
     return log_likelihood
 
 
-@njit(cache=True, error_model="numpy")
+@kernel
 def _solve(matrix: Floats, vector: Floats) -> float:
     """Overwrite `vector` with `matrix⁻¹ · vector` by Cholesky's method; return their quadratic form."""
     p, form = len(vector), 0.0
@@ -141,7 +141,7 @@ def _solve(matrix: Floats, vector: Floats) -> float:
     return form
 
 
-@njit(cache=True, error_model="numpy")
+@kernel
 def _newton(x: Floats, event: Flags, deaths: Floats, penalty: float) -> tuple[Floats, float, bool]:
     """Return the coefficients, the last one's Wald z, and whether it converged."""
     p = x.shape[1]
@@ -168,7 +168,7 @@ def _newton(x: Floats, event: Flags, deaths: Floats, penalty: float) -> tuple[Fl
     return beta, 0.0, False
 
 
-@njit(cache=True)
+@kernel
 def _wald(columns: Floats, event: Flags, deaths: Floats) -> Floats:
     scores = np.zeros(len(columns))
     for j in range(len(columns)):

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 import numpy as np
-from numba import njit
 
+from radlake.jit import kernel, vector_kernel
 from radlake.models.arrays import Flags, Floats
 from radlake.models.cox import RiskSets
 
@@ -69,7 +69,7 @@ def tune_penalty(x: Floats, time: Floats, event: Flags, rng: np.random.Generator
     return float(penalties[np.argmax(held_out)])
 
 
-@njit(cache=True, error_model="numpy")
+@kernel
 def _linearise(eta: Floats, event: Flags, deaths: Floats, residual: Floats, weight: Floats) -> None:
     """Fill each row's first derivative of the log-likelihood, and its expected number of events.
 
@@ -86,7 +86,7 @@ def _linearise(eta: Floats, event: Flags, deaths: Floats, residual: Floats, weig
         residual[i] = event[i] - weight[i]
 
 
-@njit(cache=True, error_model="numpy", fastmath={"reassoc", "contract"})
+@vector_kernel
 def _update(
     column: Floats, beta: float, limit: float, residual: Floats, weight: Floats, eta: Floats
 ) -> float:
@@ -116,7 +116,7 @@ def _update(
     return float(change)
 
 
-@njit(cache=True)
+@kernel
 def _descend(
     columns: Floats, event: Flags, deaths: Floats, penalty: float, beta: Floats, eta: Floats
 ) -> None:

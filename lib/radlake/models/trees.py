@@ -9,10 +9,10 @@ With one sum and each node's martingale residuals as the response it is the log-
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 from numba.cpython.unsafe.numbers import trailing_zeros
 from numpy.typing import NDArray
 
+from radlake.jit import kernel
 from radlake.models.arrays import Flags, Floats, Ints
 
 LEAF = -1
@@ -124,7 +124,7 @@ def grow_forest(
     return Nodes._make(array[:used] for array in nodes)
 
 
-@njit(cache=True)
+@kernel
 def _index(columns: Floats, into: Presorted) -> None:
     for feature in range(columns.shape[0]):
         for place in range(columns.shape[1]):
@@ -133,7 +133,7 @@ def _index(columns: Floats, into: Presorted) -> None:
             into.places[feature, row] = place
 
 
-@njit(cache=True, error_model="numpy")
+@kernel
 def _residuals(targets: Targets, members: Ints, weight: Floats, amount: Floats, at_risk: float) -> None:
     """Set each member's amount to its weighted martingale residual under the node's Nelson-Aalen hazard."""
     hazard, start = 0.0, 0
@@ -148,7 +148,7 @@ def _residuals(targets: Targets, members: Ints, weight: Floats, amount: Floats, 
         start, at_risk = stop, at_risk - leaving
 
 
-@njit(cache=True, error_model="numpy")
+@kernel
 def _best_split(
     columns: Presorted, classes: Ints, members: Ints, sums: Floats, size: float, tried: int, min_leaf: int,
     scratch: _Scratch,
@@ -198,13 +198,13 @@ def _best_split(
     return chosen, threshold, best - squares / size
 
 
-@njit(cache=True)
+@kernel
 def _between(low: float, high: float) -> float:
     middle = 0.5 * (low + high)
     return middle if middle < high else low
 
 
-@njit(cache=True)
+@kernel
 def _partition(columns: Presorted, feature: int, threshold: float, members: Ints, spare: Ints) -> int:
     """Move the rows that go left to the front, keeping both sides in order; return their number."""
     n_left = n_right = 0
@@ -220,7 +220,7 @@ def _partition(columns: Presorted, feature: int, threshold: float, members: Ints
     return n_left
 
 
-@njit(cache=True)
+@kernel
 def _total(targets: Targets, members: Ints, sums: Floats, scratch: _Scratch) -> tuple[float, bool]:
     """Fill a node's sums; return its size and whether its members' outcomes differ."""
     size, mixed, first = 0.0, False, members[0]
@@ -238,7 +238,7 @@ def _total(targets: Targets, members: Ints, sums: Floats, scratch: _Scratch) -> 
     return size, mixed
 
 
-@njit(cache=True)
+@kernel
 def _grow(
     columns: Presorted,
     targets: Targets,

@@ -131,7 +131,7 @@ def patterned(tmp_path_factory):
         "masks": ["{subject}/seg.nii.gz", "{subject}/*.seg.nrrd"],
     }
     site.source["sequences"] = {"T1w": "t1", "T1wce": "t1ce"}
-    site.previewed = images.preview(site.context().study, site.context().lake)
+    site.previewed, _ = images.preview(site.context().study, site.context().lake)
     site.untouched = not (site.root / "lake").exists()
     return site.run()
 

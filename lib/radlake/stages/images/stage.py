@@ -49,8 +49,8 @@ def run(context: Context) -> None:
     context.account(STAGE, ingest.deliveries(people))
 
 
-def preview(study: Study, lake: Lake) -> list[Row]:
-    """Return the rows that a run would put in `deliveries`, judging new files by their headers alone.
+def preview(study: Study, lake: Lake) -> tuple[list[Row], list[Row]]:
+    """Return the rows that a run would put in `deliveries` and `scans`, judging new files by their headers.
 
     What only voxels can show, such as an empty mask, is left to the run.
     """
@@ -63,7 +63,9 @@ def preview(study: Study, lake: Lake) -> list[Row]:
     ingest.gather()
     for offers in ingest.offers.values():
         offers[:] = map(_with_header_checked, offers)
-    return [row | {"stage": STAGE} for row in ingest.deliveries(ingest.plan())]
+    people = ingest.plan()
+    scans = [row for one in people.values() for _, row in one.scans]
+    return [row | {"stage": STAGE} for row in ingest.deliveries(people)], scans
 
 
 def _with_header_checked(offer: Offer) -> Offer:

@@ -27,8 +27,8 @@ def run(context: Context) -> None:
     context.account(ACCOUNT, imported.account + sheets.account + review(study, scans, sheets.values))
 
 
-def preview(study: Study, lake: Lake) -> list[Row]:
-    """Return the rows that `run` would give `deliveries`, without Spark and without writing."""
+def preview(study: Study, lake: Lake) -> tuple[list[Row], tables.Imported]:
+    """Return the rows that `run` would give `deliveries`, and what it would import, without writing."""
     forgotten = {row["tombstone"] for row in lake.rows("SELECT tombstone FROM forgotten")}
     imported = tables.preview_tables(study, lake, forgotten)
     images = lake.rows("SELECT * FROM scans WHERE stage <> ?", [STAGE])
@@ -36,4 +36,4 @@ def preview(study: Study, lake: Lake) -> list[Row]:
     sheets = clinical.read_sheets(study, lake, scans, forgotten, stand_in=NONE)
     scans_known = bool(images) or not study.image_sources
     account = imported.account + sheets.account + (review(study, scans, sheets.values) if scans_known else [])
-    return [{**row, "stage": ACCOUNT} for row in account]
+    return [{**row, "stage": ACCOUNT} for row in account], imported

@@ -29,12 +29,13 @@ _CHANGED = "it changed during the run, or a Spark worker cannot reach it; the ne
 
 @dataclass(frozen=True)
 class Imported:
-    """The rows for `current_tables`, `scans`, `current_vectors` and `deliveries`."""
+    """The rows for `current_tables`, `scans`, `current_vectors` and `deliveries`, and each table's width."""
 
     versions: list[Row] = field(default_factory=list)
     scans: list[Row] = field(default_factory=list)
     vectors: list[Row] = field(default_factory=list)
     account: list[Row] = field(default_factory=list)
+    feature_counts: list[int] = field(default_factory=list)
 
 
 @dataclass
@@ -124,6 +125,7 @@ def _in_use(files: Sequence[_File], lake: Lake, forgotten: Collection[str]) -> I
         rows = file.rows or (_stored(lake, last[file.item]) if file.item in last else [])
         rows = [row for row in rows if row["person_id"] not in forgotten]
         imported.account.extend(_account(file, rows, _other_features(file.item, rows, first_of_cell)))
+        imported.feature_counts.append(len(_about(rows).get("features", ())))
         imported.versions.extend({"item": file.item, "version": row["version"]} for row in rows[:1])
         claims += [
             {**row, "scan_id": scan_id(*(row[part] for part in SCAN)), "file": file}

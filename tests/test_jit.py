@@ -2,7 +2,7 @@ import os
 import subprocess
 import sys
 
-KERNEL = "from radlake.features.jit import kernel\n{imports}\n@kernel\ndef {name}():\n    return {value}\n"
+KERNEL = "from radlake.jit import kernel\n{imports}\n@kernel\ndef {name}():\n    return {value}\n"
 
 
 def test_a_cached_kernel_follows_a_change_to_one_that_it_imports(tmp_path):

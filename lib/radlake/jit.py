@@ -1,4 +1,4 @@
-"""How the engine's loops are compiled."""
+"""How radlake's inner loops are compiled and cached."""
 
 import hashlib
 import inspect
