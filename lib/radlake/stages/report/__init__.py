@@ -3,9 +3,11 @@
 Drawing code is imported only when something has changed, so a run with nothing new stays quick.
 """
 
+import gc
 import io
 import json
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from importlib.metadata import version
 from typing import Any
 
@@ -14,12 +16,12 @@ import pyarrow as pa
 
 from radlake import storage
 from radlake.keys import digest
-from radlake.lake import schemas
 from radlake.lake.reader import Lake
 from radlake.lake.record import REPORT_FOLDER, Record, settings_keys
 from radlake.lake.spreadsheets import write_csv
 from radlake.stages import track
 from radlake.stages.context import Context
+from radlake.stages.report import queries
 from radlake.tracking.tracker import Tracker
 
 ALGORITHM = 1
@@ -28,16 +30,27 @@ ALGORITHM = 1
 PAGE, OVERLAYS = "report.html", "overlays.html"
 _WRITTEN = "written.json"
 _OVERLAY_TABLES = ("scans", "regions", "preprocessed", "quality_figures")
-_UNSHOWN_TABLES = ("files", "receipts", "volumes", "table_rows", "fits", "companions", "quality_figures")
+_ALLOCATIONS_PER_COLLECTION = 200_000
 
 
+@contextmanager
+def _collecting_rarely() -> Iterator[None]:
+    """Matplotlib makes so many small objects that looking for garbage would take a quarter of its time."""
+    thresholds = gc.get_threshold()
+    gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*thresholds)
+
+
+@_collecting_rarely()
 def run(context: Context) -> None:
     """Bring the report up to date."""
     study, lake = context.study, context.lake
     folder = f"{lake.uri}/{REPORT_FOLDER}"
     notice = Record.read(study).notice(study)
-    shown = [table for table in schemas.tables() if table not in _UNSHOWN_TABLES]
-    key = digest(_state(lake, shown), settings_keys(study)["report"], notice)
+    key = digest(_state(lake, queries.tables_read()), settings_keys(study)["report"], notice)
     files = _write_once(context, PAGE, key, lambda: _report_files(context, notice))
     if study.image_sources:
         _write_once(context, OVERLAYS, _state(lake, _OVERLAY_TABLES), lambda: _overlay_files(context))

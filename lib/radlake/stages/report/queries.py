@@ -1,5 +1,6 @@
 """The queries behind the report, by the field of `Facts` that each fills. All return aggregates."""
 
+from radlake.lake import schemas
 from radlake.report.facts import SMALLEST_GROUP
 
 _PLACE = "sequence, phase, region"
@@ -134,3 +135,12 @@ SELECT
   (SELECT count(*) FROM frozen_fits) AS n_frozen,
   (SELECT count(*) FROM scans) - $n_kept AS n_outside_cohort
 """
+
+
+def tables_read() -> list[str]:
+    """List the tables behind these queries, the cohort, and the samples of features and intensities."""
+    others = ["scans", "clinical", "features", "normalizations"]
+    names = schemas.needed_by(
+        " ".join([*QUERIES.values(), *REASONS.values(), SURVIVAL_STEPS, COUNTS, *others])
+    )
+    return [name for name in names if name in schemas.tables()]
