@@ -142,7 +142,8 @@ def full_grid(folder, parts):
 
 def growth(folder):
     print(
-        "\n### Growth, with 2 cells a scan\n\n| Scans | Seconds | Driver, MB | JVM, MB | Again, s |\n|--:|--:|--:|--:|--:|"
+        "\n### Growth, with 2 cells a scan\n\n"
+        "| Scans | Seconds | Driver, MB | JVM, MB | Again, s |\n|--:|--:|--:|--:|--:|"
     )
     for n_scans in (200, 2000):
         study = write_study(folder, n_scans, LIGHT)

@@ -11,7 +11,7 @@ from radlake import open_lake
 from radlake.keys import person_id
 from tests.end_to_end.small import assert_same_views, copy_of, logged, radlake
 
-VALUES = "SELECT scan_id, normalization, harmonization, feature, value FROM features WHERE subject <> ? ORDER BY ALL"
+VALUES = "SELECT * FROM features WHERE subject <> ? ORDER BY ALL"
 
 
 def everything_in(folder):

@@ -22,7 +22,10 @@ def test_the_view_holds_what_the_engine_gives_on_the_file(small):
     expected = extract_features(
         image, folder / "seg.nii.gz", PARAMS | {"setting": PARAMS["setting"] | {"binCount": 32}}
     )
-    query = "SELECT feature, value FROM features WHERE subject = ? AND normalization = 'none' AND harmonization = 'none'"
+    query = """
+        SELECT feature, value FROM features
+        WHERE subject = ? AND normalization = 'none' AND harmonization = 'none'
+    """
     stored = dict(open_lake(small).sql(query, [folder.name]).to_numpy())
     assert len(stored) == 14 + 2 * 93
     assert stored == pytest.approx(expected, rel=1e-9)

@@ -1,6 +1,6 @@
 """What a run prints when it ends."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from radlake import storage
@@ -22,7 +22,7 @@ WHERE experiment = ? AND place <= ? ORDER BY protocol DESC, cohort, sequence, ph
 _FAILED = "SELECT DISTINCT reason FROM failed_cells WHERE experiment = ? ORDER BY reason"
 
 
-def print_items(rows: Sequence[dict[str, Any]], title: str, *, limit: int) -> None:
+def print_items(rows: Sequence[Mapping[str, Any]], title: str, *, limit: int) -> None:
     """List delivered items with their reasons."""
     if rows:
         say(f"\n{title}", style="bold")

@@ -5,7 +5,7 @@ second. Everything that is computed is written by Spark (see `compute`).
 """
 
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, TypeAlias
 
 import duckdb
 import pandas as pd
@@ -17,7 +17,7 @@ from radlake.lake import schemas
 from radlake.lake.reader import Lake
 
 Row = Mapping[str, Any]
-Rows = Iterable[Row] | pd.DataFrame
+Rows: TypeAlias = Iterable[Row] | pd.DataFrame
 
 
 def frame_of(table: str, rows: Rows) -> pd.DataFrame:

@@ -46,7 +46,9 @@ class _Loader(yaml.SafeLoader):
 
 def _check_size(text: str) -> None:
     """Refuse deep nesting and runaway aliases from the stream of events, before anything is built."""
-    total, opened, sizes = 0, [], {}
+    total = 0
+    opened: list[tuple[str | None, int]] = []
+    sizes: dict[str | None, int] = {}
     for event in yaml.parse(text, _Loader):
         if isinstance(event, yaml.CollectionEndEvent):
             anchor, start = opened.pop()

@@ -62,12 +62,12 @@ class Section(BaseModel):
 def _resolve(location: str, info: ValidationInfo) -> str:
     if "://" in location:
         return location.rstrip("/")
-    folder = (info.context or {}).get("folder", Path.cwd())
+    folder: Path = (info.context or {}).get("folder", Path.cwd())
     return os.path.normpath(folder / Path(location.replace("\\", "/")).expanduser())
 
 
 def _relative(location: str, info: SerializationInfo) -> str:
-    folder = (info.context or {}).get("folder")
+    folder: Path | None = (info.context or {}).get("folder")
     return (
         location
         if folder is None or not Path(location).is_relative_to(folder)
