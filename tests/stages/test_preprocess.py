@@ -7,7 +7,9 @@ import radlake
 from radlake.cli import main
 from radlake.imaging.geometry import Grid
 from radlake.resources import locate
+from radlake.stages import preprocess
 from tests.imaging import heads, phantom
+from tests.stages.images.harness import Site, box, noise
 from tests.synthetic_dicom import make_uid, write_registration, write_rtstruct, write_series
 
 MOVE = heads.random_move(np.random.default_rng(0), 8, 10)
@@ -77,6 +79,31 @@ def test_visits_are_preprocessed_once_and_a_corrected_mask_repeats_no_step(tmp_p
     run_study(study | {"preprocessing": {}}, "preprocess")
     assert prepared(lake, "A", "T2w", "image").spacing_mm == (2, 2, 5)
     assert values(lake, "SELECT count(*) FROM deliveries WHERE stage = 'preprocess'") == [(0,)]
+
+
+def test_a_borrowed_region_is_refused_where_the_delivered_image_was_not_finite(tmp_path):
+    site, t1 = Site(tmp_path, preprocessing={"register": True}), noise()
+    site.source = {"centre": "a", "manifest": "in/manifest.csv"}
+    site.write("t1.nii", t1)
+    site.write("gtv.nii", box(t1))
+    sitk.WriteTransform(sitk.Euler3DTransform(), site.folder / "still.tfm")
+    rows = [
+        "subject,sequence,image,mask,region,transform",
+        "A,T1w,t1.nii,gtv.nii,GTV,",
+        "A,ADC,adc.nrrd,,,still.tfm",
+    ]
+    (site.folder / "manifest.csv").write_text("\n".join(rows))
+
+    def refusals(gap):
+        adc = noise(1).array.astype(np.float32)
+        adc[:4] = gap
+        site.write("adc.nrrd", t1.with_array(adc))
+        preprocess.run(site.run().last)
+        assert not prepared(site.lake, "A", "ADC", "image").array[:4].any()
+        return values(site.lake, "SELECT item FROM deliveries WHERE status = 'refused'")
+
+    assert refusals(np.nan) == [("A/ADC/GTV",)]
+    assert refusals(0) == []
 
 
 def run_glioma_preset(folder, source):

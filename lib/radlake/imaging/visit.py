@@ -59,7 +59,7 @@ class _Visit:
                 self._finish([scan])
         for scan in surviving(scans):
             if scan.series.kind != "MR":
-                scan.result.image, scan.result.regions = scan.series.image, dict(scan.series.regions)
+                scan.result.image, scan.result.regions = scan.view, dict(scan.series.regions)
                 scan.result.companions = dict(scan.series.companions)
 
     def _register(self, mr: Sequence[Scan], cts: Sequence[Scan]) -> list[Scan]:
@@ -136,7 +136,7 @@ class _Visit:
     def _image(self, scan: Scan, log_fields: list[Volume], grid: Grid) -> Volume:
         unmoved = Grid.of(scan.series.image) == grid and np.array_equal(scan.transform, UNMOVED)
         if unmoved and not log_fields and len(scan.stacks) == 1:
-            return scan.series.image
+            return scan.stacks[0][0]
         transforms = [transform @ scan.transform for _, transform in scan.stacks]
         made = self.run(steps.final_image, [stack for stack, _ in scan.stacks], log_fields, transforms, grid)
         scan.result.note("reconstruct", made.figures)

@@ -160,6 +160,8 @@ class _Planner:
             for name, found in regions.items()
         ]
         self.person.companions += [owner | companion for companion in companions]
+        if not scan.main.outcome.facts.get("finite", True):
+            self.person.companions.append(owner | {"role": "gaps", "key": scan.main.outcome.blank})
         if not regions and main.columns["modality"] != "CT" and not self.study.preprocessing.registration:
             remarks.append("it has no region; deliver a mask, or carry one from another scan with 'register'")
         for chosen in (scan.main, *scan.stacks):

@@ -28,6 +28,7 @@ class Delivered:
     sequence: str
     modality: str | None
     image: str
+    gaps: str | None = None
     regions: dict[str, str] = field(default_factory=dict)
     companions: dict[str, str] = field(default_factory=dict)
     stacks: list[str] = field(default_factory=list)
@@ -103,6 +104,8 @@ def _delivered(lake: Lake, scans: Iterable[Row]) -> dict[str, Delivered]:
             continue
         if row["role"] == "stack":
             scan.stacks.append(row["key"])
+        elif row["role"] == "gaps":
+            scan.gaps = row["key"]
         elif row["role"] == "transform":
             details = json.loads(row["details"])
             scan.transforms[details["to"]] = details["matrix"]

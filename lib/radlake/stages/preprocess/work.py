@@ -38,9 +38,12 @@ class _Store:
         self.new: dict[str, Row] = {}
 
     def series(self, scan: Delivered) -> Series:
+        image = self._load(scan.image)
+        if scan.gaps:  # Ingestion stored them as 0, which a borrowed region would take for measurements.
+            image = image.with_array(np.where(self._load(scan.gaps).array, np.nan, image.array))
         return Series(
             scan.sequence,
-            self._load(scan.image),
+            image,
             scan.modality,
             regions={name: self._load(key) for name, key in scan.regions.items()},
             companions={role: self._load(key) for role, key in scan.companions.items()},
