@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from radlake.errors import RadlakeError, Refusal, StudyError
     from radlake.features.single import extract_features
     from radlake.harmonize import ComBat, CovBat, JointComBat, OPNestedComBat, QuantileComBat
+    from radlake.predict import load_model
 
 __all__ = [
     "ComBat",
@@ -22,6 +23,7 @@ __all__ = [
     "Refusal",
     "StudyError",
     "extract_features",
+    "load_model",
     "open_lake",
     "register_catalogue",
     "run",
@@ -32,6 +34,7 @@ _HOMES = {
     "errors": ("RadlakeError", "Refusal", "StudyError"),
     "features.single": ("extract_features",),
     "harmonize": ("ComBat", "CovBat", "JointComBat", "OPNestedComBat", "QuantileComBat"),
+    "predict": ("load_model",),
 }
 
 

@@ -39,7 +39,7 @@ def freeze(
     release: Annotated[bool, typer.Option("--release", help="Unpin them again.")] = False,
     lake: LakeOption = None,
 ) -> None:
-    """Pin today's landmarks, templates and harmonization, so that deliveries move no earlier row."""
+    """Pin today's landmarks, templates, harmonization and models, so that deliveries move no earlier row."""
     from radlake.stages import freeze as stage
 
     with locked(study, lake) as (context, record):

@@ -22,6 +22,9 @@ EXCEPT SELECT result_key FROM withdrawn_results
 _MATCHED_TO_TEMPLATE = """
 SELECT key FROM intensity_maps WHERE fit_key IN (SELECT key FROM fits WHERE person_id = ?)
 """
+_WITHDRAWN_RECIPES = """
+SELECT DISTINCT key FROM evaluations WHERE part = 'recipe' AND key IN (FROM withdrawn_results)
+"""
 _UNPINNED_FITS = """
 SELECT key FROM fits WHERE list_contains(person_ids, ?) EXCEPT SELECT key FROM frozen_fits
 """
@@ -92,6 +95,7 @@ def _delete_rows(context: Context, person: str) -> None:
 def _leave_fits(context: Context, person: str) -> None:
     """Delete the fits learned from a person; a frozen one, an aggregate of many, only loses their id."""
     lake = context.lake
+    _delete(context, "evaluations", lake.arrow(_WITHDRAWN_RECIPES))
     _delete(context, "fits", lake.arrow(_UNPINNED_FITS, [person]))
     if lake.rows("SELECT 1 FROM fits WHERE list_contains(person_ids, ?)", [person]):
         with upkeep.rewriting(context.spark, lake, "fits") as table:

@@ -12,7 +12,7 @@ SELECT stage, slot, key FROM frozen_fits ANTI JOIN current_fits USING (stage, sl
 
 
 def run(context: Context, record: Record) -> None:
-    """Pin today's landmarks, templates and harmonization estimates."""
+    """Pin today's landmarks, templates, harmonization estimates and models."""
     if not record.is_current(context.study, "harmonize"):
         raise RadlakeError("The fits are not up to date; use `radlake run`, then freeze.")
     pinned = context.lake.rows(_PINNED)
