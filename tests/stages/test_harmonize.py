@@ -1,17 +1,23 @@
 """The harmonize and enrol stages on real Spark and Delta, through a lake's life."""
 
+import io
 import subprocess
 import sys
+from importlib import import_module
+from pathlib import Path
 
 import numpy as np
 import pytest
 from pandas.testing import assert_frame_equal
+from rich.console import Console
 
 from radlake.errors import RadlakeError, StudyError
 from radlake.keys import scan_id
 from radlake.lake import schemas
 from radlake.stages import enrol
+from radlake.study.file import study_from
 from tests.harmonize.cohorts import counts, fit, synthetic
+from tests.stages.images.harness import InProcess
 
 LABELS = ["combat", "scores+joint", "opnested+gmm"]
 SETTINGS = {"batch": "centre", "protect": ["age", "sex"]}
@@ -49,9 +55,18 @@ class Centres:
         return self.covariates["arrival"] < self.covariates["centre"].map(sizes)
 
     def deliver(self, **sizes):
-        table = self.covariates[["centre", "subject", "age", "sex"]].join(self.features)
+        table = self.covariates[["centre", "subject", *self.study["sources"][0]["columns"]]].join(
+            self.features
+        )
         table[self.first(**sizes)].to_csv(self.file, index=False)
         return self.run_study(self.study, "sheets", "harmonize")
+
+
+def without_spark(study, *modules):
+    context = InProcess(study_from(study, Path.cwd()), console=Console(file=io.StringIO()))
+    for module in modules:
+        import_module(f"radlake.stages.{module}").run(context)
+    return context
 
 
 def values(context, label):
@@ -153,6 +168,25 @@ def test_a_lake_is_fitted_frozen_extended_and_enrolled(tmp_path, run_study):
     disclosed = context.lake.rows("SELECT variable, level, n_scans FROM enrolments")
     assert disclosed == [{"variable": "centre", "level": "D", "n_scans": 30}] * len(LABELS)
     assert context.lake.rows("SELECT * FROM drift WHERE centre = 'D'") == []
+
+
+def test_a_later_spelling_moves_no_frozen_row(tmp_path):
+    centres = Centres(tmp_path, without_spark)
+    covariates = centres.covariates
+    covariates["vendor"] = np.where(covariates["centre"] == "A", "Siemens", "Philips")
+    centres.study["sources"][0]["columns"].append("vendor")
+    centres.study["harmonization"] = {"methods": "combat", "batch": "vendor", "protect": "sex"}
+    context = centres.deliver(A=20, B=20)
+    freeze(context)
+    earlier = values(context, "combat")
+
+    for name in ("vendor", "sex"):
+        covariates.loc[covariates["arrival"] >= 20, name] = covariates[name].str.upper()
+    context = centres.deliver(A=25, B=25)
+    assert refusals(context) == []
+    later = values(context, "combat")
+    assert len(later) == 50
+    assert_frame_equal(later.loc[earlier.index], earlier)
 
 
 @pytest.mark.slow

@@ -1,6 +1,8 @@
 """The cohort: one row per scan, with everything known about it apart from its features."""
 
 import json
+from collections import defaultdict
+from collections.abc import Collection, Mapping
 
 import numpy as np
 import pandas as pd
@@ -17,6 +19,12 @@ from radlake.study.sources import matches
 from radlake.study.study import Study
 
 _BOOKKEEPING = ["attributes", "stage"]
+_FROZEN = """
+SELECT details FROM fits SEMI JOIN (FROM frozen_fits WHERE stage = 'harmonize') USING (key)
+WHERE details IS NOT NULL
+"""
+
+Spellings = Mapping[str, Collection[str]]
 
 
 def cohort_table(study: Study, lake: Lake) -> pd.DataFrame:
@@ -26,10 +34,17 @@ def cohort_table(study: Study, lake: Lake) -> pd.DataFrame:
     feature tables, and `variables`; of two with one name, the later wins wherever it has a value. Numeric
     columns are float and all others are text, dates as 2024-01-31. Missing is NaN.
     """
-    table = with_variables(
-        study, joined(study, lake.sql("SELECT * FROM scans"), lake.sql("SELECT * FROM clinical"))
-    )
-    return selected(study, table)
+    given = joined(study, lake.sql("SELECT * FROM scans"), lake.sql("SELECT * FROM clinical"))
+    return selected(study, with_variables(study, given, frozen_spellings(lake)))
+
+
+def frozen_spellings(lake: Lake) -> Spellings:
+    """Return the levels of each batch and protected variable, as the frozen harmonizations spell them."""
+    spellings: dict[str, set[str]] = defaultdict(set)
+    for row in lake.rows(_FROZEN):
+        for name, levels in json.loads(row["details"])["spellings"].items():
+            spellings[name].update(levels)
+    return spellings
 
 
 def declared_kinds(study: Study) -> dict[str, Kind]:
@@ -78,8 +93,11 @@ def joined(study: Study, scans: pd.DataFrame, clinical: pd.DataFrame) -> pd.Data
     return pd.DataFrame(columns, index=table.index)
 
 
-def with_variables(study: Study, table: pd.DataFrame) -> pd.DataFrame:
-    """Add the study's `variables`, in order, so one may build on another, and merge spellings by case."""
+def with_variables(study: Study, table: pd.DataFrame, frozen: Spellings) -> pd.DataFrame:
+    """Add the study's `variables`, in order, so one may build on another, and merge spellings by case.
+
+    A `frozen` spelling wins, so that a later delivery cannot rename a level that a fit knows.
+    """
     table = table.copy()
     for name, variable in study.variables.items():
         if name in IDENTITY:
@@ -87,10 +105,12 @@ def with_variables(study: Study, table: pd.DataFrame) -> pd.DataFrame:
         table[name] = derive(variable, _column(table, variable.source or name, f"variables.{name}"))
     exact = {*IDENTITY, *(name for name, variable in study.variables.items() if variable.keep_case)}
     for name in table.select_dtypes(object).columns.difference(list(exact)):
-        spellings = sorted(table[name].dropna().unique())
+        spellings = list(
+            dict.fromkeys([*sorted(frozen.get(name, ())), *sorted(table[name].dropna().unique())])
+        )
         first = {spelling.casefold(): spelling for spelling in reversed(spellings)}
         if len(first) < len(spellings):
-            table[name] = table[name].str.casefold().map(first)
+            table[name] = table[name].map({each: first[each.casefold()] for each in spellings})
     return table
 
 

@@ -12,7 +12,7 @@ from radlake.keys import digest
 from radlake.stages import harmonize
 from radlake.stages.context import Context, Group, Row
 from radlake.stages.harmonize.cells import STAGE, load_cells, unpack
-from radlake.stages.harmonize.fitting import Details, Enrolment, Fit, settle_fits, stored_fits
+from radlake.stages.harmonize.fitting import Details, Enrolment, Fit, settle_fits, spellings_of, stored_fits
 from radlake.stages.harmonize.scoring import harmonize_scans, with_features_of
 from radlake.study.section import suggestion
 
@@ -113,9 +113,8 @@ def _enrol_in_fit(task: _Task, rows: pd.DataFrame) -> Iterator[Row]:
         if level not in old.levels
     ]
     details = Details.model_validate_json(task.frozen["details"])
-    details = details.model_copy(
-        update={"batches": after.batches, "enrolments": (*details.enrolments, *added)}
-    )
+    known = {"batches": after.batches, "spellings": spellings_of(after)}
+    details = details.model_copy(update=known | {"enrolments": (*details.enrolments, *added)})
     yield {
         "key": task.key,
         "estimates": after.to_json(),

@@ -25,6 +25,13 @@ class InProcess(Context):
         self.append(table, [row for task in tasks for row in work(pickle.loads(pickle.dumps(task)))])
         self.tasks_run += len(tasks)
 
+    def aggregate(self, table, groups, work, *, label, source="vectors"):
+        rows = self.lake.sql(f"SELECT * FROM {source} ORDER BY key")
+        members = [rows[rows["key"].isin(group.keys)].reset_index(drop=True) for group in groups]
+        self.append(
+            table, [row for group, own in zip(groups, members, strict=True) for row in work(group.task, own)]
+        )
+
 
 class Site:
     """A folder of deliveries with a study and a lake of its own."""

@@ -9,6 +9,7 @@ from pydantic import BaseModel
 from radlake.errors import Refusal
 from radlake.harmonize.batches import SMALLEST_BATCH, Batch, labels_of, prepare_batches, without_small_levels
 from radlake.harmonize.diagnostics import Diagnosis, diagnose
+from radlake.harmonize.fitted import Fitted
 from radlake.harmonize.methods import fit_harmonization
 from radlake.harmonize.opnested import Search
 from radlake.keys import NONE, digest
@@ -17,7 +18,7 @@ from radlake.stages.harmonize.cells import STAGE, Cell, unpack
 from radlake.study.harmonization import Harmonization
 from radlake.study.study import Study
 
-ALGORITHM = 1
+ALGORITHM = 2
 
 
 class Enrolment(BaseModel):
@@ -34,11 +35,13 @@ class Details(BaseModel):
 
     Attributes:
         origin: The key of the fit before any enrolment.
+        spellings: The levels that it knows, which the cohort keeps to once it is frozen.
     """
 
     origin: str
     n_scans: int
     batches: tuple[Batch, ...]
+    spellings: dict[str, list[str]]
     set_aside: dict[str, str]
     search: Search | None
     gmm_feature: str | None
@@ -125,6 +128,12 @@ def slot_of(study: Study, cell: Cell, label: str) -> str:
     return digest(STAGE, cell.identity, cell.recipe, label, settings, study.seed)
 
 
+def spellings_of(fitted: Fitted) -> dict[str, list[str]]:
+    """List the levels that a fit knows, by variable."""
+    protected = {term.name: list(term.levels) for term in fitted.terms if term.levels}
+    return protected | {batch.variable: [*batch.levels, *batch.pooled] for batch in fitted.batches}
+
+
 def _labels(study: Study, cell: Cell, training: pd.DataFrame) -> list[str]:
     """List the methods, and `none` too when there are batches to test it by."""
     methods = [label for label in study.harmonization.labels() if label != NONE]
@@ -191,6 +200,7 @@ def _fit_cell(task: _Task, rows: pd.DataFrame) -> Iterator[Row]:
             origin=key,
             n_scans=len(features),
             batches=fitted.batches,
+            spellings=spellings_of(fitted),
             set_aside=fitted.set_aside,
             search=fitted.search,
             gmm_feature=fitted.gmm_feature,

@@ -3,6 +3,7 @@
 from radlake.keys import NONE
 from radlake.lake.reader import Lake
 from radlake.lake.writer import Row
+from radlake.stages.cohort import frozen_spellings
 from radlake.stages.context import Context
 from radlake.stages.sheets import clinical, tables
 from radlake.stages.sheets.review import review
@@ -24,7 +25,8 @@ def run(context: Context) -> None:
     scans = lake.rows("SELECT * FROM scans")
     sheets = clinical.read_sheets(study, lake, scans, forgotten)
     context.publish("clinical_history", clinical.history(lake, sheets.values))
-    context.account(ACCOUNT, imported.account + sheets.account + review(study, scans, sheets.values))
+    reviewed = review(study, scans, sheets.values, frozen_spellings(lake))
+    context.account(ACCOUNT, imported.account + sheets.account + reviewed)
 
 
 def preview(study: Study, lake: Lake) -> tuple[list[Row], tables.Imported]:
@@ -35,5 +37,6 @@ def preview(study: Study, lake: Lake) -> tuple[list[Row], tables.Imported]:
     scans = [*images, *imported.scans]
     sheets = clinical.read_sheets(study, lake, scans, forgotten, stand_in=NONE)
     scans_known = bool(images) or not study.image_sources
-    account = imported.account + sheets.account + (review(study, scans, sheets.values) if scans_known else [])
+    reviewed = review(study, scans, sheets.values, frozen_spellings(lake)) if scans_known else []
+    account = imported.account + sheets.account + reviewed
     return [{**row, "stage": ACCOUNT} for row in account], imported

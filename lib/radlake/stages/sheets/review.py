@@ -13,7 +13,7 @@ from radlake.lake.writer import Row, arrow_of, frame_of
 from radlake.models.outcomes import duration_problems
 from radlake.readers.feature_tables import listed
 from radlake.readers.values import as_text
-from radlake.stages.cohort import joined, names_of, selected, survival_outcomes, with_variables
+from radlake.stages.cohort import Spellings, joined, names_of, selected, survival_outcomes, with_variables
 from radlake.stages.sheets.account import delivery
 from radlake.study.study import Study
 
@@ -24,13 +24,13 @@ MAPPINGS_SHOWN = 30
 Who = tuple[str, ...]
 
 
-def review(study: Study, scans: Sequence[Row], values: Sequence[Row]) -> list[Row]:
+def review(study: Study, scans: Sequence[Row], values: Sequence[Row], frozen: Spellings) -> list[Row]:
     """Return the rows for `deliveries`, given every scan and the clinical values of every sheet."""
     said = frame_of("clinical_history", values)
     known = said.dropna(subset="value").drop_duplicates([*VALUE, "value"])
     disputed = known.duplicated(VALUE, keep=False)
     given = joined(study, arrow_of("scans", scans).to_pandas(), known[~disputed])
-    derived = with_variables(study, given)
+    derived = with_variables(study, given, frozen)
     return [
         *_disputes(known[disputed]),
         *_unmatched(scans, values),
