@@ -143,6 +143,7 @@ def test_an_empty_lake_gets_a_page_that_says_it_is_not_up_to_date(full, tmp_path
     assert "Not up to date" in section(folder, "decision") and "No experiment has a result" in section(
         folder, "decision"
     )
+    assert "4 experiments without a result" in section(folder, "decision")
     assert "0 of 0 regions" in (folder / "overlays.html").read_text("utf-8")
 
 

@@ -37,8 +37,8 @@ def test_only_what_changed_is_written_again(tmp_path):
     assert first.keys() - stamps(context).keys() == {"figures/batch-effects.svg", "figures/batch-effects.csv"}
 
 
-def test_a_night_with_nothing_new_loads_nothing_heavy(full, folder, tmp_path):
-    study = tmp_path / "study.yaml"
+def test_a_night_with_nothing_new_loads_nothing_heavy(full, folder):
+    study = Path(full.study.lake).with_name("study.yaml")
     study.write_text(full.study.model_dump_json(by_alias=True), "utf-8")
     code = """
 import sys

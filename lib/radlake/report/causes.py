@@ -16,7 +16,7 @@ _CAUSES = {
     "a clinical row without a scan": r"a row without a scan",
     "a scan without a clinical row": r"a scan without a row|no sheet covers",
     "clinical sheets that disagree": r"disagree about",
-    "an outcome that cannot be used": r"duration|follow-up|nobody has the event|horizon|is undefined",
+    "an outcome that cannot be used": r"duration|follow-up|has the event|horizon|is undefined|like classes",
     "normalization is not applied to CT": r"allow_ct",
     "a modality or series that the study does not take": (
         r"its modality is|ignore_series|the source's 'series'|series that is ignored|localiser|not a scan"

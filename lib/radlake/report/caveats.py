@@ -14,6 +14,7 @@ _VERDICTS = ("centre signal", "within null", "below null", "uninformative")
 def warnings(facts: Facts) -> Iterator[str]:
     """Yield a short phrase for each thing that the first screen must disclose."""
     counts = {
+        "without a result": (len(_without_result(facts)), "experiment"),
         "withdrawn after a person was forgotten": (facts.n_withdrawn, "earlier result"),
         "enrolled against a frozen fit": (
             len(facts.enrolments[["variable", "level"]].value_counts()),
@@ -33,14 +34,20 @@ def warnings(facts: Facts) -> Iterator[str]:
 
 def statements(facts: Facts) -> Iterator[str]:
     """Yield the disclosures that need no table."""
+    for name in _without_result(facts):
+        yield f"The experiment “{name}” has no result; radlake status says why."
     if facts.n_withdrawn:
         yield (
             f"{counted(facts.n_withdrawn, 'earlier result')} included a person who has since been "
-            "forgotten, and cannot be reproduced. Nothing on this page includes that person; "
-            "withdrawn_results has the keys."
+            "forgotten, and cannot be reproduced. The table withdrawn_results has the keys."
         )
     if facts.n_frozen:
         yield "Landmarks and harmonization estimates are frozen: scans delivered since did not change them."
+
+
+def _without_result(facts: Facts) -> list[str]:
+    scored = set(facts.ranking["experiment"])
+    return [each.name for each in facts.study.experiments if each.name not in scored]
 
 
 def caveat_tables(facts: Facts) -> Iterator[Table]:
