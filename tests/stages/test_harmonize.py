@@ -189,6 +189,24 @@ def test_a_later_spelling_moves_no_frozen_row(tmp_path):
     assert_frame_equal(later.loc[earlier.index], earlier)
 
 
+def test_a_scan_without_a_batch_is_refused_and_the_others_carry_on(tmp_path):
+    centres = Centres(tmp_path, without_spark)
+    covariates = centres.covariates
+    centres.study["sources"][0]["columns"].append("vendor")
+    centres.study["harmonization"] = {"methods": "combat", "batch": "vendor"}
+    reason = "not harmonized, because vendor is missing; supply it"
+
+    covariates["vendor"] = None
+    assert ("A", reason, 21) in refusals(centres.deliver(A=21, B=20))
+
+    covariates["vendor"] = covariates["centre"].where(covariates["arrival"] < 20)
+    context = centres.deliver(A=21, B=20)
+    assert refusals(context) == [("A", reason, 1)]
+    training = centres.features[centres.first(A=20, B=20)]
+    expected = fit("combat", training, covariates, batch="vendor").apply(training, covariates)
+    assert_frame_equal(values(context, "combat"), expected, check_like=True)
+
+
 @pytest.mark.slow
 def test_the_reference_set_decides_what_is_refitted_and_bad_settings_are_reported(tmp_path, run_study):
     centres = Centres(tmp_path, run_study)
@@ -213,9 +231,6 @@ def test_the_reference_set_decides_what_is_refitted_and_bad_settings_are_reporte
 
     with pytest.raises(StudyError, match=r"no column 'sx'.*did you mean 'sex'"):
         run({}, protect="sx")
-    gap = {"group": {"from": "sex", "map": {"f": None}}}
-    with pytest.raises(RadlakeError, match=r"group is missing for [AB]/s\d+"):
-        run(gap, methods="combat", batch="group")
     context = run(
         {"site": {"from": "centre", "map": {"A": "north", "*": "south"}}}, methods="combat", protect="site"
     )

@@ -96,8 +96,6 @@ def settle_fits(context: Context, cells: Sequence[Cell]) -> list[Fit]:
             ALGORITHM, study.harmonization.held_out_folds, *scans["key"], *scans["covariates_key"]
         )
         slots = {label: slot_of(study, cell, label) for label in _labels(study, cell, scans)}
-        if any(slot not in pinned for label, slot in slots.items() if label != NONE):
-            _require_batches(study, cell)
         keys[cell] = {label: pinned.get(slot) or digest(slot, content) for label, slot in slots.items()}
     _fit_missing(context, keys, training)
 
@@ -150,12 +148,6 @@ def _training_scans(study: Study, cell: Cell) -> pd.DataFrame:
         return scans
     levels = prepare_batches(settings, cell.cohort.loc[scans.index, list(settings.batch)])
     return scans.loc[without_small_levels(levels, SMALLEST_BATCH)]
-
-
-def _require_batches(study: Study, cell: Cell) -> None:
-    """Stop, naming them, when reference scans lack a batch and the study has no rule for that."""
-    if (lacking := cell.scans["in_reference"] & ~cell.scans["has_batch"]).any():
-        prepare_batches(study.harmonization, cell.cohort[lacking])
 
 
 def _fit_missing(

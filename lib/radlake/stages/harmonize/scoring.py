@@ -61,6 +61,7 @@ def harmonize_scans(context: Context, fits: Sequence[Fit]) -> tuple[list[Harmoni
         elif fit.label != NONE:
             stems[fit], unseen = _key_stems(fit, fit.details)
             account += [_delivery(fit, scan_id, "refused", reason) for scan_id, reason in unseen.items()]
+        if fit.label != NONE:
             account += _without_batch(context, fit)
 
     # A vector's key says whether the fit learned from its scan. That is how a frozen fit's later
