@@ -26,7 +26,7 @@ class InProcess(Context):
         self.tasks_run += len(tasks)
 
     def aggregate(self, table, groups, work, *, label, source="vectors"):
-        rows = self.lake.sql(f"SELECT * FROM {source} ORDER BY key")
+        rows = self.lake.arrow(f"SELECT * FROM {source} ORDER BY key").to_pandas()
         members = [rows[rows["key"].isin(group.keys)].reset_index(drop=True) for group in groups]
         self.append(
             table, [row for group, own in zip(groups, members, strict=True) for row in work(group.task, own)]
