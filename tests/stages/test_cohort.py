@@ -65,6 +65,16 @@ def test_categories_that_differ_in_case_merge_unless_kept(ingest):
     assert "f → F (1)" in said["variable sex"]
 
 
+def test_a_manifest_value_that_is_not_a_number_like_the_others_is_reported(ingest):
+    scans = [scan(str(n), attributes={"grade": grade}) for n, grade in enumerate(["1", "2", "3a", "NA"])]
+    table, said = ingest(scans)
+    assert values(table.grade) == [1, 2, None, None]
+    assert list(said) == ["2"]
+    assert "its grade, '3a', is missing for now" in said["2"]
+    table, said = ingest(scans, variables={"grade": {"type": "categorical"}})
+    assert (values(table.grade), said) == (["1", "2", "3a", None], {})
+
+
 def test_sheets_join_by_centre_and_visit_without_multiplying_rows(ingest):
     scans = [
         scan("1", visit="a"),

@@ -2,7 +2,7 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 
 import numpy as np
 import pandas as pd
@@ -70,9 +70,16 @@ def survival_outcomes(study: Study) -> list[tuple[str, Duration, EventColumn]]:
 
 def joined(study: Study, scans: pd.DataFrame, clinical: pd.DataFrame) -> pd.DataFrame:
     """Give each scan its subject's clinical values and its own attributes; rows are never multiplied."""
+    table = scans.set_index("scan_id").sort_index().drop(columns=_BOOKKEEPING)
+    kinds = declared_kinds(study)
+    typed = {text.name: _typed(text, kinds.get(str(text.name))) for text in stated(study, scans, clinical)}
+    return pd.DataFrame(dict(table.where(table.notna(), np.nan).items()) | typed, index=table.index)
+
+
+def stated(study: Study, scans: pd.DataFrame, clinical: pd.DataFrame) -> Iterator[pd.Series]:
+    """Yield each clinical column and attribute as text, by scan_id, without its missing values."""
     scans = scans.set_index("scan_id").sort_index()
     table = scans.drop(columns=_BOOKKEEPING)
-    table = table.where(table.notna(), np.nan)
     wide = clinical.pivot(index=["person_id", "visit"], columns="name", values="value")
     attributes: list[dict[str, str]] = [
         json.loads(text) if isinstance(text, str) else {} for text in scans["attributes"]
@@ -83,14 +90,11 @@ def joined(study: Study, scans: pd.DataFrame, clinical: pd.DataFrame) -> pd.Data
         pd.DataFrame(attributes, dtype=object),
     ]
     declared = [name for entry in (*study.clinical, *study.table_sources) for name in entry.columns]
-    kinds = declared_kinds(study)
-    columns = dict(table.items())
     for name in dict.fromkeys([*declared, *(name for name in layers[-1] if name not in IDENTITY)]):
-        known = [columns[name]] if name in columns else []
+        known = [table[name]] if name in table else []
         known += [layer[name].set_axis(table.index) for layer in layers if name in layer]
         text = pd.concat([pd.Series(dtype=object), *(without_missing(as_text(column)) for column in known)])
-        columns[name] = _typed(text[~text.index.duplicated(keep="last")].rename(name), kinds.get(name))
-    return pd.DataFrame(columns, index=table.index)
+        yield text[~text.index.duplicated(keep="last")].rename(name)
 
 
 def with_variables(study: Study, table: pd.DataFrame, frozen: Spellings) -> pd.DataFrame:

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 
 import pandas as pd
@@ -12,8 +12,17 @@ from radlake.keys import NONE
 from radlake.lake.writer import Row, arrow_of, frame_of
 from radlake.models.outcomes import duration_problems
 from radlake.readers.feature_tables import listed
+from radlake.readers.subjects import quoted
 from radlake.readers.values import as_text
-from radlake.stages.cohort import Spellings, joined, names_of, selected, survival_outcomes, with_variables
+from radlake.stages.cohort import (
+    Spellings,
+    joined,
+    names_of,
+    selected,
+    stated,
+    survival_outcomes,
+    with_variables,
+)
 from radlake.stages.sheets.account import delivery
 from radlake.study.study import Study
 
@@ -29,11 +38,13 @@ def review(study: Study, scans: Sequence[Row], values: Sequence[Row], frozen: Sp
     said = frame_of("clinical_history", values)
     known = said.dropna(subset="value").drop_duplicates([*VALUE, "value"])
     disputed = known.duplicated(VALUE, keep=False)
-    given = joined(study, arrow_of("scans", scans).to_pandas(), known[~disputed])
+    table = arrow_of("scans", scans).to_pandas()
+    given = joined(study, table, known[~disputed])
     derived = with_variables(study, given, frozen)
     return [
         *_disputes(known[disputed]),
         *_unmatched(scans, values),
+        *_unreadable(stated(study, table, known[~disputed]), given),
         *_mappings(study, given, derived),
         *_idle_exclusions(study, derived),
         *_durations(study, selected(study, derived)),
@@ -106,6 +117,18 @@ def _likeness(who: Who) -> tuple[str, str]:
 
 def _named(subject: str, visit: str) -> str:
     return subject if visit == NONE else f"{subject}, visit {visit}"
+
+
+def _unreadable(columns: Iterable[pd.Series], given: pd.DataFrame) -> Iterator[Row]:
+    """List the values that do not fit the type which their column has in the whole cohort."""
+    for text in columns:
+        lost = given.loc[text.index, list(WHO)].assign(text=text)[given[text.name].loc[text.index].isna()]
+        for centre, subject, visit, person, value in lost.drop_duplicates().to_numpy():
+            reason = (
+                f"its {text.name}, {quoted(value)}, is missing for now, among numbers or dates; "
+                "correct it, or give the column `type: categorical` under `variables`"
+            )
+            yield delivery(centre, _named(subject, visit), "accepted", reason, person)
 
 
 def _mappings(study: Study, given: pd.DataFrame, derived: pd.DataFrame) -> Iterator[Row]:
