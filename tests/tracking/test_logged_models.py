@@ -49,6 +49,15 @@ def test_models_are_logged_once_then_superseded_then_deleted(tmp_path):
         assert [logged.model_id in str(file) for file in tmp_path.rglob("model.json")] == [False]
 
 
+def test_a_metric_that_a_run_no_longer_has_is_blanked_once(tmp_path):
+    for metrics in ({"place": 1, "corrected_value": 0.7}, {"place": 2}, {"place": 2}):
+        with connect(study_in(tmp_path)) as tracker:
+            tracker.sync([Run("k", "x", metrics=metrics)], versions={}, withdrawn=())
+    run = tracker.client.get_run(tracker.current_parents()["x"])
+    assert run.data.metrics == pytest.approx({"place": 2, "corrected_value": np.nan}, nan_ok=True)
+    assert len(tracker.client.get_metric_history(run.info.run_id, "corrected_value")) == 2
+
+
 def test_a_model_that_copies_people_stays_in_the_lake(tmp_path):
     small, rows = fitted(harmonization="quantile", per_centre=20)
     (step,) = small.blocks[0].harmonization.steps

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 import time
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -122,7 +123,9 @@ class Tracker:
             self.experiment_id, tags=tags, run_name=run.name
         )
         run_id, now = str(stored.info.run_id), int(time.time() * 1000)
-        metrics = {_metric_name(name): value for name, value in run.metrics.items()}
+        # MLflow cannot delete a metric, such as the corrected score of a method that is no longer the best.
+        metrics = {name: math.nan for name, value in stored.data.metrics.items() if not math.isnan(value)}
+        metrics |= {_metric_name(name): value for name, value in run.metrics.items()}
         self.client.log_batch(
             run_id,
             [
