@@ -89,6 +89,8 @@ def test_export_aligns_vectors_with_different_names(context, tmp_path):
     np.testing.assert_array_equal(wide[["a", "b", "c"]], [[1, np.nan, np.nan], [np.nan, 3, 4]])
     with pytest.raises(StudyError, match="No features have the harmonization 'combat'"):
         export_features(context.lake, tmp_path / "out.csv", only={"harmonization": ["combat"]})
+    with pytest.raises(StudyError, match="keeps none of these scans"):
+        export_features(context.lake, tmp_path / "out.csv", only={}, variables=pd.DataFrame(index=["other"]))
 
 
 def test_spark_stores_voxels_and_aggregates_groups(context):

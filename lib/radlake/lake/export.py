@@ -40,6 +40,10 @@ def export_features(
     rows = select_cells(lake, only)
     if variables is not None:
         rows = rows.join(variables.drop(columns=_LABELS, errors="ignore"), on="scan_id", how="inner")
+        if rows.empty:
+            raise StudyError(
+                "The study's `cohort` keeps none of these scans; widen it, or leave out --cohort."
+            )
     names, values = _values(lake, rows.pop("key"))
     labels = pa.Table.from_pandas(
         rows.rename(columns={n: f"{n} (variable)" for n in names}), preserve_index=False
