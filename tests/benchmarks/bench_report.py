@@ -1,14 +1,17 @@
 """The report of the full glioma grid, from the shell, against its limit of 20 s.
 
 The lake is synthetic and has the grid's real sizes: 141 people, 4 sequences, 16 normalizations, 5 bin counts,
-3 harmonizations, 1,130 features, both protocols, and overlays on 240 × 240 × 155 images.
+the preset's 3 harmonizations, 1,130 features, and 48 overlays on 240 × 240 × 155 images. Logging to
+MLflow is included.
 """
 
 import os
-import re
 import subprocess
 import sys
 import tempfile
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 
 import pandas as pd
@@ -44,37 +47,22 @@ def report_seconds(study: Path) -> float:
     return after.children_user + after.children_system - before.children_user - before.children_system
 
 
-def main() -> None:
+def measure(protocols: tuple[str, ...]) -> Iterator[Row]:
     with tempfile.TemporaryDirectory() as folder:
-        context, study = write_lake(Path(folder), GLIOMA), Path(folder, "study.yaml")
+        context = write_lake(Path(folder), replace(GLIOMA, protocols=protocols))
+        study, report = Path(folder, "study.yaml"), Path(context.study.lake, "report")
         study.write_text(context.study.model_dump_json(by_alias=True), "utf-8")
-        log_once(
-            context,
-            "runs",
-            "any",
-            lambda tracker: tracker.sync([Run("k", "survival")], versions={}, withdrawn=()),
-        )
+        parent = Run("any", "survival")
+        log_once(context, "runs", "any", lambda tracker: tracker.sync([parent], versions={}, withdrawn=()))
         first, again = report_seconds(study), report_seconds(study)
-        report = Path(context.study.lake, "report")
-        assert (
-            len(pd.read_csv(report / "figures/survival-nested-ranking.csv").dropna(subset="place"))
-            == 4 * 16 * 3
-        )
-        assert len(re.findall("<figure", (report / "overlays.html").read_text("utf-8"))) == 48
+        ranking = pd.read_csv(report / "figures/survival-nested-ranking.csv")
+        assert ranking["place"].count() == 4 * 16 * 3
+        assert (report / "overlays.html").read_text("utf-8").count("<figure") == 48
         assert list(report.parent.glob("mlflow-artifacts/*/artifacts/report/report.html"))
-        figures = len(list(report.glob("figures/*.svg")))
-    rows = [
-        Row(
-            f"Glioma grid: {figures} figures and 48 overlays, logged to MLflow",
-            "the limit",
-            LIMIT_SECONDS,
-            first,
-            1,
-        ),
-        Row("Again, with nothing new", "the first run", first, again),
-    ]
-    print_table("Report", rows)
+        work = f"Glioma grid, {' and '.join(protocols)}: {len(list(report.glob('figures/*.svg')))} figures"
+    yield Row(work, "the limit", LIMIT_SECONDS, first, 1)
+    yield Row("The same again, with nothing new", "the first run", first, again)
 
 
 if __name__ == "__main__":
-    main()
+    print_table("Report", chain(measure(("nested",)), measure(("nested", "as-published"))))

@@ -121,13 +121,20 @@ REASONS = {
 """Counts by `reason`, which may name subjects and files, and so must be turned into a cause."""
 
 SURVIVAL_STEPS = f"""
+WITH wanted AS MATERIALIZED (
+  SELECT key, part, model, name, value, predicted, observed, follow_up FROM evaluations
+  WHERE key IN (SELECT result_key FROM ranking WHERE place = 1 AND kind = 'survival')
+), evaluations AS (SELECT * FROM wanted), chosen_curves AS ({schemas.views()["kaplan_meier"].query})
 SELECT {_COMPARISON}, {_METHOD}, discretization, logrank_p, risk_group, follow_up, n_at_risk, survival
-FROM kaplan_meier JOIN {_CHOSEN} USING ({_COMPARISON}, result_key)
+FROM chosen_curves JOIN {_CHOSEN} USING ({_COMPARISON}, result_key)
 LEFT JOIN (SELECT key AS result_key, model, value AS logrank_p FROM evaluations WHERE name = 'logrank_p')
 USING (result_key, model)
 ORDER BY {_COMPARISON}, risk_group, follow_up
 """
-"""Nearly a row per person, so it must be put on a grid."""
+"""Nearly a row per person, so it must be put on a grid.
+
+The view's own text runs over the chosen cells alone: DuckDB would otherwise compute every cell's curve first.
+"""
 
 COUNTS = """
 SELECT
