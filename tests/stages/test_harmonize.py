@@ -15,6 +15,7 @@ from radlake.errors import RadlakeError, StudyError
 from radlake.keys import scan_id
 from radlake.lake import schemas
 from radlake.stages import enrol
+from radlake.stages.harmonize.cells import unpack
 from radlake.study.file import study_from
 from tests.harmonize.cohorts import counts, fit, synthetic
 from tests.stages.images.harness import InProcess
@@ -168,6 +169,13 @@ def test_a_lake_is_fitted_frozen_extended_and_enrolled(tmp_path, run_study):
     disclosed = context.lake.rows("SELECT variable, level, n_scans FROM enrolments")
     assert disclosed == [{"variable": "centre", "level": "D", "n_scans": 30}] * len(LABELS)
     assert context.lake.rows("SELECT * FROM drift WHERE centre = 'D'") == []
+
+
+def test_a_null_that_duckdb_read_is_unpacked_as_missing(tmp_path):
+    context = without_spark({"name": "s", "lake": str(tmp_path), "sources": []})
+    context.append("vectors", [{"key": "k", "names_key": "n", "vector": [1.0, np.nan]}])
+    rows = context.lake.sql("SELECT * FROM vectors")
+    np.testing.assert_array_equal(unpack(rows, rows["key"], {"n": ["a", "b"]}), [[1, np.nan]])
 
 
 def test_a_later_spelling_moves_no_frozen_row(tmp_path):

@@ -106,6 +106,8 @@ def unpack(rows: pd.DataFrame, keys: pd.Series, names: Mapping[str, list[str]]) 
         keys: The key of each wanted scan's vector, by `scan_id`.
     """
     rows = rows.set_index("key").loc[keys].set_axis(keys.index)
+    # DuckDB masks a vector's nulls, and stacking would bare whatever number lies beneath.
+    rows["vector"] = rows["vector"].map(lambda vector: np.ma.filled(vector, np.nan))
     parts = [
         pd.DataFrame(np.stack(list(part["vector"]), dtype=np.float64), part.index, names[names_key])
         for names_key, part in rows.groupby("names_key")
