@@ -95,3 +95,11 @@ def test_the_logged_settings_name_no_subject_path_or_secret(tmp_path):
     assert "SECRET" not in text
     assert str(tmp_path) not in text
     assert "protocol: nested" in text
+
+
+def test_the_shareable_study_names_no_subject_through_a_copied_column(tmp_path):
+    private = (
+        "variables: {patient: {from: subject}, arm: {from: patient, map: {P-17: treated}}}\n"
+        "cohort: {where: {patient: [P-18]}}\n"
+    )
+    assert "P-1" not in shareable_yaml(load(tmp_path, CLEAN + private))

@@ -2,6 +2,7 @@
 
 import yaml
 
+from radlake.study.harmonization import lineage
 from radlake.study.study import Study
 
 WITHHELD = "(withheld)"
@@ -17,11 +18,13 @@ def shareable_yaml(study: Study) -> str:
     for entry in [*settings["sources"], *settings["clinical"]]:
         private += [(entry, key) for key in ("name", "path", "manifest", "features")]
     for condition in [settings["cohort"]["where"], *(entry["subgroup"] for entry in settings["experiments"])]:
-        private += [(condition, key) for key in condition if key.lower() == "subject"]
-    for variable in settings["variables"].values():
-        if (variable["from"] or "").lower() == "subject":
-            private.append((variable, "map"))
+        private += [(condition, key) for key in condition if _from_subject(study, key)]
+    private += [(each, "map") for name, each in settings["variables"].items() if _from_subject(study, name)]
     for section, key in private:
         if section.get(key):
             section[key] = WITHHELD
     return yaml.safe_dump(settings, sort_keys=False, allow_unicode=True)
+
+
+def _from_subject(study: Study, column: str) -> bool:
+    return "subject" in map(str.lower, lineage(study, column))
