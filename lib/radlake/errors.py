@@ -1,5 +1,7 @@
 """The errors that radlake explains to users. Each message names the item, the cause and the remedy."""
 
+from collections.abc import Iterable
+
 
 class RadlakeError(Exception):
     """A failure that stops a command with a plain message (exit code 1)."""
@@ -11,3 +13,9 @@ class StudyError(RadlakeError):
 
 class Refusal(RadlakeError, ValueError):
     """One bad case. A stage records it as a row and carries on with the others."""
+
+
+def listing(names: Iterable[object], *, most: int = 10) -> str:
+    """Join the first few names for a message."""
+    texts = [str(name) for name in names]
+    return ", ".join(texts[:most]) + (f" and {len(texts) - most} more" if len(texts) > most else "")

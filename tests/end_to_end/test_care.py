@@ -82,7 +82,11 @@ def test_forget_leaves_nothing_even_of_a_frozen_template(small, tmp_path):
     person = person_id(victim["centre"], victim["subject"])
     assert "Check the spelling" in radlake("forget", study, "nobody", expect=2).err
 
+    fitted = "SELECT normalization, fit_key FROM harmonization_fits WHERE harmonization = 'combat'"
+    before = lake.rows(fitted)
+
     radlake("forget", study, victim["subject"])
+    assert [row["normalization"] for row in lake.rows(fitted) if row not in before] == ["histogram-matching"]
     radlake("run", study)
     traces = [
         f"'{victim['subject']}'",

@@ -14,6 +14,7 @@ from radlake.lake import schemas
 from radlake.models.recipe import Recipe
 from radlake.stages.evaluate.comparisons import plan_comparisons
 from radlake.stages.evaluate.listing import first_entries
+from radlake.stages.evaluate.subjects import eligible
 from radlake.stages.evaluate.tasks import evaluate
 from radlake.study.file import study_from
 from tests.models.cohorts import survival
@@ -299,3 +300,12 @@ def test_spark_reads_the_same_results_as_duckdb(context, lake):
         theirs = context.spark.table(f"evaluated.{name}").select(*ours).toPandas().astype(float)
         assert len(ours), name
         np.testing.assert_allclose(np.sort(theirs, axis=0), np.sort(ours, axis=0), atol=1e-12, err_msg=name)
+
+
+def test_an_image_delivered_under_two_subjects_is_used_once(tmp_path):
+    given = {"name": "s", "lake": "lake", "sources": [], "experiments": [SURVIVAL | {"name": "os"}]}
+    study = study_from(given, tmp_path)
+    people = {"person_id": list("aabcd"), "image_digest": ["x", "x", "x", "y", np.nan]}
+    cohort = pd.DataFrame(people).assign(visit="none", centre="a", days=100.0, dead=1.0)
+    reasons = eligible(study.experiments[0], study.harmonization, cohort)["reason"]
+    assert reasons.notna().tolist() == [False, False, True, False, False]

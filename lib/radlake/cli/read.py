@@ -140,8 +140,8 @@ def _print_status(state: dict[str, Any]) -> None:
     if state["drifted"]:
         print_table(state["drifted"], title="Drifted from the frozen fit: check the scanner and its protocol")
     print_items(state["attention"], "Needs attention", limit=MAX_LISTED)
-    ignored = [row | {"item": f"{row['items']:,} items"} for row in state["ignored"]]
-    print_items(ignored, "Ignored", limit=MAX_LISTED // 5)
+    if state["ignored"]:
+        print_table(state["ignored"][: MAX_LISTED // 5], title="Ignored, most often")
 
 
 @app.command(rich_help_panel="Read")

@@ -1,7 +1,7 @@
 """Batch variables: their levels as text, and the rules for missing and rare ones."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from radlake.errors import Refusal
+from radlake.errors import Refusal, listing
 from radlake.harmonize.rows import Codes
 from radlake.study.harmonization import Harmonization
 from radlake.study.section import suggestion
@@ -27,12 +27,6 @@ BEFORE_POOLING = " before pooling"
 """Suffix of the column in which `prepare_batches` keeps the levels that it pooled."""
 
 Labels = NDArray[np.object_]
-
-
-def listing(names: Iterable[object], *, most: int = 10) -> str:
-    """Join the first few names for a message."""
-    texts = [str(name) for name in names]
-    return ", ".join(texts[:most]) + (f" and {len(texts) - most} more" if len(texts) > most else "")
 
 
 def _text(value: Any) -> str:

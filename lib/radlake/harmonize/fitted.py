@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 from pydantic import Discriminator, TypeAdapter
 
-from radlake.errors import Refusal
-from radlake.harmonize.batches import RELIABLE_BATCH, Batch, column, listing
+from radlake.errors import Refusal, listing
+from radlake.harmonize.batches import RELIABLE_BATCH, Batch, column
 from radlake.harmonize.combat import Adjustment
 from radlake.harmonize.covbat import CovarianceAdjustment
 from radlake.harmonize.design import Term, design_matrix

@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from radlake.errors import Refusal
-from radlake.harmonize.batches import Batch, column, listing, prepare_batches
+from radlake.errors import Refusal, listing
+from radlake.harmonize.batches import Batch, column, prepare_batches
 from radlake.harmonize.bayes import Estimator
 from radlake.harmonize.combat import ComBatModel
 from radlake.harmonize.covbat import CovarianceAdjustment

@@ -5,8 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 
-from radlake.errors import Refusal
-from radlake.harmonize.batches import listing
+from radlake.errors import Refusal, listing
 from radlake.harmonize.rows import ROUNDING, Floats, Rows
 
 

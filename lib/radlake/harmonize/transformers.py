@@ -9,8 +9,8 @@ from pydantic import ValidationError
 from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from radlake.errors import Refusal
-from radlake.harmonize.batches import column, listing
+from radlake.errors import Refusal, listing
+from radlake.harmonize.batches import column
 from radlake.harmonize.methods import Fitted, fit_harmonization
 from radlake.study.harmonization import EmpiricalBayes, Harmonization
 

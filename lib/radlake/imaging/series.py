@@ -4,6 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+import numpy as np
+
 from radlake.imaging.resampling import Matrix
 from radlake.imaging.volume import Volume
 
@@ -68,3 +70,8 @@ class Prepared:
     def note(self, step: str, figures: Mapping[str, float], part: str | None = None) -> None:
         """Record a step's figures."""
         self.figures += [Figure(step, part, name, float(value)) for name, value in figures.items()]
+
+
+def with_gaps(image: Volume, gaps: Volume) -> Volume:
+    """Put back the non-finite voxels that ingestion stores as 0, which a borrowed region would measure."""
+    return image.with_array(np.where(gaps.array, np.nan, image.array))

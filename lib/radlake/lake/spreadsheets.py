@@ -1,11 +1,15 @@
 """Writes CSV in which text cannot become a spreadsheet formula."""
 
+import io
 from collections.abc import Iterable
-from typing import BinaryIO
+from typing import TYPE_CHECKING, BinaryIO
 
 import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 _FORMULA = r"^[\t\r]|^\s*[=+\-@]"
 _NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
@@ -35,3 +39,10 @@ def write_csv(schema: pa.Schema, batches: Iterable[pa.RecordBatch], sink: Binary
     with csv.CSVWriter(sink, empty.schema) as writer:
         for batch in batches:
             writer.write_batch(inert(batch))
+
+
+def csv_bytes(frame: "pd.DataFrame") -> bytes:
+    """Return a small table as `write_csv` writes it."""
+    table, sink = pa.Table.from_pandas(frame, preserve_index=False), io.BytesIO()
+    write_csv(table.schema, table.to_batches(), sink)
+    return sink.getvalue()

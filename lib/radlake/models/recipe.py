@@ -11,8 +11,7 @@ import numpy as np
 import pandas as pd
 from pydantic import TypeAdapter
 
-from radlake.errors import Refusal
-from radlake.harmonize.batches import listing
+from radlake.errors import Refusal, listing
 from radlake.harmonize.design import Term, design_matrix
 from radlake.harmonize.fitted import Fitted
 from radlake.harmonize.tables import feature_array, matched

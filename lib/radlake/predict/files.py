@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from radlake.errors import Refusal
 from radlake.imaging.geometry import Grid
-from radlake.imaging.series import BRAIN_MASK, Series
+from radlake.imaging.series import BRAIN_MASK, Series, with_gaps
 from radlake.imaging.volume import Volume
 from radlake.predict.bundle import Acquisition
 from radlake.predict.inputs import FILES, column_for, qualifiers
@@ -28,7 +28,7 @@ class Files:
     regions: Mapping[str, Region]
     acquisition: Acquisition
 
-    def series(self, column: str, sequence: str, phase: str) -> Series:
+    def series(self, column: str, sequence: str, phase: str, *, to_preprocess: bool) -> Series:
         """Read the image in a column, with the masks and tissue maps that are given for it."""
         with _naming(self.paths[column]):
             image = self._make(FileImage(None, self.acquisition.nifti_transform), column, None)
@@ -42,7 +42,10 @@ class Files:
             for role in _COMPANIONS
             if (given := column_for(role, self.paths, (sequence, phase)))
         }
-        return Series(sequence, image.volume, self.acquisition.modalities.get(sequence), regions, companions)
+        volume = image.volume
+        if to_preprocess and image.blank and not image.facts.get("finite", True):
+            volume = with_gaps(volume, image.blank)
+        return Series(sequence, volume, self.acquisition.modalities.get(sequence), regions, companions)
 
     @property
     def _mask_file(self) -> MaskFile:

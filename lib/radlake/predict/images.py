@@ -58,8 +58,12 @@ class Extractor:
             Refusal: A file is missing or unusable, or a step refuses the scan.
         """
         files = Files(paths, self.method.regions, self.acquisition)
-        visit = {place: files.series(column, *place) for place, column in self._images(paths).items()}
-        if self.method.preprocessing.enabled and not preprocessed:
+        raw = self.method.preprocessing.enabled and not preprocessed
+        visit = {
+            place: files.series(column, *place, to_preprocess=raw)
+            for place, column in self._images(paths).items()
+        }
+        if raw:
             visit = self._preprocess(visit)
         scans = _scans(visit)
         parts = []

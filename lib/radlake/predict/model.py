@@ -9,8 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from radlake.errors import Refusal
-from radlake.harmonize.batches import listing
+from radlake.errors import Refusal, listing
 from radlake.predict.bundle import Bundle
 from radlake.predict.inputs import FILES, PREPROCESSED, qualifiers
 from radlake.predict.scoring import NOTE, REASON, score

@@ -2,14 +2,14 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from radlake.errors import Refusal
+from radlake.errors import Refusal, listing
 from radlake.features.names import FEATURES
 from radlake.keys import NONE
 from radlake.readers.subjects import Problem, SubjectRows, quoted, read_subjects
@@ -92,18 +92,13 @@ def read_features(
         raise Refusal("no column holds features; check `prefix`, `select` and `ignore`, and the header row")
     taken = set(features)
     aside = [header for header in headers if header not in taken and not _NEVER_FEATURES.search(header)]
-    repairs = [f"not features, so left out: {listed(aside)}"] if aside else []
+    repairs = [f"not features, so left out: {listing(aside)}"] if aside else []
     if diagnostics := sum("diagnostics" in header.lower() for header in headers):
         repairs.append(f"diagnostics columns set aside: {diagnostics}")
     names = [_name(header, source) for header in features]
     return FeatureTable(
         table.labels, table.values, names, values, table.problems + problems, (*table.repairs, *repairs)
     )
-
-
-def listed(names: Sequence[str], *, limit: int = 8) -> str:
-    """Give the first few names, and count the rest."""
-    return ", ".join(names[:limit]) + (f" and {len(names) - limit} more" if len(names) > limit else "")
 
 
 def _candidates(headers: list[str], source: TableSource, clinical: Collection[str]) -> tuple[list[str], bool]:
@@ -126,7 +121,7 @@ def _candidates(headers: list[str], source: TableSource, clinical: Collection[st
         raise Refusal(f"it has {len(chosen):,} features and the limit is {MAX_FEATURES:,}; `select` fewer")
     names = {header: _name(header, source) for header in chosen}
     if repeated := [name for name, count in Counter(names[each] for each in chosen).items() if count > 1]:
-        raise Refusal(f"several columns are named {listed(repeated)}; rename them, or list them in `ignore`")
+        raise Refusal(f"several columns are named {listing(repeated)}; rename them, or list them in `ignore`")
     return sorted(chosen, key=names.__getitem__), bool(named)
 
 
@@ -165,6 +160,6 @@ def _numbers(
 
 def _problem(table: SubjectRows, row: int, columns: list[str]) -> Problem:
     text = table.cells.at[row, columns[0]]
-    others = f". Likewise: {listed(columns[1:])}" if columns[1:] else ""
+    others = f". Likewise: {listing(columns[1:])}" if columns[1:] else ""
     reason = f"{quoted(text)} in column '{columns[0]}' {why_not_a_number(text)}{others}"
     return Problem(row, reason, table.labels.centre[row], table.labels.person_id[row])

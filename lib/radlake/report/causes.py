@@ -11,6 +11,7 @@ _NO_VALUE = "no usable value of"
 _CAUSES = {
     _NO_VALUE: r"it has no usable |not harmonized, because ",
     "features missing for one of the compared methods": r"lacks the features of",
+    "an image that is identical to another subject's": r"image is identical to another",
     "a batch that is new and not enrolled": r"\benrol",
     "too few people in a group or batch": r"has fewer than \d|too few for|too few people",
     "a clinical row without a scan": r"a row without a scan",

@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 
 import pandas as pd
 
-from radlake.errors import RadlakeError, StudyError
-from radlake.harmonize.batches import RELIABLE_BATCH, labels_of, listing, without_small_levels
+from radlake.errors import RadlakeError, StudyError, listing
+from radlake.harmonize.batches import RELIABLE_BATCH, labels_of, without_small_levels
 from radlake.harmonize.fitted import Fitted
 from radlake.keys import digest
 from radlake.stages import harmonize

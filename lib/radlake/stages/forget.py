@@ -22,6 +22,11 @@ EXCEPT SELECT result_key FROM withdrawn_results
 _MATCHED_TO_TEMPLATE = """
 SELECT key FROM intensity_maps WHERE fit_key IN (SELECT key FROM fits WHERE person_id = ?)
 """
+_HARMONIZED_ON_TEMPLATE = """
+SELECT DISTINCT h.fit_key AS key
+FROM harmonization_fits h JOIN normalizations n USING (sequence, normalization)
+WHERE n.fit_key IN (SELECT key FROM fits WHERE person_id = ?)
+"""
 _WITHDRAWN_RECIPES = """
 SELECT DISTINCT key FROM evaluations WHERE part = 'recipe' AND key IN (FROM withdrawn_results)
 """
@@ -86,7 +91,9 @@ def _delete(context: Context, name: str, keys: pa.Table) -> None:
 
 
 def _delete_rows(context: Context, person: str) -> None:
-    # Other people's maps repeat the quantiles of a template.
+    # Another template gives other features, which frozen estimates would not suit; and other people's
+    # maps repeat this one's quantiles.
+    _delete(context, "fits", context.lake.arrow(_HARMONIZED_ON_TEMPLATE, [person]))
     _delete(context, "intensity_maps", context.lake.arrow(_MATCHED_TO_TEMPLATE, [person]))
     for name in _tables_with(context, person):
         _delete(context, name, pa.table({"person_id": [person]}))

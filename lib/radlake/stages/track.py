@@ -2,19 +2,17 @@
 
 from __future__ import annotations
 
-import io
 import json
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import pandas as pd
-import pyarrow as pa
 
 from radlake import storage
 from radlake.keys import NONE, digest
 from radlake.lake.export import CELL
 from radlake.lake.reader import Lake
-from radlake.lake.spreadsheets import write_csv
+from radlake.lake.spreadsheets import csv_bytes
 from radlake.stages.context import Context
 from radlake.study.shareable import shareable_yaml
 from radlake.tracking import store
@@ -95,7 +93,7 @@ def _parents(context: Context) -> Iterator[Run]:
                 params={"experiment": experiment.name, "kind": experiment.kind},
                 tags={"protocol": ", ".join(experiment.protocols(study.protocol))},
                 artifacts=settings
-                | {f"{view}.csv": _csv(views[view]) for view in _SUMMARIES if len(views[view])},
+                | {f"{view}.csv": csv_bytes(views[view]).decode() for view in _SUMMARIES if len(views[view])},
                 children=tuple(_children(views, effects)),
             )
     if effects and not study.experiments:
@@ -125,7 +123,7 @@ def _children(views: dict[str, pd.DataFrame], effects: dict[Any, dict[str, float
             params=params,
             metrics={name: float(value) for name, value in metrics.items() if pd.notna(value)},
             tags={"protocol": params["protocol"], RESULTS_TAG: ",".join(keys)},
-            artifacts={"signature.csv": _csv(signatures[child])} if child in signatures else {},
+            artifacts={"signature.csv": csv_bytes(signatures[child]).decode()} if child in signatures else {},
         )
 
 
@@ -162,9 +160,3 @@ def _name(params: dict[str, str]) -> str:
         if params.get(key, usual) != usual
     ]
     return " · ".join(parts + unusual)
-
-
-def _csv(frame: pd.DataFrame) -> str:
-    table, sink = pa.Table.from_pandas(frame, preserve_index=False), io.BytesIO()
-    write_csv(table.schema, table.to_batches(), sink)
-    return sink.getvalue().decode()

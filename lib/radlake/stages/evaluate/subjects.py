@@ -68,6 +68,10 @@ def eligible(experiment: BaseExperiment, settings: Harmonization, cohort: pd.Dat
         unknown |= {name: cohort[name] for name in settings.batch}
     for what, column in unknown.items():
         table.loc[column.isna() & table["reason"].isna(), "reason"] = f"it has no usable {what}"
+    # Under two names, one patient could be on both sides of a fold.
+    images = table.assign(image=cohort["image_digest"])[table["reason"].isna()].dropna(subset="image")
+    copies = images["person_id"] != images.groupby("image")["person_id"].transform("min")
+    table.loc[images.index[copies], "reason"] = "its image is identical to another subject's, which is used"
     return table
 
 

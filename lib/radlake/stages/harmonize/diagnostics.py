@@ -6,8 +6,9 @@ from dataclasses import asdict
 
 import pandas as pd
 
+from radlake.errors import listing
 from radlake.harmonize.associations import associate
-from radlake.harmonize.batches import labels_of, listing
+from radlake.harmonize.batches import labels_of
 from radlake.harmonize.effects import SIGNIFICANCE
 from radlake.keys import NONE
 from radlake.stages.context import Context, Row

@@ -18,7 +18,7 @@ from radlake.stages.harmonize.cells import STAGE, Cell, unpack
 from radlake.study.harmonization import Harmonization
 from radlake.study.study import Study
 
-ALGORITHM = 2
+ALGORITHM = 1
 
 
 class Enrolment(BaseModel):

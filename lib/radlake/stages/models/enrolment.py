@@ -6,7 +6,8 @@ from functools import cached_property
 
 import pandas as pd
 
-from radlake.harmonize.batches import RELIABLE_BATCH, listing, without_small_levels
+from radlake.errors import listing
+from radlake.harmonize.batches import RELIABLE_BATCH, without_small_levels
 from radlake.keys import digest
 from radlake.predict.bundle import Bundle, Enrolment
 from radlake.predict.scoring import batch_labels

@@ -9,7 +9,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from radlake.errors import Refusal
-from radlake.imaging.series import Prepared, Series
+from radlake.imaging.series import Prepared, Series, with_gaps
 from radlake.imaging.steps import Outcome
 from radlake.imaging.visit import preprocess_visit
 from radlake.imaging.volume import Volume
@@ -39,8 +39,8 @@ class _Store:
 
     def series(self, scan: Delivered) -> Series:
         image = self._load(scan.image)
-        if scan.gaps:  # Ingestion stored them as 0, which a borrowed region would take for measurements.
-            image = image.with_array(np.where(self._load(scan.gaps).array, np.nan, image.array))
+        if scan.gaps:
+            image = with_gaps(image, self._load(scan.gaps))
         return Series(
             scan.sequence,
             image,

@@ -4,21 +4,18 @@ Drawing code is imported only when something has changed, so a run with nothing 
 """
 
 import gc
-import io
 import json
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from importlib.metadata import version
 from typing import Any
 
-import pandas as pd
-import pyarrow as pa
 
 from radlake import storage
 from radlake.keys import digest
 from radlake.lake.reader import Lake
 from radlake.lake.record import REPORT_FOLDER, Record, settings_keys
-from radlake.lake.spreadsheets import write_csv
+from radlake.lake.spreadsheets import csv_bytes
 from radlake.stages import track
 from radlake.stages.context import Context
 from radlake.stages.report import queries
@@ -102,16 +99,10 @@ def _report_files(context: Context, notice: str | None) -> dict[str, bytes]:
 
     page, charts = build_report(gather(context.study, context.lake, notice=notice))
     files = {f"figures/{chart.name}.svg": chart.svg for chart in charts}
-    return files | {f"figures/{chart.name}.csv": _csv(chart.data) for chart in charts} | {PAGE: page}
+    return files | {f"figures/{chart.name}.csv": csv_bytes(chart.data) for chart in charts} | {PAGE: page}
 
 
 def _overlay_files(context: Context) -> dict[str, bytes]:
     from radlake.stages.report.masks import mask_page
 
     return {OVERLAYS: mask_page(context.study.name, context.lake)}
-
-
-def _csv(frame: pd.DataFrame) -> bytes:
-    table, sink = pa.Table.from_pandas(frame, preserve_index=False), io.BytesIO()
-    write_csv(table.schema, table.to_batches(), sink)
-    return sink.getvalue()

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from radlake.errors import Refusal
+from radlake.errors import Refusal, listing
 from radlake.keys import digest
 from radlake.lake.writer import Row
-from radlake.readers.feature_tables import FeatureTable, listed, read_features
+from radlake.readers.feature_tables import FeatureTable, read_features
 from radlake.readers.tables import read_file
 from radlake.study.sheets import Kind, TableSource
 
@@ -105,4 +105,4 @@ def _keys(table: FeatureTable) -> Iterator[str]:
 
 def _gaps(table: FeatureTable, values: np.ndarray) -> str | None:
     missing = [table.names[place] for place in np.flatnonzero(np.isnan(values))]
-    return f"the table has no value for {listed(missing)}" if missing else None
+    return f"the table has no value for {listing(missing)}" if missing else None

@@ -7,11 +7,10 @@ from contextlib import suppress
 
 import pandas as pd
 
-from radlake.errors import Refusal
+from radlake.errors import Refusal, listing
 from radlake.keys import NONE
 from radlake.lake.writer import Row, arrow_of, frame_of
 from radlake.models.outcomes import duration_problems
-from radlake.readers.feature_tables import listed
 from radlake.readers.subjects import quoted
 from radlake.readers.values import as_text
 from radlake.stages.cohort import (
@@ -67,13 +66,13 @@ def _unmatched(scans: Sequence[Row], values: Sequence[Row]) -> Iterator[Row]:
     for value in values:
         rows.setdefault(value["sheet"], set()).add(tuple(value[part] for part in WHO))
         columns.setdefault(value["sheet"], set()).add(value["name"])
-    covered = {who[0] for listing in rows.values() for who in listing}
-    for sheet, listing in sorted(rows.items()):
+    covered = {who[0] for listed in rows.values() for who in listed}
+    for sheet, listed in sorted(rows.items()):
         # Sheets with the same columns share the subjects between them.
         pooled = set().union(*(rows[other] for other in rows if columns[other] >= columns[sheet]))
-        centres = {who[0] for who in listing}
+        centres = {who[0] for who in listed}
         lacking = {who for who in visits if who[0] in centres and not {who, _any_visit(who)} & pooled}
-        yield from _list_unmatched(sheet, sorted(listing - served), sorted(lacking), sorted(visits))
+        yield from _list_unmatched(sheet, sorted(listed - served), sorted(lacking), sorted(visits))
     people = {(who[0], who[1]) for who in visits if rows and who[0] not in covered}
     for centre, count in sorted(Counter(centre for centre, _ in people).items()):
         yield delivery(centre, "clinical data", "waiting", f"no sheet covers this centre; subjects: {count}")
@@ -143,7 +142,7 @@ def _mappings(study: Study, given: pd.DataFrame, derived: pd.DataFrame) -> Itera
         changes = after if variable and variable.groups else before + " → " + after
         for centre, own in changes.groupby(given["centre"]):
             counts = sorted(Counter(own).items(), key=lambda pair: (-pair[1], pair[0]))
-            shown = listed([f"{change} ({count})" for change, count in counts], limit=MAPPINGS_SHOWN)
+            shown = listing([f"{change} ({count})" for change, count in counts], most=MAPPINGS_SHOWN)
             yield delivery(centre, f"variable {name}", "accepted", f"scans by {source}: {shown}")
 
 

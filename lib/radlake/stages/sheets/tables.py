@@ -4,12 +4,11 @@ import json
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 
-from radlake.errors import Refusal
+from radlake.errors import Refusal, listing
 from radlake.keys import NONE, scan_id
 from radlake.lake import schemas
 from radlake.lake.reader import Lake
 from radlake.lake.writer import Row
-from radlake.readers.feature_tables import listed
 from radlake.readers.tables import checksum
 from radlake.stages.cohort import declared_kinds
 from radlake.stages.context import Context
@@ -146,7 +145,7 @@ def _other_features(
     cells = sorted(_grouped([row for row in rows if row["key"]], CELL))
     for other, theirs in [first_of_cell.setdefault(cell, (item, names)) for cell in cells]:
         if names != theirs:
-            return f"in only one of this table and {other}: {listed(sorted(names ^ theirs))}"
+            return f"in only one of this table and {other}: {listing(sorted(names ^ theirs))}"
     return None
 
 
