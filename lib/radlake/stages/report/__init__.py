@@ -10,7 +10,6 @@ from contextlib import contextmanager
 from importlib.metadata import version
 from typing import Any
 
-
 from radlake import storage
 from radlake.keys import digest
 from radlake.lake.reader import Lake
