@@ -56,7 +56,7 @@ def test_identifiers_stay_text(tmp_path):
         (CLEAN + "experiments: [{name: a, kind: survival, time: t}]", "the key 'event' is required"),
         (CLEAN + "name: again", "line 6: 'name' is given twice"),
         (CLEAN + "seed: many", "seed: .*integer.*'many'"),
-        (CLEAN + "regions:\n\ttumour: [1]", "line 7: .*Indent with spaces"),
+        (CLEAN + "regions:\n\ttumour: [1]", "line 7: .*Indent with plain spaces"),
         ("lake: x\nsources: []", "the key 'name' is required"),
         ("", "at least name, lake and sources"),
         (CLEAN + "spark: " + "[" * 5000, "nests deeper than 20"),

@@ -1,5 +1,6 @@
 """The `radlake` command. Each command imports what it needs when it runs, so that reading starts fast."""
 
+import io
 import sys
 from collections.abc import Sequence
 from typing import Annotated, NoReturn
@@ -29,6 +30,8 @@ def _radlake(version: Annotated[bool, typer.Option("--version", help="Print the 
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
     """Run a command and exit with its code."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # A scheduler's locale may be ASCII.
     try:
         app(arguments, prog_name="radlake")
     except (RadlakeError, OSError) as error:

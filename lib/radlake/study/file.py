@@ -77,8 +77,8 @@ def _parse(path: Path) -> Any:
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         raise StudyError(
-            f"line {line}: {error.problem}. Indent with spaces, and put single quotes around text that "
-            "holds \\ or ': ', or starts with one of * { [ & @ %."
+            f"line {line}: {error.problem}. Indent with plain spaces, not tabs or non-breaking ones, and put "
+            "single quotes around text that holds \\ or ': ', or starts with one of * { [ & @ %."
         ) from None
     except yaml.YAMLError as error:
         raise StudyError(f"it is not YAML ({error}).") from None
