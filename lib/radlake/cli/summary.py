@@ -46,7 +46,7 @@ def print_summary(context: Context, stages: Sequence[str]) -> None:
     print_items(context.newly_refused, "Newly refused", limit=MAX_LISTED)
     say("")
     if not context.tasks_run:
-        say("Everything was up to date: nothing to compute.")
+        say("There was nothing to compute.")
     report = f"{lake.uri}/{REPORT_FOLDER}/report.html"
     if "report" in stages and storage.exists(report):
         say(f"Report: {report}")
