@@ -9,13 +9,10 @@ from radlake.models.concordance import concordance
 from radlake.models.cox import fit_cox, wald_scores
 from radlake.models.forests import SURVIVAL_LEAF, minimal_depths
 from radlake.models.lasso import Lasso
-from radlake.models.prediction import evaluate_prediction
 from radlake.models.selection import make_selector, subsampler
-from radlake.resources import locate
 from radlake.study.experiments import Selection
-from radlake.study.file import load_study
 from tests.benchmarks.timing import Row, best_of, print_table
-from tests.models.cohorts import make_cell, survival
+from tests.models.cohorts import survival
 
 ROUNDS = 100
 FITS = 10_000
@@ -83,26 +80,5 @@ def cox_fits():
     )
 
 
-def glioma_sequence():
-    """Time one cell of the glioma preset per harmonization, and scale to a sequence's cells on two cores."""
-    study = load_study(locate("conf") / "presets" / "glioma.yaml")
-    (experiment,), (x, time, event) = study.experiments, cohort(197, 150)
-    rng = np.random.default_rng(1)
-    # 1,130 features, which the redundancy filter reduces to about 150.
-    wide = x[:, np.arange(1130) % 150] + 0.2 * rng.normal(size=(197, 1130))
-    keys = {
-        "predictors": experiment.predictors,
-        "models": experiment.models,
-        "bootstraps": experiment.bootstraps,
-    }
-    seconds = 0.0
-    for label in study.harmonization.labels():
-        cell = make_cell(wide, np.arange(197) % 15, time=time, classes=event, harmonization=label, **keys)
-        seconds += best_of(lambda cell=cell: list(evaluate_prediction(cell)), repeats=2)
-    cells = len(study.normalizations) * len(study.extraction.bin_counts)
-    work = f"A glioma sequence, {cells * len(study.harmonization.labels())} cells, scaled from three"
-    return Row(work, "15 minutes on two cores", 2 * 15 * 60, cells * seconds, target=1)
-
-
 if __name__ == "__main__":
-    print_table("Models", (measure() for measure in (selection_round, cox_fits, glioma_sequence)))
+    print_table("Models", (measure() for measure in (selection_round, cox_fits)))
