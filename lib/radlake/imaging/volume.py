@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 
 IDENTITY = (1.0, 0.0, 0.0, 0.0, 1.0, 0.0, 0.0, 0.0, 1.0)
 _CODEC = pa.Codec("zstd", compression_level=1)
+_MAX_HEADER_BYTES = 4096
+_CHUNK_BYTES = 1 << 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,15 +81,17 @@ class Volume:
         return json.dumps(self._header()).encode() + b"\n" + packed
 
     @classmethod
-    def decode(cls, data: bytes) -> Volume:
-        """Invert `encode`."""
-        end = data.index(b"\n")
-        dtype, shape, *geometry = json.loads(data[:end])
+    def decode(cls, data: bytes | pa.Buffer) -> Volume:
+        """Invert `encode`, a chunk at a time, so that the voxels are held only once."""
+        stored = memoryview(data)
+        header, _, _ = bytes(stored[:_MAX_HEADER_BYTES]).partition(b"\n")
+        dtype, shape, *geometry = json.loads(header)
         array = np.empty(shape, dtype)
-        planes = np.frombuffer(_CODEC.decompress(memoryview(data)[end + 1 :], array.nbytes), np.uint8)
-        voxels = array.reshape(-1, 1).view(np.uint8)
-        for byte, plane in enumerate(planes.reshape(array.itemsize, -1)):
-            voxels[:, byte] = plane
+        with pa.input_stream(stored[len(header) + 1 :], compression="zstd") as planes:
+            for plane in array.reshape(-1, 1).view(np.uint8).T:
+                for start in range(0, len(plane), _CHUNK_BYTES):
+                    chunk = plane[start : start + _CHUNK_BYTES]
+                    chunk[:] = np.frombuffer(planes.read_buffer(len(chunk)), np.uint8)
         return cls(array, *map(tuple, geometry))
 
     def _header(self) -> list[Any]:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
+import pyarrow as pa
 import pyarrow.parquet as pq
 
 from radlake import storage
@@ -29,9 +30,16 @@ class Cell:
 
     def load(self) -> Volume:
         """Read and decode the voxels."""
+        volume = Volume.decode(self._read())
+        pa.default_memory_pool().release_unused()
+        return volume
+
+    def _read(self) -> pa.Buffer:
         with _parquet(self.file) as parquet:
             cells = parquet.read_row_group(self.row_group, columns=["data"], use_threads=False)
-        return Volume.decode(cells["data"][self.row].as_py())
+        del parquet
+        pa.default_memory_pool().release_unused()  # Reading a cell takes several times its size.
+        return cells["data"][self.row].as_buffer()
 
 
 def cells_in(file: str) -> Iterator[tuple[str, Cell]]:
