@@ -121,6 +121,10 @@ class Lake:
         query = "SELECT feature FROM feature_names WHERE names_key = ? ORDER BY position"
         return [row["feature"] for row in self.rows(query, [names_key])]
 
+    def forgotten(self) -> set[str]:
+        """The `person_id` of everyone who must stay out of the lake."""
+        return {row["tombstone"] for row in self.rows("SELECT tombstone FROM forgotten")}
+
     def versions(self, tables: Iterable[str]) -> dict[str, int]:
         """Return the current Delta version of each of these tables that exists."""
         return {name: table.version() for name in tables if (table := self.delta(name)) is not None}

@@ -107,10 +107,6 @@ class Context:
             self.append("feature_names", rows)
         return key
 
-    def forgotten(self) -> set[str]:
-        """The `person_id` of everyone who must stay out of the lake."""
-        return {row["tombstone"] for row in self.lake.rows("SELECT tombstone FROM forgotten")}
-
     def frozen(self, stage: str) -> dict[str, str]:
         """The key of the fit that is pinned to each of a stage's slots."""
         rows = self.lake.rows("SELECT slot, key FROM frozen_fits WHERE stage = ?", [stage])

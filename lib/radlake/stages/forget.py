@@ -44,7 +44,7 @@ def run(context: Context, record: Record, *, subject: str, centre: str | None, u
     person = person_id(centre, subject) if centre and unseen else _find(context, subject, centre)
     again = [stage for stage in STAGES[1:] if record.is_current(context.study, stage)]
     record.outdate(context.study, "preprocess")
-    if person not in context.forgotten():
+    if person not in context.lake.forgotten():
         context.append("forgotten", [{"tombstone": person}])
     affected = lake.rows(_AFFECTED, [person])
     context.append("withdrawn_results", affected)
@@ -73,7 +73,7 @@ def _tables_with(context: Context, person: str) -> list[str]:
 def _find(context: Context, subject: str, centre: str | None) -> str:
     query = "SELECT centre FROM scans UNION SELECT centre FROM deliveries WHERE centre IS NOT NULL"
     centres = [centre] if centre else sorted(row["centre"] for row in context.lake.rows(query))
-    people, forgotten = {name: person_id(name, subject) for name in centres}, context.forgotten()
+    people, forgotten = {name: person_id(name, subject) for name in centres}, context.lake.forgotten()
     found = [name for name, person in people.items() if person in forgotten or _tables_with(context, person)]
     if len(found) > 1:
         raise StudyError(f"The subject '{subject}' is known at {', '.join(found)}; choose one with --centre.")

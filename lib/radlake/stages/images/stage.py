@@ -31,7 +31,7 @@ Receipts = dict[str, set[tuple[str, str]]]
 
 def run(context: Context) -> None:
     """Bring `scans`, `regions`, `companions` and this stage's `deliveries` up to date with the sources."""
-    forgotten = context.forgotten()
+    forgotten = context.lake.forgotten()
     ingest = Ingest(context.study, context.lake, forgotten)
     if new := ingest.new_files():
         context.compute("files", new, partial(describe, forgotten=forgotten), label="Reading headers")
@@ -54,7 +54,7 @@ def preview(study: Study, lake: Lake) -> tuple[list[Row], list[Row]]:
 
     What only voxels can show, such as an empty mask, is left to the run.
     """
-    forgotten = {row["tombstone"] for row in lake.rows("SELECT tombstone FROM forgotten")}
+    forgotten = lake.forgotten()
     ingest = Ingest(study, lake, forgotten)
     new = (
         row for batch in ingest.new_files() for row in describe(batch, forgotten=forgotten, hash_files=False)

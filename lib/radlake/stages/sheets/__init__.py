@@ -17,7 +17,7 @@ ACCOUNT = "sheets"
 
 def run(context: Context) -> None:
     """Bring the imported features and the clinical values up to date with their files."""
-    study, lake, forgotten = context.study, context.lake, context.forgotten()
+    study, lake, forgotten = context.study, context.lake, context.lake.forgotten()
     imported = tables.import_tables(context)
     context.publish("current_tables", imported.versions)
     context.publish("scans", imported.scans, STAGE)
@@ -31,7 +31,7 @@ def run(context: Context) -> None:
 
 def preview(study: Study, lake: Lake) -> tuple[list[Row], tables.Imported]:
     """Return the rows that `run` would give `deliveries`, and what it would import, without writing."""
-    forgotten = {row["tombstone"] for row in lake.rows("SELECT tombstone FROM forgotten")}
+    forgotten = lake.forgotten()
     imported = tables.preview_tables(study, lake, forgotten)
     images = lake.rows("SELECT * FROM scans WHERE stage <> ?", [STAGE])
     scans = [*images, *imported.scans]

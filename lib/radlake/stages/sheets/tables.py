@@ -58,7 +58,7 @@ class _File:
 
 def import_tables(context: Context) -> Imported:
     """Store what is new in the study's feature tables, and say what is in use."""
-    lake, forgotten = context.lake, context.forgotten()
+    lake, forgotten = context.lake, context.lake.forgotten()
     files = _plan(context.study, forgotten)
     readings = {file.reading.version: file.reading for file in files if file.reading}
     unread = lake.missing(TABLE, readings, column="version")
