@@ -6,7 +6,7 @@ SubjectTable:
   columns: []
   missing: []
   worksheet: null         # the worksheet that holds most of the declared columns
-  encoding: null          # UTF-8, UTF-16 or Windows-1252
+  encoding: null          # UTF-8 or UTF-16, else Windows-1252
   decimal: null           # as the file's other numbers show
   date_order: null        # as the file's other dates show
 

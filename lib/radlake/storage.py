@@ -58,6 +58,19 @@ def read_bytes(location: str) -> bytes:
     return data
 
 
+def encoding_of(data: bytes) -> str | None:
+    """Name the first of UTF-16 with its mark, UTF-8 and Windows-1252 that decodes the bytes, if any does.
+
+    The library is given no sample to judge the letters by. A sheet's few words are too little for that: it
+    would take the UTF-8 of "≥3" for Windows-1252, and the Windows-1252 of "Genève" for another code page.
+    """
+    from charset_normalizer import from_bytes
+
+    known = ["utf_16", "utf_8", "cp1252"]
+    match = from_bytes(data, cp_isolation=known, steps=1, chunk_size=0, preemptive_behaviour=False).best()
+    return match.encoding if match else None
+
+
 def write_bytes(location: str, data: bytes) -> None:
     """Write a whole file, so that a reader sees the old content or the new and never a part."""
     if is_remote(location):

@@ -7,7 +7,7 @@ import pytest
 
 from radlake.errors import Refusal
 from radlake.readers import rows, tables
-from radlake.readers.tables import parse_table, read_table, require_columns
+from radlake.readers.tables import parse_table, read_file, require_columns
 
 EXPECT = ["subject", "site name", "age"]
 CLEAN = 'subject,site name,age\n007,Zürich,61\nNA,"Lyon, Sud",\n'
@@ -66,9 +66,31 @@ def test_decimal_commas_are_not_taken_for_separators():
     assert parse_table(b"id;a;b\nx;1,5;2,5\ny;3,5;4,5\n").cells.shape == (2, 3)
 
 
-def test_a_declared_encoding_is_used():
-    data = "subject,site\n1,Łódź\n".encode("cp1250")
-    assert parse_table(data, encoding="cp1250").cells.site[2] == "Łódź"
+@pytest.mark.parametrize("rows", [3, 60])
+@pytest.mark.parametrize(
+    ("cell", "codec"), [("≥3", "utf-8"), ("男", "utf-8"), ("décédé", "cp1252"), ("Genève", "cp1252")]
+)
+def test_what_the_cells_say_does_not_sway_the_decoding(cell, codec, rows):
+    table = parse_table(("subject,site,age\n" + f"P1,{cell},61\n" * rows).encode(codec))
+    assert set(table.cells.site) == {cell}
+
+
+@pytest.mark.parametrize(("cell", "codec"), [("Łódź", "cp1250"), ("Москва", "cp1251")])
+def test_another_code_page_is_pointed_out_until_it_is_declared(cell, codec):
+    data = f"subject,site\n1,{cell}\n".encode(codec)
+    (repair,) = parse_table(data).repairs
+    assert "read as Windows-1252" in repair
+    declared = parse_table(data, encoding=codec)
+    assert (declared.cells.site[2], declared.repairs) == (cell, ())
+    with pytest.raises(Refusal, match="not in the declared `encoding`"):
+        parse_table(data, encoding="utf-8")
+    with pytest.raises(Refusal, match=f"no column '{cell}'.*set `encoding`"):
+        require_columns(parse_table(f"subject,{cell}\n1,2\n".encode(codec)).cells, [cell])
+
+
+@pytest.mark.parametrize("codec", ["utf-8", "utf-8-sig"])
+def test_a_byte_order_mark_is_dropped_under_a_declared_encoding(codec):
+    assert list(parse_table(SAVED["byte-order mark"], encoding=codec).cells) == EXPECT
 
 
 def test_typed_workbook_cells_become_plain_text():
@@ -88,6 +110,7 @@ def test_many_chunks_keep_their_order(monkeypatch):
     ("data", "message"),
     [
         (b"", "it is empty"),
+        ("subject\n、".encode("shift_jis"), "not UTF-8, UTF-16 or Windows-1252"),
         (b"subject,age\n1,61,5\n", "row 2 has 3 cells under 2 headers"),
         (b'subject,age\n1,2\n3,"4\n5,6\n', "row 3 has a quotation mark that is never closed"),
         (b"subject,age,age\n1,2,3\n", "2 columns are named 'age'"),
@@ -95,7 +118,16 @@ def test_many_chunks_keep_their_order(monkeypatch):
         (SAVED["workbook"][:46] + b"\xff" * 8 + SAVED["workbook"][54:], "not a readable workbook"),
         (SAVED["parquet"][:200], "not a readable Parquet file"),
     ],
-    ids=["empty", "shifted", "quote", "twice", "cut workbook", "damaged workbook", "cut parquet"],
+    ids=[
+        "empty",
+        "code page",
+        "shifted",
+        "quote",
+        "twice",
+        "cut workbook",
+        "damaged workbook",
+        "cut parquet",
+    ],
 )
 def test_what_cannot_be_read_safely_is_refused(data, message):
     with pytest.raises(Refusal, match=message):
@@ -113,14 +145,14 @@ def test_a_stray_cell_far_away_is_refused_before_the_sheet_is_unpacked():
 def test_limits_on_files_and_cells(tmp_path, monkeypatch):
     file = tmp_path / "table.csv"
     with pytest.raises(Refusal, match="the file is not there"):
-        read_table(str(file))
+        read_file(str(file))
     file.write_bytes(SAVED["clean"])
     monkeypatch.setattr(rows, "MAX_CELLS", 5)
     with pytest.raises(Refusal, match="more than 5 cells"):
-        read_table(str(file))
+        parse_table(SAVED["clean"])
     monkeypatch.setattr(tables, "MAX_FILE_BYTES", 10)
     with pytest.raises(Refusal, match="it is larger than"):
-        read_table(str(file))
+        read_file(str(file))
 
 
 def test_a_missing_column_quotes_only_a_close_header():

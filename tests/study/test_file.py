@@ -58,6 +58,7 @@ def test_identifiers_stay_text(tmp_path):
         (CLEAN + "seed: many", "seed: .*integer.*'many'"),
         (CLEAN + "regions:\n\ttumour: [1]", "line 7: .*Indent with plain spaces"),
         ("lake: x\nsources: []", "the key 'name' is required"),
+        ("name: 、".encode("shift_jis"), "save it as UTF-8"),
         ("", "at least name, lake and sources"),
         (CLEAN + "spark: " + "[" * 5000, "nests deeper than 20"),
         (

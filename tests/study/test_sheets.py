@@ -20,6 +20,7 @@ def test_columns_mix_plain_and_renamed_entries():
         (Sheet, {"path": "a.csv", "columns": "a", "subject_pattern": "P.*"}, "capture the subject"),
         (Sheet, {"path": "a.csv", "columns": "a", "subject_pattern": "("}, "not a regular expression"),
         (Sheet, {"path": "a.csv", "columns": "a", "encoding": "ansi-ish"}, "is not an encoding"),
+        (Sheet, {"path": "a.csv", "columns": "a", "encoding": "base64"}, "is not an encoding"),
         (Variable, {"groups": {"a": [0, 2], "b": [1, None]}}, "'a' and 'b' overlap"),
         (Variable, {"groups": {"a": [1, 1]}}, "group 'a' is empty"),
         (Variable, {"groups": {"a": [0, 1]}, "map": {"x": "y"}}, "keep one"),

@@ -11,10 +11,10 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice
 
-import charset_normalizer
 from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
 from radlake.errors import Refusal
+from radlake.storage import encoding_of
 from radlake.study.section import suggestion
 
 HEAD_ROWS = 100
@@ -22,12 +22,12 @@ HEAD_ROWS = 100
 MAX_CELLS = 100_000_000
 MAX_WORKBOOK_BYTES = 2**30
 SEPARATORS = ";\t,|"
-ENCODINGS = ["utf_8", "utf_16", "cp1252"]
-"""Among all code pages, the few accented letters of a sheet are too little to choose by."""
 
 Score = Callable[[Sequence[Sequence[str]]], int]
 """Says how many of the expected columns some first rows hold."""
 
+_RECODE = "save it as CSV UTF-8, or name a sheet's or feature table's code page in `encoding`"
+_WESTERN = f"it is not UTF-8, so it was read as Windows-1252: if that garbles its letters, {_RECODE}"
 _END = "\0"
 """Read after the file's last line. Text holds no NUL, so finding it inside a cell shows an open quote."""
 _DAMAGE = (CalamineError, zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, ValueError)
@@ -40,18 +40,17 @@ class Rows:
 
     cells: Iterator[list[str]]
     separator: str = "\t"
+    repairs: tuple[str, ...] = ()
 
 
 def text_rows(data: bytes, score: Score, *, encoding: str | None) -> Rows:
     """Split delimited text at the separator that shows the expected columns, else the most even rows."""
-    match = charset_normalizer.from_bytes(data, cp_isolation=[encoding] if encoding else ENCODINGS).best()
-    if match is None:
-        raise Refusal("its text cannot be decoded; save it as CSV UTF-8, or set `encoding`")
-    codec = "utf_8_sig" if match.encoding == "utf_8" else match.encoding
+    if not (codec := encoding or encoding_of(data)):
+        raise Refusal(f"its text is not UTF-8, UTF-16 or Windows-1252; {_RECODE}")
 
     def split(separator: str) -> Iterator[list[str]]:
         lines = io.TextIOWrapper(io.BytesIO(data), codec, newline="")
-        return _split((line.replace("\0", "") for line in lines), separator)
+        return _split((line.replace("\0", "").removeprefix("\ufeff") for line in lines), separator)
 
     def fit(separator: str) -> tuple[int, int]:
         head = list(islice(split(separator), HEAD_ROWS))
@@ -59,7 +58,8 @@ def text_rows(data: bytes, score: Score, *, encoding: str | None) -> Rows:
         return score(head), max(widths.values(), default=0)
 
     separator = max(SEPARATORS, key=fit)
-    return Rows(_quotes_closed(split(separator)), separator)
+    repairs = (_WESTERN,) if codec == "cp1252" and not encoding else ()
+    return Rows(_quotes_closed(split(separator)), separator, repairs)
 
 
 def _split(lines: Iterator[str], separator: str) -> Iterator[list[str]]:
@@ -68,6 +68,8 @@ def _split(lines: Iterator[str], separator: str) -> Iterator[list[str]]:
         yield from reader
     except csv.Error:  # A cell beyond the module's limit of 131,072 characters.
         return
+    except UnicodeError:
+        raise Refusal("its text is not in the declared `encoding`; correct that, or remove it") from None
 
 
 def _quotes_closed(rows: Iterator[list[str]]) -> Iterator[list[str]]:

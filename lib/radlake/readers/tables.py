@@ -35,27 +35,12 @@ class Table:
         cells: Text without surrounding spaces, "" where blank, indexed by row number in the file.
             A column without a header is named `Unnamed: N`, after its position from 0.
         separator: What separated the cells; None for Parquet, whose numbers have no locale.
-        repairs: What was left out to find the table.
+        repairs: What was assumed or left out to find the table.
     """
 
     cells: pd.DataFrame
     separator: str | None = None
     repairs: tuple[str, ...] = ()
-
-
-def read_table(location: str, *, expect: Sequence[str] = (), sheet: str | None = None) -> pd.DataFrame:
-    """Read a table's cells as text; see `Table.cells`.
-
-    Args:
-        location: A path or URI. The format is told from the content.
-        expect: Columns that may be there. They help to find the header, and take this spelling
-            whatever their case and spacing in the file.
-        sheet: A workbook's worksheet.
-
-    Raises:
-        Refusal: The file is missing or is not a table. The caller adds the file's name.
-    """
-    return parse_table(read_file(location), expect=expect, sheet=sheet).cells
 
 
 def read_file(location: str) -> bytes:
@@ -91,7 +76,18 @@ def _opened(location: str) -> Iterator[pa.NativeFile]:
 def parse_table(
     data: bytes, *, expect: Sequence[str] = (), sheet: str | None = None, encoding: str | None = None
 ) -> Table:
-    """Find the table in a file's bytes; the options are those of `read_table`, and a text file's encoding."""
+    """Find the table in a file.
+
+    Args:
+        data: The file. Its format is told from the content.
+        expect: Columns that may be there. They help to find the header, and take this spelling
+            whatever their case and spacing in the file.
+        sheet: A workbook's worksheet.
+        encoding: A text file's encoding.
+
+    Raises:
+        Refusal: The file is not a table. The caller adds the file's name.
+    """
     if data.startswith(b"PAR1"):
         return _parquet(data, expect)
     wanted = set(map(fold, expect))
@@ -120,7 +116,9 @@ def require_columns(cells: pd.DataFrame, names: Iterable[str]) -> None:
             close = difflib.get_close_matches(name, cells.columns, n=1)
             problems.append(f"'{name}'" + (f" (is it now '{close[0]}'?)" if close else ""))
     if problems:
-        raise Refusal(f"it has no column {', '.join(problems)}; restore the header, or change the study file")
+        lacking = ", ".join(problems)
+        recode = "" if lacking.isascii() else ", set `encoding` if the file is not UTF-8"
+        raise Refusal(f"it has no column {lacking}; restore the header{recode}, or change the study file")
 
 
 def _parquet(data: bytes, expect: Sequence[str]) -> Table:
@@ -142,7 +140,7 @@ def _below_header(rows: Rows, expect: Sequence[str]) -> Table:
         raise Refusal("it is empty; export it again")
     place = _header_place([row for _, row in head], expect)
     number, header = head[place]
-    repairs = [f"the header is in row {number}"] if place else []
+    repairs = [*rows.repairs, *([f"the header is in row {number}"] if place else [])]
     body = _data_rows(chain(head[place + 1 :], filled), header, repairs)
     numbers: list[int] = []
     chunks: list[list[pa.Array]] = [[] for _ in header]

@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 import yaml
-from charset_normalizer import from_bytes
 from pydantic import TypeAdapter, ValidationError
 
 from radlake.errors import StudyError
+from radlake.storage import encoding_of
 from radlake.study.section import Location, suggestion
 from radlake.study.study import Study
 
@@ -70,7 +70,9 @@ def _parse(path: Path) -> Any:
         ) from None
     if len(data) > MAX_BYTES:
         raise StudyError(f"it is larger than {MAX_BYTES:,} bytes. Is it the study file?")
-    text = str(from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252"]).best() or "")
+    if not (encoding := encoding_of(data)):
+        raise StudyError("its text cannot be decoded; save it as UTF-8.")
+    text = data.decode(encoding)
     try:
         _check_size(text)
         return yaml.load(text, _Loader)

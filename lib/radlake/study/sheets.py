@@ -36,6 +36,7 @@ def _pattern(pattern: str) -> str:
 
 def _encoding(name: str) -> str:
     try:
+        "".encode(name)  # Unlike a look-up, this fails for base64 and other codecs that give no text.
         return codecs.lookup(name).name
     except LookupError:
         raise ValueError(f"'{name}' is not an encoding; use a name such as cp1250 or shift_jis") from None

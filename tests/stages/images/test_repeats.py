@@ -92,6 +92,15 @@ def test_a_manifest_may_be_replaced_or_relabelled(tmp_path):
         assert sorted(site.run().scans()) == expected
 
 
+def test_the_repairs_of_a_manifest_are_recorded(tmp_path):
+    site = Site(tmp_path)
+    site.source = {"centre": "a", "manifest": "in/m.csv"}
+    site.write("a.nii", IMAGE)
+    (site.folder / "m.csv").write_bytes("subject,sequence,image\nPè,T1w,a.nii\nTotal,1,1\n".encode("cp1252"))
+    assert list(site.run().scans()) == ["Pè/T1w"]
+    assert site.says("accepted", "^in/m.csv: .*read as Windows-1252.*row 3 is a summary")
+
+
 def test_arrival_order_leaves_no_trace(tmp_path):
     site = Site(tmp_path)
     series = deliver(site)

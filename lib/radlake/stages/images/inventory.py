@@ -141,7 +141,10 @@ class Inventory:
 
     def _read_manifest(self, lake: str) -> None:
         source, paths = self.origin.source, self.origin.paths
-        for row in read_manifest(source, lake=lake):
+        rows, repairs = read_manifest(source, lake=lake)
+        if rows and repairs:
+            self._report("accepted", "; ".join(repairs))
+        for row in rows:
             person = row.subject and person_id(row.centre or NONE, row.subject)
             if paths.is_forgotten(person):
                 continue

@@ -2,14 +2,13 @@
 
 import os
 import re
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 from radlake import storage
 from radlake.errors import Refusal, StudyError
 from radlake.imaging.geometry import PLANES
 from radlake.keys import digest
-from radlake.readers.tables import read_table
+from radlake.readers.tables import parse_table, read_file
 from radlake.stages.images.claims import Claim
 from radlake.stages.images.listing import File, list_files
 from radlake.study.sources import FIELDS, PATTERN_ROLES, Source
@@ -48,24 +47,26 @@ class Row:
     problem: str | None = None
 
 
-def read_manifest(source: Source, *, lake: str) -> Iterator[Row]:
-    """Read each row and look for its files.
+def read_manifest(source: Source, *, lake: str) -> tuple[list[Row], tuple[str, ...]]:
+    """Read each row and look for its files; return the rows, and the repairs made to find them.
 
     Raises:
         Refusal: The manifest is missing, is not a table or lacks a column that it needs.
     """
-    table = read_table(source.location, expect=(*SETTINGS, *ROLES, *SCAN_COLUMNS))
+    parsed = parse_table(read_file(source.location), expect=(*SETTINGS, *ROLES, *SCAN_COLUMNS))
+    table, rows = parsed.cells, []
     needed = ["subject", "image", *([] if source.centre else ["centre"])]
     if lacking := [column for column in needed if column not in table]:
         raise Refusal(f"it has no column {' or '.join(lacking)}; name it in the header row")
     table = table.loc[:, [not PERSONAL.fullmatch(re.sub("[^a-z]", "", name.lower())) for name in table]]
     for number, row in zip(table.index, table.to_dict("records"), strict=True):
-        cells = {name: cell.strip() for name, cell in row.items() if isinstance(cell, str) and cell.strip()}
+        cells = {name: cell for name, cell in row.items() if cell}
         centre, subject = cells.get("centre", source.centre), cells.get("subject")
         try:
-            yield Row(number, centre, subject, _files(source, _claim(centre, cells), cells, lake))
+            rows.append(Row(number, centre, subject, _files(source, _claim(centre, cells), cells, lake)))
         except Refusal as refusal:
-            yield Row(number, centre, subject, [], str(refusal))
+            rows.append(Row(number, centre, subject, [], str(refusal)))
+    return rows, parsed.repairs
 
 
 def _claim(centre: str | None, cells: dict[str, str]) -> Claim:

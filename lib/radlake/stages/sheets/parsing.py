@@ -14,7 +14,7 @@ from radlake.readers.feature_tables import FeatureTable, read_features
 from radlake.readers.tables import read_file
 from radlake.study.sheets import Kind, TableSource
 
-ALGORITHM = 1
+ALGORITHM = 2
 
 
 @dataclass(frozen=True)
