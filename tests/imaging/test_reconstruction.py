@@ -2,6 +2,8 @@ import numpy as np
 import pytest
 import SimpleITK as sitk
 
+from radlake.imaging.geometry import Grid
+from radlake.imaging.reconstruction import reconstruct
 from radlake.imaging.series import Series
 from radlake.imaging.visit import preprocess_visit
 from radlake.study.preprocessing import Preprocessing
@@ -38,3 +40,17 @@ def test_three_moved_5_mm_stacks_of_a_real_brain_gain_2_db(data):
     gain = gain_db(truth, truth.array > 0, thickness=5, voxel_mm=1)
     print(f"gain {gain:.1f} dB")
     assert gain >= 2
+
+
+@pytest.mark.parametrize("which", [0, 1])
+def test_voxels_that_are_not_finite_count_as_if_their_stack_had_ended_there(which):
+    random, truth = np.random.default_rng(0), phantom.scan("T1w", phantom.grid((4, 4, 4)))
+    whole = [heads.thick_stack(truth, axis, np.eye(4), random, 2) for axis in (0, 1)]
+
+    def with_changed(array):
+        stacks = [(each.with_array(array) if each is whole[which] else each, np.eye(4)) for each in whole]
+        return reconstruct(stacks, Grid.of(truth)).volume.array
+
+    holed = whole[which].array.copy()
+    holed[..., 25:] = np.nan
+    np.testing.assert_allclose(with_changed(holed), with_changed(holed[..., :25]), atol=0.5)

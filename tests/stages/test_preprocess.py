@@ -106,6 +106,22 @@ def test_a_borrowed_region_is_refused_where_the_delivered_image_was_not_finite(t
     assert refusals(0) == []
 
 
+def test_a_further_stack_lends_nothing_where_it_was_not_finite(tmp_path):
+    site = Site(tmp_path, preprocessing={"reconstruct": True, "reconstruction_mm": 4})
+    site.source = {"centre": "a", "manifest": "in/manifest.csv"}
+    coronal = phantom.scan("T2w", phantom.grid((3, 5, 3)))
+    coronal.array[28:36, 15:30, 20:45] = np.nan
+    site.write("axial.nrrd", phantom.scan("T2w", phantom.grid((3, 3, 5))))
+    site.write("coronal.nrrd", coronal)
+    rows = ["subject,sequence,image,plane", "A,T2w,axial.nrrd,axial", "A,T2w,coronal.nrrd,coronal"]
+    (site.folder / "manifest.csv").write_text("\n".join(rows))
+    preprocess.run(site.run().last)
+    assert values(site.lake, "SELECT value FROM preprocessing_quality WHERE figure = 'stacks'") == [(2,)]
+    image = prepared(site.lake, "A", "T2w", "image")
+    hole = heads.itk_resample(coronal.with_array(np.isnan(coronal.array) * 1.0), image, np.eye(4)).array > 0.9
+    assert image.array[hole].mean() == pytest.approx(phantom.scan("T2w", image).array[hole].mean(), rel=0.03)
+
+
 def run_glioma_preset(folder, source):
     """Run the preset's image settings through the command line; give the lake, and check every feature."""
     preset = yaml.safe_load((locate("conf") / "presets/glioma.yaml").read_text("utf-8"))

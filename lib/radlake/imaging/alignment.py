@@ -11,7 +11,7 @@ from radlake.imaging import steps
 from radlake.imaging.geometry import Grid
 from radlake.imaging.reconstruction import Stack, blend
 from radlake.imaging.resampling import UNMOVED, Matrix, inverse, regrid, reorient, shape_at
-from radlake.imaging.series import Prepared, Series
+from radlake.imaging.series import Prepared, Series, zero_filled
 from radlake.imaging.volume import Volume
 
 MAX_RECONSTRUCTED_VOXELS = 2**26
@@ -23,6 +23,7 @@ class Scan:
 
     Attributes:
         stacks: Its image, then any further stacks, each with the transform from the first to it.
+            They keep their non-finite voxels.
         view: The image by which it is registered and its brain is found.
         transform: Takes points of the target to this scan.
     """
@@ -43,8 +44,7 @@ class Scan:
             regions = {name: reorient(mask) for name, mask in series.regions.items()}
             companions = {role: reorient(volume) for role, volume in series.companions.items()}
             series = replace(series, image=image, regions=regions, companions=companions)
-        view = _finite(series.image)
-        return cls(series, [(view, UNMOVED)], view, result=result)
+        return cls(series, [(series.image, UNMOVED)], zero_filled(series.image), result=result)
 
     @contextmanager
     def attempt(self, what: str, remedy: str) -> Iterator[None]:
@@ -53,11 +53,6 @@ class Scan:
             yield
         except Refusal as cause:
             self.result.refusal = f"{what} failed: {cause}; {remedy}"
-
-
-def _finite(image: Volume) -> Volume:
-    finite = np.isfinite(image.array)
-    return image if finite.all() else image.with_array(np.where(finite, image.array, 0))
 
 
 def surviving(scans: Sequence[Scan]) -> list[Scan]:
@@ -82,8 +77,8 @@ def align_stacks(scan: Scan, *, voxel_mm: float, seed: int, run: steps.Runner) -
         grid = regrid(scan.view, shape_at(scan.view, voxel_mm))
         if np.prod(grid.shape, dtype=float) > MAX_RECONSTRUCTED_VOXELS:
             raise Refusal(f"at this reconstruction_mm it has over {MAX_RECONSTRUCTED_VOXELS:,} voxels")
-        for stack in map(_finite, scan.series.stacks):
-            found = run(steps.registration, scan.view, stack, False, seed)
+        for stack in scan.series.stacks:
+            found = run(steps.registration, scan.view, zero_filled(stack), False, seed)
             scan.result.note("reconstruct", found.figures, Grid.of(stack).plane)
             scan.stacks.append((stack, found.transform))
         scan.view = blend(scan.stacks, grid)

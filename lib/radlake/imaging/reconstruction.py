@@ -2,12 +2,13 @@
 
 A stack's voxel is modelled as the volume's mean across the slice. The volume minimises the squared
 misfit to every stack plus a first-order Tikhonov penalty, as in NiftyMIC; here a stack
-moves as a whole, and no slice is rejected.
+moves as a whole, and no slice is rejected. A voxel that is not finite counts as not acquired.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from scipy.sparse.linalg import LinearOperator, cg
@@ -16,10 +17,13 @@ from radlake.features.field import Array
 from radlake.imaging.geometry import Grid
 from radlake.imaging.interpolation import gather_linear, scatter_linear
 from radlake.imaging.resampling import Matrix, coverage, index_map, inverse, regrid, resample_linear, shrink
+from radlake.imaging.series import zero_filled
 from radlake.imaging.volume import Volume
 
 SMOOTHING_MM2 = 0.03
 ITERATIONS = 5
+MIN_FINITE = 0.5
+"""A resampled voxel is measured when more than this share of it comes from finite voxels."""
 
 Stack = tuple[Volume, Matrix]
 """Thick slices, and the transform that takes points of the reconstruction to them."""
@@ -38,7 +42,7 @@ class _Acquisition:
 
     def __init__(self, stack: Volume, transform: Matrix, grid: Grid) -> None:
         voxel_mm = min(grid.spacing_mm)
-        stack = shrink(stack, voxel_mm)
+        stack, finite = _over_finite(stack, lambda each: shrink(each, voxel_mm))
         self._axis = 2 - int(np.argmax(stack.spacing_mm))
         self._layers = max(1, round(max(stack.spacing_mm) / voxel_mm))
         shape = list(stack.array.shape)
@@ -46,7 +50,7 @@ class _Acquisition:
         self._shape = tuple(shape)
         self._map = index_map(grid, regrid(stack, self._shape), inverse(transform))
         # A slice that leaves the grid holds signal that the volume cannot explain.
-        self.seen = self._average(np.ones(grid.shape, np.float32)) > 0.999
+        self.seen = (self._average(np.ones(grid.shape, np.float32)) > 0.999) & finite
         self.measured = stack.array * self.seen
         self._weight = np.float32(math.prod(stack.spacing_mm) / math.prod(grid.spacing_mm) / self._layers)
 
@@ -68,6 +72,11 @@ def blend(stacks: Sequence[Stack], grid: Grid) -> Volume:
     return _blend(stacks, grid)[0]
 
 
+def covered_by(stacks: Sequence[Stack], grid: Grid) -> Array:
+    """Mark the grid's voxels that some stack has measured."""
+    return np.asarray(np.logical_or.reduce([_cover(stack, transform, grid) for stack, transform in stacks]))
+
+
 def reconstruct(stacks: Sequence[Stack], grid: Grid) -> Reconstruction:
     """Find the volume on this grid that best explains the stacks, on the first one's intensity scale."""
     start, gains = _blend(stacks, grid)
@@ -75,7 +84,7 @@ def reconstruct(stacks: Sequence[Stack], grid: Grid) -> Reconstruction:
         _Acquisition(stack.with_array(stack.array * np.float32(gain)), transform, grid)
         for (stack, transform), gain in zip(stacks, gains, strict=True)
     ]
-    covered = np.logical_or.reduce([coverage(stack, grid, transform) for stack, transform in stacks])
+    covered = covered_by(stacks, grid)
     shape, size = grid.shape, math.prod(grid.shape)
 
     def normal(flat: Array) -> Array:
@@ -96,14 +105,34 @@ def reconstruct(stacks: Sequence[Stack], grid: Grid) -> Reconstruction:
 
 
 def _blend(stacks: Sequence[Stack], grid: Grid) -> tuple[Volume, list[float]]:
-    images = [resample_linear(stack, grid, transform).array for stack, transform in stacks]
-    covers = [coverage(stack, grid, transform) for stack, transform in stacks]
+    images = [
+        _over_finite(stack, partial(resample_linear, grid=grid, transform=transform))[0].array
+        for stack, transform in stacks
+    ]
+    covers = [_cover(stack, transform, grid) for stack, transform in stacks]
     gains = [
         float(images[0][cover].sum() / image[covers[0]].sum())
         for image, cover in zip(images, covers, strict=True)
     ]
     total = sum(image * np.float32(gain) for image, gain in zip(images, gains, strict=True))
     return grid.filled(total / np.maximum(np.sum(covers, axis=0, dtype=np.float32), 1)), gains
+
+
+def _cover(stack: Volume, transform: Matrix, grid: Grid) -> Array:
+    finite = np.isfinite(stack.array)
+    if finite.all():
+        return coverage(stack, grid, transform)
+    return np.asarray(resample_linear(stack.with_array(finite), grid, transform).array > MIN_FINITE)
+
+
+def _over_finite(stack: Volume, resample: Callable[[Volume], Volume]) -> tuple[Volume, Array | bool]:
+    """Resample a stack as a weighted mean of its finite voxels alone, and mark where those suffice."""
+    finite = np.isfinite(stack.array)
+    if finite.all():
+        return resample(stack), True
+    total, share = resample(zero_filled(stack)), resample(stack.with_array(finite)).array
+    enough = share > MIN_FINITE
+    return total.with_array(np.divide(total.array, share, out=np.zeros_like(share), where=enough)), enough
 
 
 def _roughness(volume: Array, covered: Array, spacing_mm: tuple[float, ...]) -> Array:

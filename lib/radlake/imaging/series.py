@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from radlake.imaging.resampling import Matrix
+from radlake.imaging.geometry import Floats
 from radlake.imaging.volume import Volume
 
 BRAIN_MASK = "brain_mask"
@@ -31,7 +31,7 @@ class Series:
     regions: Mapping[str, Volume] = field(default_factory=dict)
     companions: Mapping[str, Volume] = field(default_factory=dict)
     stacks: Sequence[Volume] = ()
-    transforms: Mapping[str, Matrix] = field(default_factory=dict)
+    transforms: Mapping[str, Floats] = field(default_factory=dict)
 
     @property
     def kind(self) -> str:
@@ -73,5 +73,11 @@ class Prepared:
 
 
 def with_gaps(image: Volume, gaps: Volume) -> Volume:
-    """Put back the non-finite voxels that ingestion stores as 0, which a borrowed region would measure."""
+    """Put back the non-finite voxels that ingestion stores as 0, so that none passes for a measurement."""
     return image.with_array(np.where(gaps.array, np.nan, image.array))
+
+
+def zero_filled(image: Volume) -> Volume:
+    """Set the non-finite voxels to 0; an image without any is returned itself."""
+    finite = np.isfinite(image.array)
+    return image if finite.all() else image.with_array(np.where(finite, image.array, 0))

@@ -12,6 +12,7 @@ from radlake.imaging.hdbet import run_hd_bet
 from radlake.imaging.reconstruction import reconstruct
 from radlake.imaging.registration import register
 from radlake.imaging.resampling import Matrix, coincide, resample_cubic
+from radlake.imaging.series import zero_filled
 from radlake.imaging.volume import Volume
 
 
@@ -62,6 +63,7 @@ def final_image(
     if len(stacks) > 1:
         made = reconstruct(list(zip(stacks, transforms, strict=True)), grid)
         return Outcome({"stacks": len(stacks), "residual": made.residual}, (made.volume,))
-    if coincide(stacks[0], grid, transforms[0]):
-        return Outcome(volumes=(grid.filled(stacks[0].array),))
-    return Outcome(volumes=(resample_cubic(stacks[0], grid, transforms[0]),))
+    image = zero_filled(stacks[0])
+    if coincide(image, grid, transforms[0]):
+        return Outcome(volumes=(grid.filled(image.array),))
+    return Outcome(volumes=(resample_cubic(image, grid, transforms[0]),))

@@ -11,8 +11,9 @@ from radlake.imaging import steps
 from radlake.imaging.alignment import Scan, align, align_stacks, choose_target, surviving
 from radlake.imaging.carrying import Carrier, limited
 from radlake.imaging.geometry import Grid
-from radlake.imaging.resampling import UNMOVED, coverage, inverse, resample_linear
-from radlake.imaging.series import BRAIN_MASK, Prepared, Series
+from radlake.imaging.reconstruction import covered_by
+from radlake.imaging.resampling import UNMOVED, inverse, resample_linear
+from radlake.imaging.series import BRAIN_MASK, Prepared, Series, zero_filled
 from radlake.imaging.volume import Volume
 from radlake.study.preprocessing import Preprocessing
 
@@ -108,10 +109,9 @@ class _Visit:
     def _measured(self, scan: Scan, grid: Grid) -> Array:
         """Mark the voxels of the grid that the scan holds a number for."""
         image = scan.series.image
-        measured = np.logical_or.reduce(
-            [coverage(each, grid, to @ scan.transform) for each, to in scan.stacks]
-        )
-        if scan.stacks[0][0] is not image:
+        measured = covered_by([(each, to @ scan.transform) for each, to in scan.stacks], grid)
+        if len(scan.stacks) == 1 and scan.view is not image:
+            # A single stack is interpolated with zeros in its gaps, which darken the voxels beside them.
             gaps = image.with_array(~np.isfinite(image.array))
             measured &= resample_linear(gaps, grid, scan.transform).array < 0.01
         if self.settings.registration:
@@ -127,7 +127,7 @@ class _Visit:
             with scan.attempt("bias correction", "leave this sequence out of bias_correction"):
                 for stack, transform in scan.stacks:
                     to_brain = UNMOVED if brain is None else inverse(transform @ scan.transform)
-                    found = self.run(steps.bias_field, stack, brain, to_brain)
+                    found = self.run(steps.bias_field, zero_filled(stack), brain, to_brain)
                     plane = Grid.of(stack).plane if len(scan.stacks) > 1 else None
                     scan.result.note("bias_correction", found.figures, plane)
                     log_fields += found.volumes
@@ -136,7 +136,7 @@ class _Visit:
     def _image(self, scan: Scan, log_fields: list[Volume], grid: Grid) -> Volume:
         unmoved = Grid.of(scan.series.image) == grid and np.array_equal(scan.transform, UNMOVED)
         if unmoved and not log_fields and len(scan.stacks) == 1:
-            return scan.stacks[0][0]
+            return scan.view
         transforms = [transform @ scan.transform for _, transform in scan.stacks]
         made = self.run(steps.final_image, [stack for stack, _ in scan.stacks], log_fields, transforms, grid)
         scan.result.note("reconstruct", made.figures)

@@ -19,6 +19,10 @@ _SCANS = """
 SELECT scan_id, person_id, centre, subject, visit, sequence, phase, modality, image_key
 FROM scans WHERE image_key IS NOT NULL ORDER BY scan_id
 """
+_GAPS = """
+SELECT details ->> 'key' AS key, min(details ->> 'blank') AS gaps
+FROM volumes WHERE (details ->> '$.facts.finite') = 'false' GROUP BY ALL
+"""
 
 
 @dataclass
@@ -42,12 +46,14 @@ class Visit:
     Attributes:
         key: The row of `volumes` that holds the visit's summary.
         scope: Part of every key that the visit writes, so that no two tasks write the same row.
+        stack_gaps: For each stack of a reconstruction that has non-finite voxels, the key of their mask.
     """
 
     key: str
     scope: str
     person_id: str
     scans: list[Delivered]
+    stack_gaps: dict[str, str]
 
 
 @dataclass(frozen=True)
@@ -70,11 +76,15 @@ def preprocessed_scans(context: Context) -> list[Result]:
     for row in lake.rows(_SCANS):
         groups[digest(row["person_id"], row["visit"], row["phase"])].append(row)
     delivered = _delivered(lake, (row for rows in groups.values() for row in rows))
+    stacked = any(scan.stacks for scan in delivered.values())
+    gaps = {row["key"]: row["gaps"] for row in lake.rows(_GAPS)} if stacked else {}
     visits = []
     for scope, rows in groups.items():
         scans = [delivered[row["scan_id"]] for row in rows]
-        key = digest("visit", ALGORITHM, scope, scans, study.preprocessing, study.seed)
-        visits.append(Visit(key, scope, rows[0]["person_id"], scans))
+        stacks = [stack for scan in scans if scan.stacks for stack in (scan.image, *scan.stacks)]
+        own = {stack: gaps[stack] for stack in stacks if stack in gaps}
+        key = digest("visit", ALGORITHM, scope, scans, study.preprocessing, study.seed, *own.items())
+        visits.append(Visit(key, scope, rows[0]["person_id"], scans, own))
 
     missing = lake.missing("volumes", [visit.key for visit in visits])
     if missing:

@@ -38,16 +38,13 @@ class _Store:
         self.new: dict[str, Row] = {}
 
     def series(self, scan: Delivered) -> Series:
-        image = self._load(scan.image)
-        if scan.gaps:
-            image = with_gaps(image, self._load(scan.gaps))
         return Series(
             scan.sequence,
-            image,
+            self._image(scan.image, scan.gaps),
             scan.modality,
             regions={name: self._load(key) for name, key in scan.regions.items()},
             companions={role: self._load(key) for role, key in scan.companions.items()},
-            stacks=[self._load(key) for key in scan.stacks],
+            stacks=[self._image(key, self._task.visit.stack_gaps.get(key)) for key in scan.stacks],
             transforms={to: np.array(matrix) for to, matrix in scan.transforms.items()},
         )
 
@@ -82,6 +79,9 @@ class _Store:
         visit = self._task.visit
         owner = {"person_id": visit.person_id, "task": visit.key}
         self.new[key] = owner | {"key": key, "details": json.dumps(details), "data": data}
+
+    def _image(self, key: str, gaps: str | None) -> Volume:
+        return with_gaps(self._load(key), self._load(gaps)) if gaps else self._load(key)
 
     def _read(self, key: str) -> Volume:
         volume = self._task.cells[key].load()
