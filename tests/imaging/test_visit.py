@@ -9,6 +9,7 @@ from radlake.imaging.geometry import Grid
 from radlake.imaging.resampling import reorient
 from radlake.imaging.series import Series
 from radlake.imaging.visit import preprocess_visit
+from radlake.imaging.volume import Volume
 from radlake.study.preprocessing import Preprocessing
 from tests.imaging import heads, phantom
 
@@ -115,6 +116,11 @@ def test_a_failed_registration_refuses_that_scan_alone(t1):
     assert first.refusal is None
     assert second.image is None
     assert second.refusal.startswith("registration to T1wce failed: no distinct match")
+
+
+def test_a_constant_image_is_refused_as_blank(t1):
+    flat = Series("FLAIR", Volume(np.full((30, 31, 33), 0.1, np.float32), (3.0, 3.0, 3.0)))
+    assert "an image is blank" in prepare(t1, flat, register=True)[0][1].refusal
 
 
 def test_a_supplied_transform_that_misses_the_target_is_refused(t1, t2):

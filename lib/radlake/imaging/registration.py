@@ -102,7 +102,8 @@ def _pyramid(image: Volume, window: tuple[float, float] | None) -> list[Volume]:
         image = image.with_array(np.clip(image.array.astype(np.float32), *window))
     fine = shrink(image, LEVELS[-1][0])
     sample = fine.array[::2, ::2, ::2]
-    low, high = window or (sample.min(), np.percentile(sample[sample >= sample.mean()], 99.5))
+    bright = sample[sample >= min(sample.mean(), sample.max())]  # The mean of equal values can round up.
+    low, high = window or (sample.min(), np.percentile(bright, 99.5))
     if np.ptp(sample) <= 1e-5 * abs(high) or high <= low:
         raise Refusal("an image is blank")
     fine = fine.with_array(np.clip((fine.array - np.float32(low)) / np.float32(high - low), 0, 1))
