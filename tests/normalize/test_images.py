@@ -41,6 +41,22 @@ def test_paths_images_and_volumes_give_the_same_voxels(tmp_path):
         assert normalized.GetSpacing() == phantom.SPACING
 
 
+def test_nan_is_a_masks_background_and_a_brain_mask_may_overhang():
+    image, mask = phantom.image(), volume(np.where(BRAIN, 1.0, np.nan))
+    slab = image.with_array(image.array[:16])
+    assert read_scan(slab, brain_mask=mask).sample("brain").size == BRAIN[:16].sum()
+    scores = normalize_image(image, {"method": "zscore", "over": "region"}, region=mask).array
+    assert scores[BRAIN].mean() == pytest.approx(0, abs=1e-9)
+
+
+def test_a_slice_is_normalized_and_a_bare_array_is_refused():
+    plane = phantom.image().array[16]
+    scores = normalize_image(sitk.GetImageFromArray(plane), {"method": "zscore", "over": "image"})
+    assert np.allclose(sitk.GetArrayFromImage(scores), (plane - plane.mean()) / plane.std(), atol=1e-6)
+    with pytest.raises(RadlakeError, match="expected a path or a SimpleITK image"):
+        normalize_image(plane, "zscore")
+
+
 def test_a_scan_borrows_tissues_from_a_t1():
     flair = read_scan(phantom.image("FLAIR"), sequence="FLAIR", brain_mask=volume(BRAIN), t1=phantom.image())
     normalized = sitk.GetArrayFromImage(normalize_image(flair, "wm"))

@@ -2,8 +2,6 @@
 
 import logging
 import os
-from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import SimpleITK as sitk
@@ -14,9 +12,9 @@ from radlake.features.grid import extract_grid
 from radlake.features.params import Params, ParamsSource, load_params
 from radlake.features.settings import RegionSettings
 from radlake.imaging.geometry import align_mask, bounding_box
+from radlake.imaging.opening import Image, open_volume
 from radlake.imaging.volume import Volume
 
-Image = str | os.PathLike[str] | sitk.Image | Volume
 LISTED_LABELS = 10
 
 log = logging.getLogger(__name__)
@@ -37,10 +35,10 @@ def extract_features(image: Image, mask: Image, params: Params | ParamsSource = 
     Raises:
         Refusal: If the image, mask or parameters cannot be used, with the cause and the remedy.
     """
-    scan = _volume(image, None)
+    scan = open_volume(image)
     if not isinstance(params, Params):
         params = load_params(params, planar=scan.array.shape[0] == 1 and _has_two_dimensions(image))
-    labels = _volume(mask, params.region.label_channel)
+    labels = open_volume(mask, params.region.label_channel)
     try:
         region = align_mask(labels.with_array(_select(labels.array, params.region)), scan)
         (result,) = extract_grid(scan, region, params, [(None, params.discretization)], keep_pixel_type=True)
@@ -62,46 +60,6 @@ def _has_two_dimensions(source: Image) -> bool:
     header.SetFileName(os.fspath(source))
     header.ReadImageInformation()
     return bool(header.GetDimension() == 2)
-
-
-def _volume(source: Image, channel: int | None) -> Volume:
-    """Open an image, or one channel of a mask. A SimpleITK image's voxels are viewed, not copied."""
-    if isinstance(source, Volume):
-        return source
-    if isinstance(source, sitk.Image):
-        return _view(source, channel)
-    if not isinstance(source, str | os.PathLike):
-        raise Refusal(f"expected a path or a SimpleITK image, which have a voxel size, not {type(source)}")
-    from radlake.readers.volumes import read_volume
-
-    return read_volume(Path(source), frame=channel)
-
-
-def _view(image: sitk.Image, channel: int | None) -> Volume:
-    dimensions, channels = image.GetDimension(), image.GetNumberOfComponentsPerPixel()
-    if dimensions > 3:
-        raise Refusal(
-            f"the image has {dimensions} dimensions; take one phase of it, such as image[:, :, :, 0]"
-        )
-    if channel is None and channels > 1:
-        raise Refusal("the image is a colour, vector or complex image; give one grey value per voxel")
-    if (channel or 0) >= channels:
-        raise Refusal(
-            f"the mask has {channels} channel(s), counted from 0; correct label_channel ({channel})"
-        )
-    voxels = sitk.GetArrayViewFromImage(image).reshape(-1, *image.GetSize()[1::-1], channels)[
-        ..., channel or 0
-    ]
-    volume = Volume(voxels, image.GetSpacing(), image.GetOrigin(), image.GetDirection())
-    if dimensions == 3:
-        return volume
-    a, b, c, d = volume.direction
-    return replace(
-        volume,
-        spacing_mm=(*volume.spacing_mm, 1.0),
-        origin_mm=(*volume.origin_mm, 0.0),
-        direction=(a, b, 0.0, c, d, 0.0, 0.0, 0.0, 1.0),
-    )
 
 
 def _select(labels: Array, settings: RegionSettings) -> Array:

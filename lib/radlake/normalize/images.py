@@ -3,23 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from os import PathLike
-from typing import TYPE_CHECKING, TypeAlias
+
+import SimpleITK as sitk
 
 from radlake.errors import StudyError
 from radlake.imaging.geometry import align_mask
+from radlake.imaging.opening import Image, open_volume
+from radlake.imaging.series import zero_filled
 from radlake.imaging.volume import Volume
 from radlake.normalize.fitting import MethodLike, as_normalization, fit_map, sample_for
 from radlake.normalize.matching import Standard, find_landmarks, learn
 from radlake.normalize.scan import Scan
 from radlake.normalize.tissues import TISSUES
-from radlake.readers.volumes import read_volume
 from radlake.study.normalization import MATCHING_METHODS
-
-if TYPE_CHECKING:
-    import SimpleITK as sitk
-
-Image: TypeAlias = "Volume | sitk.Image | str | PathLike[str]"
 
 
 def read_scan(
@@ -35,8 +31,8 @@ def read_scan(
     if unknown := sorted(set(tissues or ()).difference(TISSUES)):
         raise StudyError(f"tissue maps are called {', '.join(TISSUES)}, not {', '.join(unknown)}")
     volume = _volume(image)
-    brain = _placed(brain_mask, volume)
-    maps = {name: align_mask(_volume(tissue), volume) for name, tissue in (tissues or {}).items()}
+    brain = None if brain_mask is None else _mask(brain_mask, volume, clip=True)
+    maps = {name: _mask(tissue, volume, clip=True) for name, tissue in (tissues or {}).items()}
     lender = None if t1 is None else read_scan(t1, sequence="T1w", brain_mask=brain)
     return Scan(volume, sequence, modality, brain, maps, lender)
 
@@ -88,10 +84,13 @@ def _scan(image: Image | Scan) -> Scan:
 
 
 def _placed(mask: Image | None, image: Volume) -> Volume | None:
-    return None if mask is None else align_mask(_volume(mask), image)
+    return None if mask is None else _mask(mask, image, clip=False)
+
+
+def _mask(mask: Image, image: Volume, *, clip: bool) -> Volume:
+    return align_mask(zero_filled(_volume(mask)), image, clip=clip)
 
 
 def _volume(image: Image) -> Volume:
-    if isinstance(image, Volume):
-        return image
-    return read_volume(image) if isinstance(image, str | PathLike) else Volume.from_sitk(image)
+    volume = open_volume(image)
+    return volume.with_array(volume.array.copy()) if isinstance(image, sitk.Image) else volume

@@ -181,7 +181,10 @@ class Scan:
 
 
 def _floats_in_zeros(image: Volume) -> bool:
-    """Recognise a stripped brain cheaply: nothing larger than one, with zeros on all six sides."""
+    """Recognise a stripped brain cheaply: nothing larger than one, with zeros on all six sides.
+
+    `imaging.brain.stripped_brain` looks for a skull instead, which takes longer than fitting every map.
+    """
     faces = (np.moveaxis(image.array, axis, 0)[end] for axis in range(3) for end in (0, -1))
     if any(np.count_nonzero(face) > 0.1 * face.size for face in faces):
         return False
