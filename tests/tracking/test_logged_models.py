@@ -4,7 +4,9 @@ import numpy as np
 import pytest
 
 from radlake.errors import Refusal
+from radlake.lake.reader import Lake
 from radlake.predict import Model
+from radlake.stages.models.bundling import Bundler
 from radlake.stages.models.sharing import personal_content
 from radlake.study.file import study_from
 from radlake.tracking.model import sync_models
@@ -69,3 +71,11 @@ def test_a_model_that_copies_people_stays_in_the_lake(tmp_path):
     grouped = study_in(tmp_path, variables={"grade": {"from": "subject", "map": {"A*": "low", "*": "High"}}})
     assert personal_content(renamed, fitted()[0]) == "the levels of grade identify subjects"
     assert personal_content(grouped, fitted()[0]) is None
+
+
+@pytest.mark.parametrize(("origin", "kept"), [("subject", False), ("scanner", True)])
+def test_a_model_names_no_subject_through_a_copied_column(tmp_path, origin, kept):
+    variables = {"copy": {"from": origin}, "grade": {"from": "copy", "map": {"P-17": "low", "*": "High"}}}
+    study, trained = study_in(tmp_path, variables=variables), fitted()[0]
+    bundle = Bundler(study, Lake(study.lake)).bundle(trained.summary, trained.recipe)
+    assert ("P-17" in bundle.to_json()) is kept

@@ -12,14 +12,14 @@ from radlake.keys import digest
 from radlake.lake.reader import Lake
 from radlake.models.recipe import Block, Recipe
 from radlake.predict.bundle import Acquisition, Bundle, Method, Summary
-from radlake.predict.variables import raw_names
+from radlake.predict.variables import ancestry, raw_names
 from radlake.study.normalization import Extraction, Normalization
 from radlake.study.sheets import Variable
 from radlake.study.sources import Region
 from radlake.study.study import Study
 
 PERSONAL = ("subject", "person_id", "scan_id")
-"""A variable's map from one of these columns lists people, so it stays out of the model."""
+"""The map of a variable that descends from one of these lists people, so it stays out of the model."""
 
 _IMAGED = "SELECT sequence, min(modality) AS modality FROM scans WHERE image_key IS NOT NULL GROUP BY ALL"
 
@@ -119,7 +119,9 @@ class Bundler:
         declared = self.study.variables
         needed = raw_names(recipe, declared)
         return {
-            name: each for name, each in declared.items() if name in needed and each.source not in PERSONAL
+            name: each
+            for name, each in declared.items()
+            if name in needed and ancestry(name, declared)[-1].lower() not in PERSONAL
         }
 
 
