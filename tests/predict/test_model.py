@@ -100,6 +100,18 @@ def test_a_file_in_another_locale_is_scored_around_its_bad_rows(trained, tmp_pat
         assert why in scores["reason"][subject]
 
 
+def test_text_in_one_patients_age_refuses_that_patient_alone(trained):
+    model, rows = trained
+    table = rows.head(5).assign(age=[*rows["age"][:3], ">89", rows["age"].iloc[4]])
+    scores = model.predict(table, strict=False)
+    assert scores["reason"].dropna().to_dict() == {
+        rows.index[3]: "age is '>89', which is not a number; correct it"
+    }
+    np.testing.assert_allclose(scores["risk"].dropna(), model.predict(rows.iloc[[0, 1, 2, 4]])["risk"])
+    with pytest.raises(Refusal, match="the model needs age"):
+        model.predict(table.drop(columns="age"), strict=False)
+
+
 def test_a_classifier_gives_each_class_its_probability():
     bundle, rows = fitted(harmonization="none", classes=True)
     scores = Model(Bundle.from_json(bundle.to_json())).predict(rows)

@@ -52,7 +52,7 @@ class Model:
             raise Refusal(
                 f"the column {listing(table.columns[table.columns.duplicated()])} is repeated; drop one"
             )
-        covariates = covariates_of(bundle, [derived_for(bundle, block, table) for block in bundle.blocks])
+        covariates, unreadable = self._covariates(table)
         names = [name for block in bundle.blocks for name in block.features]
         files = [name for name in table.columns if any(qualifiers(each, name) is not None for each in FILES)]
         if files and not set(names) <= set(table.columns):
@@ -60,7 +60,7 @@ class Model:
         else:
             features, failures = _numbers(table, names)
         scores, remarks = score(bundle.recipe, features, covariates)
-        for row, reason in failures.items():
+        for row, reason in (failures | unreadable).items():
             scores[row], remarks.loc[row, REASON] = np.nan, reason
         remarks.loc[remarks[REASON].notna(), NOTE] = None
         if strict and len(refused := remarks[REASON].dropna()):
@@ -70,6 +70,19 @@ class Model:
         outputs = [name if survival else f"probability:{name}" for name in bundle.recipe.outputs]
         result = pd.DataFrame(scores, columns=outputs).join(remarks[[NOTE]] if strict else remarks)
         return result.set_axis(given.index)
+
+    def _covariates(self, table: pd.DataFrame) -> tuple[pd.DataFrame, dict[int, str]]:
+        """Work out the variables, halving the table to find the rows with text in place of a number."""
+        bundle = self.bundle
+        try:
+            return covariates_of(bundle, [derived_for(bundle, block, table) for block in bundle.blocks]), {}
+        except Refusal as refusal:
+            if not len(table):
+                raise  # A column is absent, which is no row's fault.
+            if len(table) == 1:
+                return self._covariates(table[:0])[0].reindex(table.index), {table.index[0]: str(refusal)}
+        halves = [self._covariates(half) for half in (table[: len(table) // 2], table[len(table) // 2 :])]
+        return pd.concat([found for found, _ in halves]), halves[0][1] | halves[1][1]
 
     def _extracted(
         self, table: pd.DataFrame, files: list[str], names: list[str]
