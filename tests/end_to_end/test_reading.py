@@ -73,6 +73,13 @@ def test_export_writes_normalized_images(small, tmp_path):
     assert (voxels.mean(), voxels.std()) == pytest.approx((0, 1), abs=1e-4)
 
 
+def test_exported_images_leave_out_whom_the_cohort_does(small, tmp_path):
+    study = copy_of(small, tmp_path / "study")
+    edit(study, cohort={"where": {"subject": ["N002"]}})
+    radlake("export", study, "--images", tmp_path / "out", "--normalization", "none", "--cohort")
+    assert [folder.name for folder in (tmp_path / "out").glob("*/*")] == ["N002"]
+
+
 def test_status_gives_the_account_and_notices_an_edited_study(small, tmp_path):
     state = json.loads(radlake("status", small, "--json").out)
     assert [(row["scans"], row["refused"]) for row in state["centres"]] == [(14, 0), (14, 0)]

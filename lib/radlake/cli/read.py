@@ -74,22 +74,22 @@ def export(
     from radlake.cli.output import say
     from radlake.keys import NONE
     from radlake.lake.export import CELL, export_features
+    from radlake.stages.cohort import cohort_table
 
     if not (out or images):
         raise StudyError("Say where to write: --out FILE for the features, or --images DIR.")
     settings, opened = _open(study, lake)
     chosen = (sequence, phase, region, normalization, discretization, harmonization or [NONE])
     only = {column: values for column, values in zip(CELL, chosen, strict=True) if values}
+    variables = cohort_table(settings, opened) if cohort else None
     if out:
-        from radlake.stages.cohort import cohort_table
-
-        variables = cohort_table(settings, opened) if cohort else None
         rows, features = export_features(opened, out, only=only, variables=variables)
         say(f"Wrote {rows:,} rows of {features:,} features to {out}")
     if images:
         from radlake.stages.normalized import export_images
 
-        say(f"Wrote {export_images(opened, images, only=only):,} images to {images}")
+        kept = None if variables is None else variables.index
+        say(f"Wrote {export_images(opened, images, only=only, cohort=kept):,} images to {images}")
 
 
 @app.command(rich_help_panel="Read")

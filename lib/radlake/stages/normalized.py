@@ -1,6 +1,6 @@
 """Writes normalized images on request, from the stored voxels and maps. Needs no JVM."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from itertools import groupby
 from pathlib import Path
 from urllib.parse import quote
@@ -19,10 +19,13 @@ def _file_name(*parts: str) -> str:
     return ",".join(quote(part, safe="").replace(".", "%2E") for part in parts)
 
 
-def export_images(lake: Lake, folder: Path, *, only: Mapping[str, Sequence[str]]) -> int:
+def export_images(
+    lake: Lake, folder: Path, *, only: Mapping[str, Sequence[str]], cohort: Collection[str] | None = None
+) -> int:
     """Write each chosen cell's image as float32 NIfTI, beside its region's mask; return the images' number.
 
     The files are `CENTRE/SUBJECT/VISIT,SEQUENCE,PHASE,REGION/NORMALIZATION.nii.gz` and `mask.nii.gz`.
+    With `cohort`, the scans whose `scan_id` it lacks are left out.
     """
     columns = ["scan_id", "centre", "subject", "visit", "sequence", "phase", "region", "normalization"]
     cells = select_cells(lake, only)[columns].drop_duplicates().sort_values(columns)
@@ -30,6 +33,8 @@ def export_images(lake: Lake, folder: Path, *, only: Mapping[str, Sequence[str]]
     cells = cells[[(scan, "image", "image") in keys for scan in cells["scan_id"]]]
     if cells.empty:
         raise RadlakeError("These features were imported from a table, so the lake holds no images of them.")
+    if cohort is not None:
+        cells = cells[cells["scan_id"].isin(cohort)]
     stored = lake.rows("SELECT scan_id, region, normalization, intensity_map FROM normalizations")
     maps = {(r["scan_id"], r["region"], r["normalization"]): r["intensity_map"] for r in stored}
     addresses = lake.locate(keys.values())
