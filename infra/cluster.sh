@@ -53,6 +53,10 @@ await() {
 
 start() {
   local weed spark
+  if compgen -G "$dir/*/pid" > /dev/null; then
+    echo "A cluster was started in $dir and not stopped; first run: $0 stop $dir" >&2
+    exit 1
+  fi
   weed=$(find_weed)
   spark=$("$python" -c 'import pyspark; print(pyspark.__path__[0])')
   (
