@@ -10,7 +10,8 @@ from sklearn.preprocessing import scale
 
 from radlake.harmonize.diagnostics import diagnose
 from radlake.harmonize.drift import drifted, measure_drift
-from radlake.harmonize.methods import fit_harmonization, unaffected_features
+from radlake.harmonize.effects import unaffected_features
+from radlake.harmonize.methods import fit_harmonization
 from radlake.study.harmonization import Harmonization
 from tests.harmonize.cohorts import counts, synthetic
 

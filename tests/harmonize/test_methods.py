@@ -9,7 +9,8 @@ import pytest
 from pandas.testing import assert_frame_equal
 
 from radlake.errors import Refusal
-from radlake.harmonize.methods import Fitted, prepare_batches
+from radlake.harmonize.batches import prepare_batches
+from radlake.harmonize.fitted import Fitted
 from radlake.study.harmonization import METHODS, Harmonization
 from tests.harmonize.cohorts import fit, harmonized, synthetic
 

@@ -10,7 +10,8 @@ from radlake.errors import Refusal
 from radlake.harmonize.components import principal_axes
 from radlake.harmonize.design import Term, design_matrix, residuals
 from radlake.harmonize.effects import AndersonDarling
-from radlake.harmonize.methods import Fitted, fit_harmonization
+from radlake.harmonize.fitted import Fitted
+from radlake.harmonize.methods import fit_harmonization
 from radlake.harmonize.rows import Floats
 from radlake.harmonize.tables import feature_array
 from radlake.study.harmonization import Harmonization

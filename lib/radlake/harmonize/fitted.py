@@ -25,7 +25,7 @@ Step = Annotated[Adjustment | CovarianceAdjustment | BatchQuantileMaps | NormalS
 
 @dataclass(frozen=True, eq=False)
 class Fitted:
-    """The estimates of one method. They hold nothing about any one row.
+    """The estimates of one method. They name no row, though quantile maps hold some rows' own values.
 
     Attributes:
         label: The method, as `Harmonization.labels` spells it.

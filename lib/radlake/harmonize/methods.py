@@ -6,12 +6,11 @@ import numpy as np
 import pandas as pd
 
 from radlake.errors import Refusal, listing
-from radlake.harmonize.batches import Batch, column, prepare_batches
+from radlake.harmonize.batches import Batch, column
 from radlake.harmonize.bayes import Estimator
 from radlake.harmonize.combat import ComBatModel
 from radlake.harmonize.covbat import CovarianceAdjustment
 from radlake.harmonize.design import Term, require_separable
-from radlake.harmonize.effects import unaffected_features
 from radlake.harmonize.fitted import Fitted, Step
 from radlake.harmonize.mixture import GROUPS, Split
 from radlake.harmonize.opnested import OrderSearch, Search
@@ -21,8 +20,6 @@ from radlake.harmonize.tables import feature_array, matched, unusable_features
 from radlake.keys import NONE
 from radlake.study.harmonization import GMM_GROUP, METHODS, PER_VARIABLE, Harmonization
 from radlake.study.section import suggestion
-
-__all__ = ["Fitted", "fit_harmonization", "prepare_batches", "unaffected_features"]
 
 
 def fit_harmonization(

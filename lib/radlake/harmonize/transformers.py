@@ -11,7 +11,8 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from radlake.errors import Refusal, listing
 from radlake.harmonize.batches import column
-from radlake.harmonize.methods import Fitted, fit_harmonization
+from radlake.harmonize.fitted import Fitted
+from radlake.harmonize.methods import fit_harmonization
 from radlake.study.harmonization import EmpiricalBayes, Harmonization
 
 Columns = str | Sequence[str]

@@ -9,16 +9,15 @@ import pandas as pd
 
 from radlake.harmonize.components import principal_axes
 from radlake.harmonize.design import Term
-from radlake.harmonize.methods import fit_harmonization, unaffected_features
+from radlake.harmonize.effects import unaffected_features
+from radlake.harmonize.methods import fit_harmonization
+from radlake.harmonize.rows import ROUNDING
 from radlake.models.arrays import Flags, Floats, Ints
 from radlake.models.cells import Cell
 from radlake.models.recipe import Block, Reduction, Transform, harmonized
 from radlake.models.redundancy import distinct_columns
 from radlake.models.selection import select_features
 from radlake.study.experiments import CentreIdentification, OutcomeExperiment
-
-ROUNDING = 1e-12
-"""A feature whose spread is under this share of its size is constant."""
 
 
 def fit_blocks(cell: Cell, features: pd.DataFrame, covariates: pd.DataFrame) -> tuple[Block, ...]:
