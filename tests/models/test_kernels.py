@@ -63,9 +63,20 @@ def test_the_lasso_equals_coxnet(tied):
 
 
 def test_a_tuned_lasso_keeps_the_signal_and_little_noise(tied):
-    chosen = Lasso.of(*tied).solve(tune_penalty(*tied, np.random.default_rng(0))) != 0
+    chosen = (
+        Lasso.of(*tied).solve(tune_penalty(*tied, np.arange(len(tied[0])), np.random.default_rng(0))) != 0
+    )
     assert chosen[:2].all()
     assert chosen.sum() < 15
+
+
+def test_repeated_visits_do_not_talk_the_lasso_into_a_smaller_penalty(tied):
+    people = np.arange(150)
+    once, thrice = (
+        tune_penalty(*(array[rows] for array in (*tied, people)), np.random.default_rng(0))
+        for rows in (people, np.repeat(people, 3))
+    )
+    assert thrice == pytest.approx(once)
 
 
 def test_concordance_equals_scikit_survival_with_tied_times_and_risks(tied):

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from radlake.jit import kernel, vector_kernel
-from radlake.models.arrays import Flags, Floats
+from radlake.models.arrays import Flags, Floats, Ints
 from radlake.models.cox import RiskSets
 
 PATH = 0.85 ** np.arange(25)
@@ -52,10 +52,14 @@ class Lasso:
         return float(np.abs(self.columns @ residual).max() / n)
 
 
-def tune_penalty(x: Floats, time: Floats, event: Flags, rng: np.random.Generator) -> float:
-    """Choose the penalty with the least cross-validated deviance (Verweij and van Houwelingen 1993)."""
+def tune_penalty(x: Floats, time: Floats, event: Flags, people: Ints, rng: np.random.Generator) -> float:
+    """Choose the penalty with the least cross-validated deviance (Verweij and van Houwelingen 1993).
+
+    `people` gives the person of each row, and one person's rows share a fold.
+    """
     whole = Lasso.of(x, time, event)
-    fold = np.argsort(np.lexsort((rng.random(len(x)), event))) % TUNING_FOLDS
+    _, first, person = np.unique(people, return_index=True, return_inverse=True)
+    fold = np.argsort(np.lexsort((rng.random(len(first)), event[first])))[person] % TUNING_FOLDS
     parts = [Lasso.of(x[fold != k], time[fold != k], event[fold != k]) for k in range(TUNING_FOLDS)]
     betas = [np.zeros(x.shape[1])] * TUNING_FOLDS
     penalties = whole.largest_penalty() * PATH

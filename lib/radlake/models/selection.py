@@ -40,7 +40,7 @@ def select_features(
     most = max(1, len(np.unique(people)) // settings.subjects_per_feature)
     votes = np.zeros(x.shape[1], np.int64)
     for name in set(settings.selectors):
-        selector = make_selector(name, x, time, event, settings, seed=seed)
+        selector = make_selector(name, x, time, event, settings, seed=seed, people=people)
         draw = subsampler(people, event, fraction=settings.fraction, seed=seed)
         kept = often_chosen(selector, draw, n_features=x.shape[1], subsamples=subsamples, keep=keep)
         votes[strongest[kept[strongest]][:most]] += 1
@@ -76,9 +76,16 @@ def subsampler(people: Ints, event: Flags, *, fraction: float, seed: int) -> Cal
 
 
 def make_selector(
-    name: str, x: Floats, time: Floats, event: Flags, settings: Selection, *, seed: int
+    name: str,
+    x: Floats,
+    time: Floats,
+    event: Flags,
+    settings: Selection,
+    *,
+    seed: int,
+    people: Ints | None = None,
 ) -> Selector:
-    """Build one selector. The lasso's penalty is tuned once, on all the rows given."""
+    """Build one selector. The lasso's penalty is tuned once, on all the rows: by default, one per person."""
     rng = np.random.default_rng([seed, 1])
     if name == "univariate":
         critical = NormalDist().inv_cdf(1 - settings.p_value / 2)
@@ -90,7 +97,7 @@ def make_selector(
             return np.asarray(depths[asked] < depths.mean())
 
         return shallow
-    penalty = tune_penalty(x, time, event, rng)
+    penalty = tune_penalty(x, time, event, np.arange(len(x)) if people is None else people, rng)
     start = Lasso.of(x, time, event).solve(penalty)
     return lambda rows, asked: (
         Lasso.of(x[rows], time[rows], event[rows]).solve(penalty, start=start)[asked] != 0
