@@ -84,6 +84,13 @@ def test_divergence_finds_the_shifted_centre_and_family():
     assert harmonized["share_similar_texture"]["value"] > found["share_similar_texture"]["ci_high"]
 
 
+def test_the_jackknife_interval_is_students():
+    x = noise(np.random.default_rng(2), (90, 10))
+    keys = {"kind": "divergence", "metric": "mean_divergence", "permutations": 2, "bootstraps": 10_000}
+    found = scores(evaluate_divergence(make_cell(x, CENTRES, **keys)))["mean_divergence"]
+    assert stats.t.fit(found["in_bag"])[0] == pytest.approx(9, abs=2)
+
+
 def test_pairwise_rank_tests_are_multiplied_by_their_number():
     rng = np.random.default_rng(3)
     samples = {name: rng.normal(shift, size=20) for name, shift in zip("abc", (0, 0, 1.5), strict=True)}

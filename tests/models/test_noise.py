@@ -139,3 +139,14 @@ def test_repeating_the_folds_does_not_make_noise_significant():
     found = over_seeds(measure, seeds=200)
     assert found["above chance"] <= 0.04
     assert found["log-rank"] <= 0.07
+
+
+@pytest.mark.parametrize("model", ["logistic", "forest"])
+def test_the_interval_of_one_cross_validation_holds_chance(model):
+    def measure(rng, seed):
+        x, classes = noise(rng, (2 * N, 20)), rng.random(2 * N) < 0.5
+        cell = make_cell(x, [0] * len(x), classes=classes, models=[model], trees=20, seed=seed)
+        found = scores(evaluate_prediction(cell))["auc"]
+        return {"held": found["ci_low"] <= 0.5 <= found["ci_high"]}
+
+    assert over_seeds(measure, seeds=300)["held"] >= 0.92

@@ -57,6 +57,22 @@ def test_cross_validated_cox_equals_a_scikit_survival_pipeline(planted):
     assert 0.6 < found["c_index"]["ci_low"] < found["c_index"]["value"] < found["c_index"]["ci_high"] < 0.85
 
 
+@pytest.mark.parametrize(
+    ("keys", "metric", "variance"),
+    [
+        ({}, "balanced_accuracy", 2),
+        ({"leave_one_centre_out": True}, "balanced_accuracy_unseen", 2),
+        ({"train_centre": "c0"}, "balanced_accuracy_unseen", 1),
+    ],
+)
+def test_intervals_are_wider_where_the_people_scored_train_each_others_models(keys, metric, variance):
+    x, rows = noise(np.random.default_rng(0), (600, 3)), np.arange(600)
+    cell = make_cell(x, rows % 3, classes=rows % 2, models=["logistic"], bootstraps=2000, **keys)
+    found = scores(evaluate_prediction(cell))[metric]
+    binomial = 2 * 1.96 * np.sqrt(0.25 / found["n_subjects"])
+    assert found["ci_high"] - found["ci_low"] == pytest.approx(binomial * np.sqrt(variance), rel=0.1)
+
+
 def test_poisson_errors_and_both_aics_equal_statsmodels(planted):
     x, time, event = planted[0][:, :3], *planted[1:]
     cell = make_cell(x, CENTRES, time=time, classes=event, predictors={}, models=["poisson", "cox"])

@@ -50,6 +50,13 @@ def test_a_method_is_ranked_by_its_mean_over_discretizations():
     assert other["value"] == pytest.approx(0.6)
 
 
+@pytest.mark.parametrize("sign", [1, -1])
+def test_the_corrected_interval_holds_the_corrected_score(sign):
+    (row,) = rank_methods([cell("a", 0.9), cell("a", 0.3)], sign=sign)
+    assert row["corrected_ci_low"] <= row["corrected_value"] <= row["corrected_ci_high"]
+    assert row["corrected_value"] == pytest.approx(0.6)
+
+
 def test_doing_nothing_wins_a_tie_and_an_uninformative_score_never_wins():
     assert rank_methods([cell("a", 0.6), cell("none", 0.6)])[0]["normalization"] == "none"
     rows = rank_methods([cell("a", 0.05, informative=False), cell("b", 0.5), cell("none", 0.9)], sign=-1)

@@ -144,7 +144,7 @@ def _scores(cell: Cell, values: Floats, observed: Floats, families: NDArray[np.s
     """Yield summaries with intervals from leaving out groups of people.
 
     A bootstrap would not do: its repeated scans inflate every divergence. So resamples are drawn from the
-    normal distribution that the jackknife implies, mirrored for the out-of-bag ones to be independent.
+    t distribution that the jackknife implies, mirrored for the out-of-bag ones to be independent.
     """
     experiment, subjects = cast(Divergence, cell.setup.experiment), cell.subjects
     rng = np.random.default_rng([cell.setup.seed, 0, 0, 4])
@@ -155,7 +155,9 @@ def _scores(cell: Cell, values: Floats, observed: Floats, families: NDArray[np.s
     series = {"share_similar": similar, "mean_divergence": stack}
     for name, own in (("firstorder", families == "firstorder"), ("texture", np.isin(families, TEXTURE))):
         series |= {f"share_similar_{name}": similar[:, :, own]} if own.any() else {}
-    multipliers = rng.normal(size=(experiment.bootstraps, len(left_out))) * np.sqrt(1 - 1 / len(left_out))
+    freedom = len(left_out) - 1
+    multipliers = rng.normal(size=(experiment.bootstraps, len(left_out))) * np.sqrt(freedom / len(left_out))
+    multipliers /= np.sqrt(rng.chisquare(freedom, (experiment.bootstraps, 1)) / freedom)
     for name, parts in series.items():
         means = parts.mean(axis=(1, 2))
         noise = multipliers @ (means[1:] - means[1:].mean())

@@ -116,11 +116,13 @@ def _corrected(
     picked = picked[np.isfinite(picked)]
     alone = sum(map(len, methods)) == 1 or not len(picked)
     shift = 0.0 if alone else sign * min(0.0, sign * (picked.mean() - winner["value"]))
+    value = winner["value"] + shift
     low, high = (winner["ci_low"], winner["ci_high"]) if alone else interval(picked)
+    # The picked cell may be far better than its method's mean, which caps the value.
     corrected = {
-        "corrected_value": winner["value"] + shift,
-        "corrected_ci_low": low,
-        "corrected_ci_high": high,
+        "corrected_value": value,
+        "corrected_ci_low": min(low, value),
+        "corrected_ci_high": max(high, value),
     }
     corrected |= {f"corrected_{name}": winner[name] + shift for name, other in references.items() if other}
     if (winner["normalization"], winner["harmonization"]) == (NONE, NONE):

@@ -15,7 +15,12 @@ Statistic = Callable[[Floats], Floats]
 
 CHUNK = 250
 """Resamples are weighed this many at a time, which bounds their memory."""
+NUDGE = 0.05
+"""The share of the way towards a resample at which a score's slope and curvature are measured."""
 UNINFORMATIVE = "uninformative"
+MUTUAL_VARIANCE = 2
+"""On noise, a score's variance is up to this many times that of fixed models, whatever the repeats,
+because everyone also trains the models that score the others."""
 
 
 def interval(samples: Floats) -> tuple[float, float]:
@@ -25,7 +30,7 @@ def interval(samples: Floats) -> tuple[float, float]:
     return float(low), float(high)
 
 
-def bootstrap(cell: Cell, statistic: Statistic, *, keep: bool = False, repeats: int = 1) -> Row:
+def bootstrap(cell: Cell, statistic: Statistic, *, keep: bool = False, mutual: bool = False) -> Row:
     """Return a score and its interval; with `keep`, also its value in and out of each resample's bag.
 
     The resamples depend on the people and the seed alone, so those of compared cells are paired.
@@ -34,16 +39,16 @@ def bootstrap(cell: Cell, statistic: Statistic, *, keep: bool = False, repeats: 
         cell: The people.
         statistic: The score.
         keep: Whether to return the resamples.
-        repeats: For a score between 0 and 1, the repeats of the cross-validation behind it. Resampling holds
-            the models fixed, yet everyone also trains the models that score the others. On noise that
-            doubles the variance once repeats have averaged the folds out, so resamples are spread to match.
+        mutual: For a score between 0 and 1, whether the people scored also trained each other's models.
+            Resampling holds the models fixed, so the resamples are then spread to allow for that.
     """
     weights = cell.subjects.weights
     value = float(statistic(weights)[0])
+    spread = _mutual_spread(cell, statistic, value) if mutual else 1.0
 
     def resampled(counts: Iterable[Floats]) -> Floats:
         scores = np.concatenate([statistic(each * weights) for each in counts])
-        return scores if repeats == 1 else np.clip(value + (scores - value) * np.sqrt(2 - 1 / repeats), 0, 1)
+        return np.clip(value + (scores - value) * spread, 0, 1) if mutual else scores
 
     in_bag = resampled(_resamples(cell))
     low, high = interval(in_bag)
@@ -71,6 +76,20 @@ def null_rows(name: str, null: Floats, *, as_extreme: int, note: str | None = No
         {"name": f"{name}_null", "value": null.mean(), "ci_low": low, "ci_high": high, "note": note},
         {"name": "p_value", "value": (1 + as_extreme) / (1 + len(null))},
     ]
+
+
+def _mutual_spread(cell: Cell, statistic: Statistic, value: float) -> float:
+    """Return the factor, from 1 to √2, by which resamples of fixed models vary too little.
+
+    The score of fixed models has a variance A from single people and, if it counts pairs, B from those.
+    Resamples vary by A + 3B: by A + 2B in the score's linear response to the weights, and by B in its
+    quadratic one. So where a fold holds few people of each centre, they are nearly wide enough already.
+    """
+    nudges = NUDGE * (next(_resamples(cell)) - 1)
+    up, down = (statistic((1 + each) * cell.subjects.weights) - value for each in (nudges, -nudges))
+    linear, pairs = np.var((up - down) / (2 * NUDGE)), np.var((up + down) / (2 * NUDGE**2))
+    wanted, resampled = MUTUAL_VARIANCE * (linear - pairs), linear + pairs
+    return float(np.sqrt(wanted / resampled)) if wanted > resampled else 1.0
 
 
 def _resamples(cell: Cell) -> Iterator[Floats]:

@@ -47,8 +47,8 @@ def score_rows(
     rows = []
     for name, metric in metrics_of(cell, model, pooled=not suffix).items():
         primary = name + suffix == setup.metric and model == setup.experiment.model_names()[0]
-        repeats = setup.experiment.repeats if name.startswith(DISCRIMINATION) and not suffix else 1
-        row = bootstrap(cell, metric(cell.subjects, held), keep=primary, repeats=repeats)
+        mutual = name.startswith(DISCRIMINATION) and not (suffix and setup.train_centre)
+        row = bootstrap(cell, metric(cell.subjects, held), keep=primary, mutual=mutual)
         row |= {
             "part": "score",
             "model": model,

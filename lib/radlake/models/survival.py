@@ -13,11 +13,8 @@ from radlake.models.cox import RiskSets
 from radlake.models.learners import FAILED
 from radlake.models.metrics import expected_events
 from radlake.models.predictors import Linear
-from radlake.models.resampling import Row
+from radlake.models.resampling import MUTUAL_VARIANCE, Row
 from radlake.models.validation import Trained, Validation
-
-OUT_OF_FOLD = 2
-"""Each person's outcome also shapes the others' risk groups, so on noise the chi-square is this inflated."""
 
 
 def survival_rows(
@@ -43,8 +40,8 @@ def survival_rows(
                 subjects, rows, np.array([row["value"] for row in predictions[model]])
             )
         chi_square = logrank(time[first_visits], event[first_visits], high[first_visits])
-        p_value = special.chdtrc(1, chi_square / (1 if cell.setup.protocol == AS_PUBLISHED else OUT_OF_FOLD))
-        yield about | {"name": "logrank_p", "value": p_value}
+        inflation = 1 if cell.setup.protocol == AS_PUBLISHED else MUTUAL_VARIANCE
+        yield about | {"name": "logrank_p", "value": special.chdtrc(1, chi_square / inflation)}
         groups = {place: "high" if high[place] else "low" for place in first_visits.tolist()}
         for place, row in enumerate(predictions[model]):
             yield row | {"name": None, "follow_up": time[place], "predicted": groups.get(place)}

@@ -20,7 +20,7 @@ from radlake.models.resampling import Row
 from radlake.stages.harmonize.cells import unpack
 from radlake.study.experiments import CentreIdentification, Divergence, OutcomeExperiment
 
-ALGORITHM = 1
+ALGORITHM = 2
 """Raise this when a change to the models or to harmonization changes what a cell computes."""
 
 _PLANNING_KEYS = {
