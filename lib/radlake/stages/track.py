@@ -43,7 +43,8 @@ def run(context: Context) -> None:
     lake = context.lake
     parents = list(_parents(context))
     withdrawn = sorted(row["result_key"] for row in lake.rows("SELECT result_key FROM withdrawn_results"))
-    if parents or withdrawn:
+    # Without results, the runs of earlier ones must still be marked as superseded.
+    if parents or withdrawn or storage.exists(f"{lake.uri}/{LOGGED_FILE}"):
         versions = lake.versions(_READ)
         log_once(
             context,
@@ -92,8 +93,7 @@ def _parents(context: Context) -> Iterator[Run]:
                 name=experiment.name,
                 params={"experiment": experiment.name, "kind": experiment.kind},
                 tags={"protocol": ", ".join(experiment.protocols(study.protocol))},
-                artifacts=settings
-                | {f"{view}.csv": csv_bytes(views[view]).decode() for view in _SUMMARIES if len(views[view])},
+                artifacts=settings | {f"{view}.csv": csv_bytes(views[view]).decode() for view in _SUMMARIES},
                 children=tuple(_children(views, effects)),
             )
     if effects and not study.experiments:

@@ -7,7 +7,6 @@ import re
 import time
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
 
@@ -72,20 +71,24 @@ class Tracker:
         Args:
             parents: The current runs.
             versions: The Delta version of each table read, logged with a new run.
-            withdrawn: Keys of results that included a forgotten person.
+            withdrawn: Keys of results that included a forgotten person. Until `evaluate` runs again, a
+                current run may be among them.
         """
+
+        def status_of(tags: Mapping[str, str], otherwise: str) -> str:
+            tainted = any(key in withdrawn for key in tags.get(RESULTS_TAG, "").split(","))
+            return "withdrawn" if tainted else otherwise
+
         read = {f"delta_version.{table}": str(version) for table, version in versions.items()}
         others = dict(self.runs)
         for parent in parents:
-            latest = replace(parent, tags=parent.tags | read)
-            lineage = {_PARENT_TAG: self._log(latest, {}, {})}
+            parent_id = self._log(parent, read | {STATUS_TAG: "current"}, {})
             others.pop(parent.key, None)
             for child in parent.children:
-                self._log(child, lineage, read)
+                self._log(child, {_PARENT_TAG: parent_id, STATUS_TAG: status_of(child.tags, "current")}, read)
                 others.pop(child.key, None)
         for run in others.values():
-            tainted = any(key in withdrawn for key in run.data.tags.get(RESULTS_TAG, "").split(","))
-            status = "withdrawn" if tainted else "superseded"
+            status = status_of(run.data.tags, "superseded")
             if run.data.tags.get(STATUS_TAG) != status:
                 self.client.set_tag(run.info.run_id, STATUS_TAG, status)
 
@@ -115,10 +118,10 @@ class Tracker:
             page = self.client.search_runs([self.experiment_id], page_token=page.token)
             yield from page
 
-    def _log(self, run: Run, lineage: dict[str, str], read: dict[str, str]) -> str:
+    def _log(self, run: Run, more_tags: dict[str, str], more_params: dict[str, str]) -> str:
         from mlflow.entities import Metric, Param, RunTag
 
-        tags = run.tags | lineage | {_KEY_TAG: run.key, STATUS_TAG: "current"}
+        tags = run.tags | more_tags | {_KEY_TAG: run.key}
         stored = self.runs.get(run.key) or self.client.create_run(
             self.experiment_id, tags=tags, run_name=run.name
         )
@@ -135,7 +138,7 @@ class Tracker:
             ],
             [
                 Param(name, value)
-                for name, value in (run.params | read).items()
+                for name, value in (run.params | more_params).items()
                 if name not in stored.data.params
             ],
             [RunTag(name, value) for name, value in tags.items() if stored.data.tags.get(name) != value],
