@@ -4,6 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from radlake.errors import Refusal
+from radlake.harmonize import ComBat
 from radlake.models.ranking import Candidate, Score, rank_methods
 from radlake.report.caveats import caveat_tables
 from radlake.report.decisions import decide
@@ -97,3 +99,14 @@ def test_notes_on_chosen_cells_are_disclosed_without_the_verdict(facts):
     ranking = facts.ranking.assign(note=facts.ranking["experiment"].map(notes))
     (table,) = [each for each in caveat_tables(replace(facts, ranking=ranking)) if "chosen" in each.title]
     assert [(row[0], row[-1]) for row in table.rows] == [("diagnosis", "empty signature in 2 of 5 folds")]
+
+
+def test_a_note_on_harmonization_is_shown_without_its_table_of_people(facts):
+    rows = np.arange(6)
+    covariates = pd.DataFrame({"centre": list("aaabbb"), "age": [61.5] * 3 + [87.5] * 3})
+    with pytest.raises(Refusal, match=r"87\.5") as refused:
+        ComBat("centre", "age").fit(pd.DataFrame({"f": rows**2}), covariates=covariates)
+    notes = pd.DataFrame([{"sequence": "T1w", "harmonization": "combat", "notes": str(refused.value)}])
+    shown = {each.title: each.rows for each in caveat_tables(replace(facts, harmonization_notes=notes))}
+    ((*_, note),) = shown["Notes on harmonization"]
+    assert "protected age" in note and "87.5" not in note

@@ -49,7 +49,10 @@ def test_the_methods_paragraph_names_no_subject_or_file(facts, tmp_path):
         "sources": [{"centre": "a", "path": "private"}],
         "normalizations": [{"method": "nyul", "subject": "Secret-1"}, "private/own.py:divide"],
         "reference": {"subjects": ["Secret-2"]},
-        "experiments": [{"name": "e", "kind": "divergence", "subgroup": {"subject": ["Secret-3"]}}],
+        "variables": {"code": {"from": "subject"}},
+        "experiments": [
+            {"name": "e", "kind": "divergence", "subgroup": {"subject": ["Secret-3"], "code": ["Secret-4"]}}
+        ],
     }
     text = paragraph(facts, study_from(given, tmp_path))
     assert "one template subject" in text and "custom method divide" in text

@@ -111,9 +111,14 @@ def _notes(facts: Facts) -> Iterator[Table]:
         facts.unseen.dropna(subset="note").drop_duplicates(["experiment", "protocol", "centre", "note"]),
         {"Experiment": "experiment", "Protocol": "protocol", "Centre": "centre", "Note": "note"},
     )
+    # Under a note's first line may be a cross-tabulation, whose cells can be single people.
     yield from table(
         "Notes on harmonization",
         facts.harmonization_notes,
-        {"Sequence": "sequence", "Harmonization": "harmonization", "Note": "notes"},
+        {
+            "Sequence": "sequence",
+            "Harmonization": "harmonization",
+            "Note": lambda row: row["notes"].partition("\n")[0],
+        },
         folded=len(facts.harmonization_notes) > 8,
     )

@@ -47,7 +47,7 @@ def methods_paragraph(facts: Facts) -> str:
     sentences += [*_harmonization(study.harmonization), *_frozen(facts)]
     for experiment in study.experiments:
         if sizes := list(where(facts.ranking, experiment=experiment.name)["n_subjects"]):
-            sentences += experiment_sentences(experiment, study.protocol, sizes)
+            sentences += experiment_sentences(study, experiment, sizes)
     sentences += protocol_sentences(facts)
     return " ".join([*sentences, _software(study)])
 

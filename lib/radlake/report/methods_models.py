@@ -14,6 +14,8 @@ from radlake.study.experiments import (
     Redundancy,
     Survival,
 )
+from radlake.study.harmonization import lineage
+from radlake.study.study import Study
 
 _SELECTORS = {"univariate": "univariate Cox", "forest": "survival forest", "lasso": "Cox lasso"}
 _MODELS = {
@@ -24,11 +26,11 @@ _MODELS = {
 }
 
 
-def experiment_sentences(experiment: Experiment, default_protocol: str, sizes: list[int]) -> Iterator[str]:
+def experiment_sentences(study: Study, experiment: Experiment, sizes: list[int]) -> Iterator[str]:
     """Describe one experiment, whose comparisons have these numbers of people."""
-    protocols = experiment.protocols(default_protocol)
+    protocols = experiment.protocols(study.protocol)
     people = " to ".join(f"{size:,}" for size in sorted({min(sizes), max(sizes)}))
-    opening = f"In experiment “{experiment.name}” ({people} people; {_scope(experiment, protocols)}),"
+    opening = f"In experiment “{experiment.name}” ({people} people; {_scope(study, experiment, protocols)}),"
     if isinstance(experiment, Divergence):
         kept = f", after {_redundancy(experiment.redundancy)}," if experiment.redundancy else ""
         yield (
@@ -74,7 +76,10 @@ def protocol_sentences(facts: Facts) -> Iterator[str]:
     resamples = {each.bootstraps for each in facts.study.experiments if not isinstance(each, Divergence)}
     if resamples and len(ranking):
         counts = " or ".join(f"{count:,}" for count in sorted(resamples))
-        yield f"Intervals are 95% percentile intervals from {counts} bootstrap resamples of people."
+        yield (
+            f"Intervals are 95% percentile intervals from {counts} bootstrap resamples of people, widened by "
+            "up to √2 where those people also trained the models that scored each other."
+        )
     if (ranking["kind"] == "divergence").any():
         yield "Intervals of divergences come from a grouped jackknife."
     if (ranking["n_methods"] > 1).any():
@@ -89,10 +94,11 @@ def _is_penalised(experiment: OutcomeExperiment) -> bool:
     return bool(experiment.penalty) and experiment.model_names() != ("forest",)
 
 
-def _scope(experiment: BaseExperiment, protocols: tuple[str, ...]) -> str:
+def _scope(study: Study, experiment: BaseExperiment, protocols: tuple[str, ...]) -> str:
     scope = [f"{series(protocols)} protocol{'s' * (len(protocols) > 1)}"]
     for name, values in experiment.subgroup.items():
-        scope.append("chosen subjects" if name.lower() == "subject" else f"{name} {' or '.join(values)}")
+        personal = "subject" in map(str.lower, lineage(study, name))
+        scope.append("chosen subjects" if personal else f"{name} {' or '.join(values)}")
     scope += [f"separately by {experiment.cohorts}"] * bool(experiment.cohorts)
     if experiment.combine:
         scope.append(f"{series(experiment.combine)} combined")

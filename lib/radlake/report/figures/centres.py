@@ -47,7 +47,8 @@ def effects_chart(effects: pd.DataFrame) -> Chart:
     canvas.share_scale("Features affected")
     caption = (
         "Features that differ between batches (Anderson-Darling p < 0.05), averaged over discretizations. "
-        "Held out, each fold of people is harmonized by the fit of the others, as a new patient would be."
+        "Held out, each fold of people is harmonized by the fit of the others. Their errors partly "
+        "cancel when the folds are tested together, so expect more affected features in a new cohort."
     )
     return canvas.finish(
         Topic("", "Reference scans; lower is better"),
