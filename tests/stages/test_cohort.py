@@ -110,6 +110,27 @@ def test_unmatched_rows_and_scans_are_listed_and_near_matches_not_joined(ingest)
     assert said["clinical data"] == "waiting: no sheet covers this centre; subjects: 1"
 
 
+@pytest.mark.parametrize("absent", [False, True])
+def test_a_sheet_without_a_centre_is_not_held_once_there_are_two(ingest, tmp_path, absent):
+    clinical = {"path": "c.csv", "columns": "age"}
+    ingest([scan("1")], {"c.csv": "subject,age\n1,61\n"}, clinical=clinical)
+    if absent:
+        (tmp_path / "c.csv").unlink()
+    assert values(ingest([scan("1")], clinical=clinical)[0].age) == [61]
+    both = [scan("1"), scan("1", "rome")]
+    table, said = ingest(both, clinical=clinical)
+    assert values(table.age) == [None, None]
+    assert said == ingest(both, clinical=clinical, lake="fresh")[1]
+
+
+def test_a_sheet_that_loses_its_centre_column_is_held(ingest):
+    clinical, both = {"path": "c.csv", "columns": "age"}, [scan("1"), scan("1", "rome")]
+    ingest(both, {"c.csv": "centre,subject,age\noslo,1,61\n"}, clinical=clinical)
+    table, said = ingest(both, {"c.csv": "site,subject,age\noslo,1,61\n"}, clinical=clinical)
+    assert values(table.age) == [61, None]
+    assert said["c.csv"].endswith("stays in use")
+
+
 def test_sheets_that_disagree_give_no_value(ingest):
     files = {"a.csv": "subject,age\n1,61\n2,50\n", "b.csv": "subject,age\n1,62\n2,50.0\n"}
     table, said = ingest(
@@ -126,6 +147,22 @@ def test_a_negative_follow_up_is_refused_for_that_subject(ingest):
     table, said = ingest([scan("1"), scan("2")], files, clinical=clinical, experiments=experiment)
     assert values(table["from"]) == ["2020-03-14"] * 2
     assert [item for item, reason in said.items() if reason.startswith("refused")] == ["1 in experiment os"]
+
+
+def test_each_centre_shows_the_order_of_its_manifests_dates(ingest):
+    dates = {
+        "a": ["01/02/2020", "31/01/2020"],
+        "b": ["01/02/2020", "01/31/2020"],
+        "c": ["01/02/2020", "2020-03-04"],
+    }
+    scans = [
+        scan(str(n), centre, attributes={"seen": text})
+        for centre, texts in dates.items()
+        for n, text in enumerate(texts)
+    ]
+    table, said = ingest(scans, variables={"seen": {"type": "date"}})
+    assert values(table.seen) == ["2020-02-01", "2020-01-31", "2020-01-02", "2020-01-31", None, "2020-03-04"]
+    assert "'01/02/2020', is missing for now, since it does not show whether the day" in said["0"]
 
 
 def test_cohort_rules(ingest):

@@ -9,6 +9,9 @@ from radlake.readers.subjects import Problem, read_subjects
 from radlake.readers.values import number_text
 from radlake.study.sheets import DAYS_PER, Kind, Sheet
 
+ONLY_CENTRE = "taken to be from the study's only centre"
+"""The next run looks for these words in `deliveries`: such a version is not held among several centres."""
+
 
 @dataclass(frozen=True)
 class ClinicalSheet:
@@ -72,7 +75,8 @@ def read_sheet(
                 next(iter(texts), None), table.kinds[name], DAYS_PER[sheet.units.get(name, "days")]
             )
             values.append({**who, "name": name, **value})
-    repairs = [f"repeated rows merged: {merged}"] if merged else []
+    repairs = [] if sheet.centre or "centre" in table.cells else [ONLY_CENTRE]
+    repairs += [f"repeated rows merged: {merged}"] if merged else []
     repairs += [
         f"'{name}' converted from {unit} to days" for name, unit in sheet.units.items() if unit != "days"
     ]

@@ -23,6 +23,11 @@ def is_date(text: str) -> bool:
     return bool(_readings(text))
 
 
+def needs_order(text: str) -> bool:
+    """Tell whether text is another date when day and month change places."""
+    return len(set(_readings(text).values())) > 1
+
+
 def orders_shown(cells: Iterable[str]) -> set[DateOrder]:
     """Return the order of each date that can be read only one way, such as 31/01/2024."""
     return {order for text in cells if len(readings := _readings(text)) == 1 for order in readings}
@@ -37,7 +42,7 @@ def read_dates(cells: Iterable[str], *, name: str, order: DateOrder | None) -> d
     dates = {}
     for text in set(cells):
         readings = _readings(text)
-        if order is None and len(set(readings.values())) > 1:
+        if order is None and needs_order(text):
             raise Refusal(
                 f"the dates in column '{name}' do not show whether the day or the month comes first; "
                 "set `date_order` to day-first or month-first"

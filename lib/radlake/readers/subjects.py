@@ -128,7 +128,9 @@ def _labels(
     if cells.empty:
         raise Refusal("it has a header but no rows; export it again")
     if sources["centre"] is None:
-        raise Refusal("the study has no single centre that it could belong to; set `centre`")
+        raise Refusal(
+            "the study has no single centre that it could belong to; set `centre`, or add that column"
+        )
     stated = {"subject": cells.iloc[:, position]} | {
         name: cells[source.column] if isinstance(source, FromColumn) else source
         for name, source in sources.items()

@@ -10,6 +10,7 @@ import pandas as pd
 from radlake.errors import StudyError
 from radlake.keys import NONE
 from radlake.lake.reader import Lake
+from radlake.readers.dates import needs_order, orders_shown
 from radlake.readers.subjects import read_column, without_missing
 from radlake.readers.values import Notation, as_text, category, infer_kind, mapped, read_numbers
 from radlake.study.outcomes import Duration, EventColumn
@@ -72,7 +73,11 @@ def joined(study: Study, scans: pd.DataFrame, clinical: pd.DataFrame) -> pd.Data
     """Give each scan its subject's clinical values and its own attributes; rows are never multiplied."""
     table = scans.set_index("scan_id").sort_index().drop(columns=_BOOKKEEPING)
     kinds = declared_kinds(study)
-    typed = {text.name: _typed(text, kinds.get(str(text.name))) for text in stated(study, scans, clinical)}
+    typed = {}
+    for text in stated(study, scans, clinical):
+        kind = kinds.get(str(text.name))
+        parts = [own for _, own in text.groupby(table["centre"])] if kind == "date" else []
+        typed[text.name] = pd.concat([_typed(part, kind) for part in parts or [text]])
     return pd.DataFrame(dict(table.where(table.notna(), np.nan).items()) | typed, index=table.index)
 
 
@@ -160,5 +165,15 @@ def _column(table: pd.DataFrame, name: str, key: str) -> pd.Series:
 
 def _typed(text: pd.Series, kind: Kind | None) -> pd.Series:
     kind = kind or ("numeric" if infer_kind(text) == "numeric" else "categorical")
+    if kind == "date":
+        return _dates(text)
     column = read_column(text, kind, Notation(), order=None).dropna()
     return column.astype(float) if kind == "numeric" else column
+
+
+def _dates(text: pd.Series) -> pd.Series:
+    """Read a manifest's dates in the order that they show. If they show none, those in doubt are missing."""
+    orders = orders_shown(text)
+    order = orders.pop() if len(orders) == 1 else None
+    clear = text if order else text.loc[[not needs_order(each) for each in text]]
+    return read_column(clear, "date", Notation(), order=order).dropna()

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from radlake.errors import Refusal
 from radlake.lake.reader import Lake
 from radlake.lake.writer import Row
-from radlake.readers.clinical import read_sheet
+from radlake.readers.clinical import ONLY_CENTRE, read_sheet
 from radlake.readers.tables import read_file
 from radlake.stages.cohort import declared_kinds
 from radlake.stages.sheets.account import accepted_file, delivery, item_names, refused_file, stated_centre
@@ -37,10 +37,9 @@ def read_sheets(
         try:
             read = read_sheet(read_file(sheet.path), sheet, centre=centre, kinds=kinds, forgotten=forgotten)
         except Refusal as refusal:
-            query = f"SELECT {', '.join(CONTENT)} FROM {TABLE} WHERE sheet = ? AND replaced IS NULL"
-            held = [row for row in lake.rows(query, [item]) if row["person_id"] not in forgotten]
+            held, note = _held(lake, item, centre, forgotten)
             sheets.values.extend(row for row in held if row["name"] in sheet.columns)
-            sheets.account.append(refused_file(centre, item, str(refusal), held=bool(held)))
+            sheets.account.append(refused_file(centre, item, f"{refusal}{note}", held=bool(held)))
             continue
         sheets.values.extend({**row, "sheet": item} for row in read.values)
         people = ((row["centre"], row["person_id"]) for row in read.values)
@@ -50,6 +49,18 @@ def read_sheets(
             for each in read.problems
         )
     return sheets
+
+
+def _held(lake: Lake, item: str, centre: str | None, forgotten: Collection[str]) -> tuple[list[Row], str]:
+    """Return a sheet's last accepted values, unless today's centres would refuse that version too.
+
+    The text goes into the refusal, where the next run finds it again.
+    """
+    query = f"SELECT {', '.join(CONTENT)} FROM {TABLE} WHERE sheet = ? AND replaced IS NULL"
+    held: list[Row] = [row for row in lake.rows(query, [item]) if row["person_id"] not in forgotten]
+    if not lake.rows("FROM deliveries WHERE item = ? AND contains(reason, ?)", [item, ONLY_CENTRE]):
+        return held, ""
+    return (held, f". It was {ONLY_CENTRE}") if {row["centre"] for row in held} == {centre} else ([], "")
 
 
 def history(lake: Lake, values: Sequence[Row]) -> list[Row]:

@@ -11,6 +11,7 @@ from radlake.errors import Refusal, listing
 from radlake.keys import NONE
 from radlake.lake.writer import Row, arrow_of, frame_of
 from radlake.models.outcomes import duration_problems
+from radlake.readers.dates import needs_order
 from radlake.readers.subjects import quoted
 from radlake.readers.values import as_text
 from radlake.stages.cohort import (
@@ -123,10 +124,13 @@ def _unreadable(columns: Iterable[pd.Series], given: pd.DataFrame) -> Iterator[R
     for text in columns:
         lost = given.loc[text.index, list(WHO)].assign(text=text)[given[text.name].loc[text.index].isna()]
         for centre, subject, visit, person, value in lost.drop_duplicates().to_numpy():
-            reason = (
-                f"its {text.name}, {quoted(value)}, is missing for now, among numbers or dates; "
-                "correct it, or give the column `type: categorical` under `variables`"
+            why = (
+                "since it does not show whether the day or the month comes first; write it as 2024-01-31"
+                if needs_order(value)
+                else "among numbers or dates; correct it, or give the column `type: categorical` "
+                "under `variables`"
             )
+            reason = f"its {text.name}, {quoted(value)}, is missing for now, {why}"
             yield delivery(centre, _named(subject, visit), "accepted", reason, person)
 
 
