@@ -118,6 +118,50 @@ def test_arrival_order_leaves_no_trace(tmp_path):
     assert (site.run("clean").views(), site.rows("deliveries")) == stepwise
 
 
+@pytest.mark.parametrize("first", [slice(4), slice(2, 6)])
+def test_the_whole_series_replaces_a_part_that_looked_whole(tmp_path, first):
+    site = Site(tmp_path)
+    files = write_series(site.folder / "t1", IMAGE, subject="P1", SeriesDescription="t1").files
+    later = {file: file.read_bytes() for file in files if file not in files[first]}
+    for file in later:
+        file.unlink()
+    assert len(site.run().scans()["P1/T1w"].array) == 4
+    for file, data in later.items():
+        file.write_bytes(data)
+    assert same(site.run().scans()["P1/T1w"], IMAGE)
+    assert [row["status"] for row in site.rows("deliveries")] == ["accepted"]
+
+
+def test_a_series_that_grows_during_the_run_waits(tmp_path):
+    site = Site(tmp_path)
+    files = write_series(site.folder / "t1", IMAGE, subject="P1", SeriesDescription="t1").files
+    later = [file.rename(tmp_path / file.name) for file in files[4:]]
+    context = site.context()
+    context.before_commit = lambda: later and (file := later.pop()).rename(site.folder / "t1" / file.name)
+    images.run(context)
+    site.lake = context.lake
+    assert not site.rows("scans")
+    assert site.says("waiting", "^P1 .*still being copied")
+
+
+def test_a_series_settles_even_if_its_files_keep_their_old_times(tmp_path):
+    site = Site(tmp_path)
+    for file in write_series(site.folder / "t1", IMAGE, subject="P1", SeriesDescription="t1").files:
+        os.utime(file, (0, 0))
+    assert site.run(settle_minutes=30).says("waiting", "still being copied")
+    os.utime(site.folder / "t1", (0, 0))
+    assert list(site.run().scans()) == ["P1/T1w"]
+
+
+@pytest.mark.parametrize("name", ["t1/next.dcm.part", "again.dcm"])
+def test_an_accepted_series_stays_while_more_is_copied(tmp_path, name):
+    site = Site(tmp_path)
+    series = deliver(site)
+    before = site.run().views()
+    (site.folder / "P1" / name).write_bytes(series.files[0].read_bytes()[:-50])
+    assert site.run().views() == before
+
+
 def test_young_files_settle(tmp_path):
     site = Site(tmp_path)
     path = site.write("P/T1w.nii", IMAGE)

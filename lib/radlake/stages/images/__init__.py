@@ -1,7 +1,7 @@
 """Image ingestion: from the sources' files to `scans`, `regions`, `companions` and `volumes`.
 
-A run lists the sources (`listing`, `patterns`, `manifests`), has Spark describe the files that are new
-(`index`), and joins them with what was accepted before (`inventory`). `plan` then decides, from that
+A run lists the sources (`listing`, `claims`, `manifests`), has Spark describe the files that are new
+(`index`), and joins them with what was accepted before (`inventory`). `person` then decides, from that
 metadata alone, what each person's scans and regions are; the voxels that it needs are `jobs` for Spark.
 """
 

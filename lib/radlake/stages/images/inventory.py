@@ -16,7 +16,7 @@ from radlake.keys import KEY_LENGTH, NONE, digest, person_id
 from radlake.stages.images.account import Account, Item, Status
 from radlake.stages.images.claims import Claim, claims_by_path
 from radlake.stages.images.index import Request
-from radlake.stages.images.listing import PLAIN, File, list_files
+from radlake.stages.images.listing import PLAIN, File, changed_since, list_files
 from radlake.stages.images.manifests import read_manifest
 from radlake.stages.images.offers import Entry, Offer, Origin
 from radlake.stages.images.paths import FORGOTTEN, Paths
@@ -86,6 +86,7 @@ class Inventory:
 
     def offers(self, index: Index, receipts: Iterable[str]) -> list[Offer]:
         """Return the files that are there, then the accepted ones that no longer are."""
+        self._note_busy_folders()
         present = [offer for request, claim in self._wanted for offer in self._present(request, claim, index)]
         made = {offer.receipt for offer in present}
         kept = [
@@ -179,6 +180,12 @@ class Inventory:
             self._absent.append((claim, reason))
         else:
             self._strays.append((file.name, "waiting", reason))
+
+    def _note_busy_folders(self) -> None:
+        """Reading the headers takes a while, in which a folder that is being filled changes."""
+        files = (request.file for request, _ in self._wanted)
+        folders = {(file.name.rpartition("/")[0], file.location.rpartition("/")[0]) for file in files}
+        self.origin.busy.update(name for name, folder in folders if changed_since(folder, self._settled_ns))
 
     def _present(self, request: Request, claim: Claim | None, index: Index) -> Iterator[Offer]:
         file, paths = request.file, self.origin.paths

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import stat
 import tempfile
+import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path, PurePosixPath
@@ -60,6 +61,14 @@ def look_up(location: str, name: str) -> File | None:
     except (FileNotFoundError, NotADirectoryError):
         return None
     return File(location, name, found.st_size, found.st_mtime_ns) if stat.S_ISREG(found.st_mode) else None
+
+
+def changed_since(folder: str, start_ns: float) -> bool:
+    """Tell whether a local folder has gained or lost a file since then. A date in the future says nothing."""
+    try:
+        return not storage.is_remote(folder) and start_ns < Path(folder).stat().st_mtime_ns <= time.time_ns()
+    except OSError:
+        return True
 
 
 def list_files(location: str, *, skip: str) -> tuple[list[File], list[str]]:

@@ -55,14 +55,24 @@ def series_images(offers: list[Offer], kept: set[tuple[str, str]], account: Acco
     """
     whole = [offer for offer in offers if offer.entry.kind == "image"]
     present = [offer for offer in whole if offer.file]
-    damaged = len(offers) - len(whole)
+    accepted = [offer for offer in whole if (offer.origin.key, offer.receipt) in kept]
+    # What is still on its way holds back new slices, but takes no accepted series out of the study.
+    copying = None if accepted == whole else _copying(present, damaged=len(offers) - len(whole))
     if len(present) == len(whole):
-        return _first_that_works([whole] if whole else [], account, damaged=damaged)
+        return _first_that_works([whole] if whole else [], account, copying=copying)
     shown = {mark for offer in present for mark in _marks(offer)}
     joined = [offer for offer in whole if offer.file or shown.isdisjoint(_marks(offer))]
-    images = _first_that_works([joined, present] if present else [], account, damaged=damaged)
-    accepted = [offer for offer in whole if (offer.origin.key, offer.receipt) in kept]
-    return images + _first_that_works([accepted], account, damaged=0, present=False)
+    images = _first_that_works([joined, present] if present else [], account, copying=copying)
+    return images + _first_that_works([accepted], account, present=False)
+
+
+def _copying(present: list[Offer], *, damaged: int) -> str | None:
+    """Say what shows that a series' files are still arriving."""
+    if damaged:
+        return f"{damaged} of its files are damaged or cut short; deliver them again"
+    if present and _folders(present) & present[0].origin.busy:
+        return "a file in its folder is still being copied, or cannot be read; the next run looks again"
+    return None
 
 
 def _marks(offer: Offer) -> Iterator[object]:
@@ -74,14 +84,14 @@ def _marks(offer: Offer) -> Iterator[object]:
 
 
 def _first_that_works(
-    versions: list[list[Offer]], account: Account, *, damaged: int, present: bool = True
+    versions: list[list[Offer]], account: Account, *, copying: str | None = None, present: bool = True
 ) -> list[Image]:
     trial = Account()
     for offers in versions:
         trial = Account()
         item = series_item(offers, present=present)
         try:
-            _check_series(offers, damaged, present=present)
+            _check_series(offers, copying, present=present)
             images = list(_images(offers, item, trial))
         except Refusal as refusal:
             trial.decline(item, refusal)
@@ -93,7 +103,7 @@ def _first_that_works(
     return []
 
 
-def _check_series(offers: list[Offer], damaged: int, *, present: bool) -> None:
+def _check_series(offers: list[Offer], copying: str | None, *, present: bool) -> None:
     lead = offers[0]
     header, source = lead.entry.header, lead.source
     check_wanted(source, header["modality"], header["description"] or header["protocol"])
@@ -105,10 +115,8 @@ def _check_series(offers: list[Offer], damaged: int, *, present: bool) -> None:
         )
     if not (source.wait and present):
         return
-    if damaged:
-        raise Incomplete(f"{damaged} of its files are damaged or cut short; deliver them again")
-    if _folders(offers) & lead.origin.busy:
-        raise Incomplete("a file in its folder is still being copied, or cannot be read")
+    if copying:
+        raise Incomplete(copying)
     count = sum(
         {offer.own["instance"] or offer.receipt: len(offer.own["frames"]) for offer in offers}.values()
     )
