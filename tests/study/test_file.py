@@ -38,6 +38,11 @@ def test_a_file_as_people_save_it_gives_the_clean_study(tmp_path, saved):
     assert load(tmp_path, saved) == load(tmp_path, CLEAN)
 
 
+def test_the_keys_of_an_experiment_may_have_any_case(tmp_path):
+    study = load(tmp_path, CLEAN + "experiments: [{Name: a, Kind: divergence}]")
+    assert study.experiments[0].kind == "divergence"
+
+
 def test_identifiers_stay_text(tmp_path):
     study = load(
         tmp_path, CLEAN.replace("Genève", "NO") + "cohort: {exclude: [007, 1_000, 12:30, 2024-01-02]}"
@@ -89,13 +94,14 @@ def test_a_preset_is_valid_and_never_overwrites(tmp_path, preset):
 def test_the_logged_settings_name_no_subject_path_or_secret(tmp_path):
     private = (
         "cohort: {exclude: [SECRET1]}\nreference: {subjects: [SECRET2]}\n"
-        "normalizations: [{method: histogram-matching, subject: SECRET3}]\n"
+        "normalizations: [{method: histogram-matching, subject: SECRET3}, 'SECRET6/own.py:scale']\n"
+        "extraction: {params: /SECRET7/Params.yaml}\n"
         "spark: {spark.hadoop.fs.s3a.secret.key: SECRET4}\nmlflow: {tracking_uri: 'http://a:SECRET5@localhost'}\n"
     )
     text = shareable_yaml(load(tmp_path, CLEAN + private))
     assert "SECRET" not in text
     assert str(tmp_path) not in text
-    assert "protocol: nested" in text
+    assert "method: own.py:scale" in text
 
 
 def test_the_shareable_study_names_no_subject_through_a_copied_column(tmp_path):

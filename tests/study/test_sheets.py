@@ -2,12 +2,18 @@ import pytest
 from pydantic import ValidationError
 
 from radlake.study.outcomes import Duration
-from radlake.study.sheets import Sheet, Variable
+from radlake.study.sheets import Sheet, Variable, ancestry
 
 
 def test_columns_mix_plain_and_renamed_entries():
     sheet = Sheet(path="a.csv", columns=["sex", {"age": "Age at MRI"}, 2020])
     assert sheet.columns == {"sex": "sex", "age": "Age at MRI", "2020": "2020"}
+
+
+def test_a_variable_comes_only_from_those_above_it():
+    sources = {"a": "b", "b": "c", "d": "b", "e": None}
+    variables = {name: Variable(**{"from": source}) for name, source in sources.items()}
+    assert [ancestry(name, variables) for name in "ade"] == [["a", "b"], ["d", "b", "c"], ["e"]]
 
 
 @pytest.mark.parametrize(

@@ -16,14 +16,7 @@ from radlake.readers.values import Notation, as_text, category, read_numbers
 from radlake.stages.cohort import derive
 from radlake.study.harmonization import GMM_GROUP
 from radlake.study.sheets import IDENTITY, Variable
-
-
-def ancestry(name: str, variables: Mapping[str, Variable]) -> list[str]:
-    """List a variable, then the column that it comes from, and so on."""
-    names = [name]
-    while names[-1] in variables and (source := variables[names[-1]].source) and source not in names:
-        names.append(source)
-    return names
+from radlake.study.sheets import ancestry as ancestry
 
 
 def raw_names(recipe: Recipe, variables: Mapping[str, Variable]) -> list[str]:

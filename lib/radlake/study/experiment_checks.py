@@ -2,32 +2,49 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from radlake.keys import NONE
 from radlake.study.experiments import OutcomeExperiment
-from radlake.study.harmonization import lineage
 from radlake.study.section import suggestion
+from radlake.study.sheets import ancestry
 
 if TYPE_CHECKING:
     from radlake.study.study import Study
 
 
 def check_experiments(study: Study) -> None:
-    """Raise ValueError for an unknown harmonization, or an outcome that a predictor or batch gives away."""
+    """Raise ValueError for an unknown harmonization, or an outcome that another column gives away."""
     labels = study.harmonization.labels()
     for experiment in study.experiments:
-        about = f"experiment '{experiment.name}'"
         for label in sorted(set(experiment.harmonizations).difference(labels)):
             raise ValueError(
-                f"{about}: '{label}' is not among harmonization.methods; {suggestion(label, labels)}"
+                f"experiment '{experiment.name}': '{label}' is not among harmonization.methods; "
+                + suggestion(label, labels)
             )
-        if not isinstance(experiment, OutcomeExperiment):
-            continue
-        origins = {origin for name in experiment.outcome_columns() for origin in lineage(study, name)}
-        inputs = {"clinical": experiment.clinical}
-        if list(experiment.harmonizations or labels) != [NONE]:
-            inputs["harmonization.batch"] = study.harmonization.batch
-        for key, names in inputs.items():
-            for name in (name for name in names if origins & lineage(study, name)):
-                raise ValueError(f"{about}: {key} lists '{name}', which gives the outcome away; remove it")
+        if isinstance(experiment, OutcomeExperiment):
+            _check_outcome(study, experiment, labels)
+
+
+def _check_outcome(study: Study, experiment: OutcomeExperiment, labels: list[str]) -> None:
+    origins = {origin for name in experiment.outcome_columns() for origin in ancestry(name, study.variables)}
+
+    def leaking(names: Iterable[str]) -> list[str]:
+        return [name for name in names if origins.intersection(ancestry(name, study.variables))]
+
+    protected = leaking(study.harmonization.protect)
+    if protected and labels != [NONE] and "nested" in experiment.protocols(study.protocol):
+        raise ValueError(
+            f"harmonization.protect lists {', '.join(protected)}, which would leak the outcome of "
+            f"experiment '{experiment.name}' into the features; drop it, or set `protocol: as-published`"
+        )
+    inputs = {"clinical": experiment.clinical}
+    if list(experiment.harmonizations or labels) != [NONE]:
+        inputs["harmonization.batch"] = study.harmonization.batch
+    for key, names in inputs.items():
+        for name in leaking(names):
+            raise ValueError(
+                f"experiment '{experiment.name}': {key} lists '{name}', "
+                "which gives the outcome away; remove it"
+            )

@@ -1,9 +1,17 @@
 """The `experiments` of a study file."""
 
 from abc import abstractmethod
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, FiniteFloat, PositiveFloat, PositiveInt, field_validator, model_validator
+from pydantic import (
+    BeforeValidator,
+    Field,
+    FiniteFloat,
+    PositiveFloat,
+    PositiveInt,
+    field_validator,
+    model_validator,
+)
 
 from radlake.study.outcomes import Event, Time
 from radlake.study.section import Names, OneOrMany, Section
@@ -218,6 +226,15 @@ class Divergence(CentreExperiment):
         return ("kde",)
 
 
+def _kind_in_any_case(given: Any) -> Any:
+    """The kind picks the class, so it is read before `Section` can fold the keys."""
+    if not isinstance(given, dict):
+        return given
+    return {"kind" if str(key).lower() == "kind" else key: value for key, value in given.items()}
+
+
 Experiment = Annotated[
-    Survival | Classification | CentreIdentification | Divergence, Field(discriminator="kind")
+    Survival | Classification | CentreIdentification | Divergence,
+    Field(discriminator="kind"),
+    BeforeValidator(_kind_in_any_case),
 ]

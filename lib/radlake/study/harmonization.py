@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 from pydantic import Field, ValidationInfo, field_validator, model_validator
 
 from radlake.keys import NONE
+from radlake.study.experiments import Experiment, OutcomeExperiment
 from radlake.study.section import Names, Section, suggestion
+from radlake.study.sheets import ancestry
 
 if TYPE_CHECKING:
-    from radlake.study.experiments import Experiment
     from radlake.study.study import Study
 
 PER_VARIABLE = ("combat", "covbat", "quantile", "quantile+combat", "scores+combat")
@@ -102,30 +103,10 @@ class Harmonization(Section):
 
 
 def outcome_columns(experiment: Experiment) -> tuple[str, ...]:
-    """Return the columns that an experiment predicts."""
-    if experiment.kind == "survival":
-        return (*experiment.time.names(), experiment.event.column)
-    return (experiment.target,) if experiment.kind == "classification" else ()
+    """Return the columns that an experiment predicts about the patient."""
+    return experiment.outcome_columns() if isinstance(experiment, OutcomeExperiment) else ()
 
 
 def lineage(study: Study, name: str) -> set[str]:
     """Return a column and those that it is derived from."""
-    names = {name}
-    for derived, variable in reversed(study.variables.items()):
-        if derived in names and variable.source:
-            names.add(variable.source)
-    return names
-
-
-def check_protected(study: Study) -> None:
-    """Raise ValueError if a nested experiment's outcome, or a column of the same origin, is protected."""
-    if study.harmonization.labels() == [NONE]:
-        return
-    for experiment in study.experiments:
-        origins = {origin for name in outcome_columns(experiment) for origin in lineage(study, name)}
-        leaked = [name for name in study.harmonization.protect if origins & lineage(study, name)]
-        if leaked and "nested" in experiment.protocols(study.protocol):
-            raise ValueError(
-                f"harmonization.protect lists {', '.join(leaked)}, which would leak the outcome of "
-                f"experiment '{experiment.name}' into the features; drop it, or set `protocol: as-published`"
-            )
+    return set(ancestry(name, study.variables))

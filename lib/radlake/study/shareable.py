@@ -1,15 +1,17 @@
 """The resolved study, without what must stay in the hospital."""
 
+from pathlib import PurePath
+
 import yaml
 
-from radlake.study.harmonization import lineage
+from radlake.study.sheets import ancestry
 from radlake.study.study import Study
 
 WITHHELD = "(withheld)"
 
 
 def shareable_yaml(study: Study) -> str:
-    """Write every setting, defaults included, but no subject's name, no path and no credential."""
+    """Write every setting, defaults included, but no subject's name, no folder and no credential."""
     settings = {
         key: value for key, value in study.settings().items() if key not in ("lake", "spark", "mlflow")
     }
@@ -23,8 +25,12 @@ def shareable_yaml(study: Study) -> str:
     for section, key in private:
         if section.get(key):
             section[key] = WITHHELD
+    files = [(settings["extraction"], "params"), *((each, "method") for each in settings["normalizations"])]
+    for section, key in files:
+        if isinstance(section[key], str):
+            section[key] = PurePath(section[key]).name
     return yaml.safe_dump(settings, sort_keys=False, allow_unicode=True)
 
 
 def _from_subject(study: Study, column: str) -> bool:
-    return "subject" in map(str.lower, lineage(study, column))
+    return "subject" in map(str.lower, ancestry(column, study.variables))

@@ -2,6 +2,7 @@
 
 import codecs
 import re
+from collections.abc import Mapping
 from itertools import pairwise
 from typing import Annotated, Any, Literal, Self
 
@@ -187,6 +188,15 @@ class Variable(Section):
             name: (-endless if low is None else low, endless if high is None else high)
             for name, (low, high) in self.groups.items()
         }
+
+
+def ancestry(name: str, variables: Mapping[str, Variable]) -> list[str]:
+    """List a column, then the one that it comes from, and so on. A variable sees only those above it."""
+    names = [name]
+    for derived, variable in reversed(list(variables.items())):
+        if derived == names[-1] and variable.source and variable.source != derived:
+            names.append(variable.source)
+    return names
 
 
 class Cohort(Section):

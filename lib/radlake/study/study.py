@@ -8,7 +8,7 @@ from pydantic import BeforeValidator, Discriminator, Field, NonNegativeInt, Tag,
 
 from radlake.study.experiment_checks import check_experiments
 from radlake.study.experiments import Experiment, Protocol
-from radlake.study.harmonization import Harmonization, check_protected
+from radlake.study.harmonization import Harmonization
 from radlake.study.normalization import Extraction, Normalizations
 from radlake.study.preprocessing import Preprocessing
 from radlake.study.section import Location, Names, OneOrMany, Section
@@ -87,8 +87,7 @@ class Study(Section):
         return self
 
     @model_validator(mode="after")
-    def _no_outcome_is_protected(self) -> Self:
-        check_protected(self)
+    def _experiments_suit_the_study(self) -> Self:
         check_experiments(self)
         return self
 
