@@ -1,11 +1,8 @@
 """Files on a local disk or an object store, addressed by path or URI."""
 
 import os
-import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import cache
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 from pyarrow import fs
 
@@ -82,15 +79,3 @@ def write_bytes(location: str, data: bytes) -> None:
     partial.parent.mkdir(parents=True, exist_ok=True)
     partial.write_bytes(data)
     partial.replace(location)
-
-
-@contextmanager
-def local_copy(location: str) -> Iterator[Path]:
-    """Give a local path with the file's name and content, for libraries that open only paths."""
-    if not is_remote(location):
-        yield Path(location)
-        return
-    with tempfile.TemporaryDirectory(prefix="radlake-") as folder:
-        copy = Path(folder) / PurePosixPath(location).name
-        copy.write_bytes(read_bytes(location))
-        yield copy

@@ -6,7 +6,6 @@ import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import lru_cache
-from typing import Any
 
 import pydicom
 from pydicom import Dataset, uid
@@ -145,6 +144,6 @@ def personal_words(dataset: Dataset) -> re.Pattern[str]:
     return re.compile("|".join(words) or "(?!)", re.IGNORECASE)
 
 
-def scrubbed(value: Any, personal: re.Pattern[str]) -> Any:
-    """Take personal words out of free text; other values pass through."""
-    return personal.sub(WITHHELD, value) if isinstance(value, str) else value
+def scrubbed(value: str, personal: re.Pattern[str]) -> str:
+    """Take personal words out of free text."""
+    return personal.sub(WITHHELD, value)
