@@ -15,6 +15,9 @@ everywhere:
   spark.executorEnv.VECLIB_MAXIMUM_THREADS: 1
   spark.executorEnv.NUMBA_NUM_THREADS: 1
   spark.executorEnv.ITK_GLOBAL_DEFAULT_NUMBER_OF_THREADS: 1
+  # glibc otherwise hands each volume's memory back, and takes a page fault for every 4 KB of the next.
+  spark.executorEnv.MALLOC_MMAP_THRESHOLD_: 33554432
+  spark.executorEnv.MALLOC_TRIM_THRESHOLD_: 100663296
 
 local:
   spark.master: local[*]
@@ -23,6 +26,8 @@ local:
   spark.driver.bindAddress: 127.0.0.1
   spark.ui.enabled: "false"
   spark.sql.shuffle.partitions: 2
+  # Spark SQL sets this itself, and reuses only the workers that were started with the same environment.
+  spark.executorEnv.SPARK_SIMPLIFIED_TRACEBACK: 1
   # Python does the arithmetic, so the JVM's optimising compiler would only take cores from it.
   spark.driver.extraJavaOptions: -XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=256m -XX:+UseParallelGC
 

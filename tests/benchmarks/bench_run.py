@@ -1,4 +1,4 @@
-"""Whole runs, in wall time on every core: against the bare kernels, and as scans and workers grow.
+"""Whole runs, in wall time with two workers: against the bare kernels, and as scans and workers grow.
 
 Name the parts to run: `python -m tests.benchmarks.bench_run overhead workers growth`.
 """
@@ -12,9 +12,11 @@ import time
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
+import nibabel as nib
 import numpy as np
 import psutil
 import yaml
+from scipy.ndimage import center_of_mass
 
 from radlake import open_lake
 from radlake.demo import brains
@@ -29,36 +31,59 @@ from tests.benchmarks.timing import Row, print_table
 
 DISTINCT_SUBJECTS = 5
 GLIOMA = yaml.safe_load((locate("conf") / "presets" / "glioma.yaml").read_text("utf-8"))
-LIGHT = {"normalizations": ["none", "zscore"], "extraction": GLIOMA["extraction"] | {"bin_counts": [32]}}
+WORKER_ENVIRONMENT = {
+    key.removeprefix("spark.executorEnv."): str(value)
+    for key, value in yaml.safe_load((locate("conf") / "spark.yaml").read_bytes())["everywhere"].items()
+    if key.startswith("spark.executorEnv.")
+}
+SEMI_AXES = (23, 28, 22)
+"""Along x, y, z: the 59 ml ellipsoid of `bench_features`."""
+REGIONS = {"ellipsoid": "59 ml", "seg": "21 to 35 ml"}
 
 
-def write_study(folder, n_scans, grid):
+def add_ellipsoid(folder):
+    tumour = nib.load(folder / "seg.nii.gz")
+    axes = zip(
+        np.indices(tumour.shape, sparse=True), center_of_mass(tumour.get_fdata()), SEMI_AXES, strict=True
+    )
+    inside = sum(((index - round(middle)) / radius) ** 2 for index, middle, radius in axes) <= 1
+    nib.save(
+        nib.Nifti1Image(inside.astype(np.uint8), tumour.affine, tumour.header), folder / "ellipsoid.nii.gz"
+    )
+
+
+def write_study(folder, n_scans, *, region="ellipsoid", workers="*"):
     """Link a few full-size synthetic subjects under many names; each is stored and computed anew."""
     originals = folder / "incoming" / "north"
     if not originals.exists():
         brains.write_cohort(
             folder, subjects_per_centre=DISTINCT_SUBJECTS, centres=1, shape=brains.FULL_SIZE, same_grid=True
         )
+        for subject in originals.iterdir():
+            add_ellipsoid(subject)
     models, home = sorted(originals.iterdir()), Path(tempfile.mkdtemp(dir=folder))
     for number in range(n_scans // len(brains.SEQUENCES)):
         (home / "scans" / f"P{number}").mkdir(parents=True)
-        for file in models[number % len(models)].iterdir():
-            (home / "scans" / f"P{number}" / file.name).hardlink_to(file)
+        for name in [*brains.SEQUENCES, "brain", "seg"]:
+            original = models[number % len(models)] / f"{region if name == 'seg' else name}.nii.gz"
+            (home / "scans" / f"P{number}" / f"{name}.nii.gz").hardlink_to(original)
     patterns = {"images": "{sequence}", "masks": "seg", "brain_masks": "brain"}
     source = {"centre": "a", "path": "scans"} | {
         key: f"{{subject}}/{name}.nii.gz" for key, name in patterns.items()
     }
     study = {"name": "bench", "lake": "lake", "sources": [source], "regions": {"tumour": [1]}}
-    (home / "study.yaml").write_text(yaml.safe_dump(study | {key: grid[key] for key in LIGHT}))
+    study["spark"] = {"spark.master": f"local[{workers}]"}
+    (home / "study.yaml").write_text(
+        yaml.safe_dump(study | {key: GLIOMA[key] for key in ("normalizations", "extraction")})
+    )
     return home / "study.yaml"
 
 
-def timed_run(study, cores=None):
+def timed_run(study):
     """Return the wall seconds of `radlake run`, and the peak megabytes of the driver and of the JVM."""
     began, peaks = time.perf_counter(), [0, 0]
-    run = psutil.Popen([sys.executable, "-m", "radlake", "run", study], stdout=subprocess.DEVNULL)
-    if cores:
-        run.cpu_affinity(sorted(os.sched_getaffinity(0))[:cores])
+    plain = {key: value for key, value in os.environ.items() if key not in WORKER_ENVIRONMENT}
+    run = psutil.Popen([sys.executable, "-m", "radlake", "run", study], stdout=subprocess.DEVNULL, env=plain)
     while run.poll() is None:
         try:
             now = [run.memory_info().rss, max([0, *(child.memory_info().rss for child in run.children())])]
@@ -109,7 +134,7 @@ def timed_pool(file):
         if entry.is_matching
     }
     began, values = time.perf_counter(), {}
-    with ProcessPoolExecutor(mp_context=multiprocessing.get_context("spawn")) as pool:
+    with ProcessPoolExecutor(2, mp_context=multiprocessing.get_context("spawn")) as pool:
         for part in pool.map(kernels, [study] * len(folders), [standards] * len(folders), folders):
             values |= part
     return time.perf_counter() - began, values
@@ -127,26 +152,22 @@ def check_agreement(study, values):
 
 
 def full_grid(folder, parts):
-    study = write_study(folder, 200, GLIOMA)
-    seconds, _, _ = timed_run(study)
-    if "overhead" in parts:
-        pool_seconds, values = timed_pool(study)
-        check_agreement(study, values)
-        yield Row("200 scans, 75 cells each", "the kernels in a process pool", pool_seconds, seconds, 1 / 1.5)
-    if "workers" in parts:
-        alone, _, _ = timed_run(write_study(folder, 200, GLIOMA), cores=1)
-        yield Row(
-            f"The same on {len(os.sched_getaffinity(0))} cores", "radlake on one core", alone, seconds, 1.7
-        )
+    for region, size in REGIONS.items():
+        study, work = write_study(folder, 200, region=region, workers=2), f"200 scans, regions of {size}"
+        seconds, _, _ = timed_run(study)
+        if "overhead" in parts:
+            pool_seconds, values = timed_pool(study)
+            check_agreement(study, values)
+            yield Row(work, "the kernels in a process pool", pool_seconds, seconds, 1 / 1.5)
+        if "workers" in parts:
+            alone, _, _ = timed_run(write_study(folder, 200, region=region, workers=1))
+            yield Row(work, "radlake with one worker", alone, seconds, 1.7)
 
 
 def growth(folder):
-    print(
-        "\n### Growth, with 2 cells a scan\n\n"
-        "| Scans | Seconds | Driver, MB | JVM, MB | Again, s |\n|--:|--:|--:|--:|--:|"
-    )
+    print("\n### Growth\n\n| Scans | Seconds | Driver, MB | JVM, MB | Again, s |\n|--:|--:|--:|--:|--:|")
     for n_scans in (200, 2000):
-        study = write_study(folder, n_scans, LIGHT)
+        study = write_study(folder, n_scans)
         seconds, driver, jvm = timed_run(study)
         print(
             f"| {n_scans:,} | {seconds:.0f} | {driver:,} | {jvm:,} | {timed_run(study)[0]:.1f} |", flush=True
@@ -154,9 +175,7 @@ def growth(folder):
 
 
 if __name__ == "__main__":
-    os.environ |= dict.fromkeys(
-        ["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "ITK_GLOBAL_DEFAULT_NUMBER_OF_THREADS"], "1"
-    )
+    os.environ |= WORKER_ENVIRONMENT  # The pool gets the same settings as Spark's workers.
     chosen = set(sys.argv[1:]) or {"overhead"}
     with tempfile.TemporaryDirectory() as scratch:
         if chosen & {"overhead", "workers"}:

@@ -10,7 +10,7 @@ from deltalake import DeltaTable
 
 from radlake.errors import RadlakeError, Refusal, StudyError
 from radlake.imaging.volume import Volume
-from radlake.lake import schemas
+from radlake.lake import parts, schemas, upkeep, writer
 from radlake.lake.export import export_features
 from radlake.lake.spreadsheets import write_csv
 from radlake.stages.context import Context, Group
@@ -91,6 +91,35 @@ def test_export_aligns_vectors_with_different_names(context, tmp_path):
         export_features(context.lake, tmp_path / "out.csv", only={"harmonization": ["combat"]})
     with pytest.raises(StudyError, match="keeps none of these scans"):
         export_features(context.lake, tmp_path / "out.csv", only={}, variables=pd.DataFrame(index=["other"]))
+
+
+def test_only_a_finished_batch_is_committed_and_vacuum_removes_the_rest(context):
+    def work(number):
+        if number == 11:
+            raise Refusal("stop")
+        yield {"key": str(number), "vector": np.array([number, np.nan])}
+
+    context.compute("vectors", range(3), work, label="")
+    with pytest.raises(RadlakeError, match="stop"):
+        context.compute("vectors", range(3, 12), work, label="")
+    table = Path(context.lake.location("vectors"))
+    assert len(list(table.glob("*.parquet"))) > 3
+    upkeep.vacuum(context.lake, "vectors", keep_hours=0)
+    assert len(list(table.glob("*.parquet"))) == 3
+    expected = [{"key": str(number), "vector": [number, None]} for number in range(3)]
+    assert context.lake.rows("SELECT key, vector FROM vectors ORDER BY key") == expected
+    in_spark = context.spark.read.format("delta").load(f"file:{table}").select("key", "vector")
+    assert [row.asDict() for row in in_spark.sort("key").collect()] == expected
+
+
+def test_a_worker_that_cannot_reach_the_lake_says_so(tmp_path):
+    with pytest.raises(RadlakeError, match="every worker can read and write the lake"):
+        parts.write(str(tmp_path / "absent"), "fits", [writer.arrow_of("fits", [{"key": "k"}])])
+
+
+def test_a_query_leaves_nothing_behind(context):
+    for _ in range(2):
+        assert context.lake.rows("CREATE TABLE mine AS SELECT 1 AS n; FROM mine") == [{"n": 1}]
 
 
 def test_spark_stores_voxels_and_aggregates_groups(context):

@@ -7,12 +7,15 @@ from functools import cached_property
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
 import pytest
 
 from radlake import keys
 from radlake.errors import StudyError
 from radlake.features.grid import extract_grid
 from radlake.features.params import Discretization, load_params
+from radlake.lake import upkeep
+from radlake.lake.session import get_session
 from radlake.normalize import Scan, fit_map, learn_standard
 from radlake.stages.context import Context
 from radlake.stages.extract.standards import current_standard
@@ -195,7 +198,7 @@ def test_a_delivery_refits_unless_frozen_and_a_forgotten_template_is_replaced(si
         return next(row["person_id"] for row in rows if json.loads(row["details"])["sequence"] == "T1w")
 
     person = template()
-    site.lake.delta("fits").delete(f"person_id = '{person}'")
+    upkeep.delete_keys(get_session({}, s3=False), site.lake, "fits", pa.table({"person_id": [person]}))
     site.tables = {
         name: [row for row in rows if row["person_id"] != person] for name, rows in site.tables.items()
     }

@@ -12,6 +12,14 @@ import pyarrow.parquet as pq
 from radlake import storage
 from radlake.imaging.volume import Volume
 
+LARGE_BYTES = 16 << 20
+
+
+def _release(cell_bytes: int) -> None:
+    """Reading a cell takes several times its size. Keeping a small cell's buffers speeds up the next."""
+    if cell_bytes > LARGE_BYTES:
+        pa.default_memory_pool().release_unused()
+
 
 @contextmanager
 def _parquet(file: str) -> Iterator[pq.ParquetFile]:
@@ -30,15 +38,17 @@ class Cell:
 
     def load(self) -> Volume:
         """Read and decode the voxels."""
-        volume = Volume.decode(self._read())
-        pa.default_memory_pool().release_unused()
+        data = self._read()
+        size, volume = data.size, Volume.decode(data)
+        del data
+        _release(size)
         return volume
 
     def _read(self) -> pa.Buffer:
         with _parquet(self.file) as parquet:
             cells = parquet.read_row_group(self.row_group, columns=["data"], use_threads=False)
         del parquet
-        pa.default_memory_pool().release_unused()  # Reading a cell takes several times its size.
+        _release(cells.nbytes)
         return cells["data"][self.row].as_buffer()
 
 

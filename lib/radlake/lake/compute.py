@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import gc
 import json
 import pickle
 import re
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import pandas as pd
@@ -19,10 +22,9 @@ from pyspark import cloudpickle
 from pyspark.errors import PythonException
 from pyspark.sql import DataFrame, SparkSession, functions
 from pyspark.sql.pandas.types import from_arrow_schema
-from pyspark.sql.types import StructType
 
 from radlake.errors import RadlakeError
-from radlake.lake import schemas, writer
+from radlake.lake import parts, schemas, writer
 from radlake.lake.reader import Lake
 from radlake.lake.session import spark_path
 from radlake.lake.tasks import Group
@@ -51,20 +53,27 @@ class Job:
 
     def map(self, tasks: Sequence[Any], work: Callable[[Any], Iterable[Row]]) -> None:
         """Run `work` on each task through `mapInPandas`."""
-        table, done = self.table, self.spark.sparkContext.accumulator(0)
+        table, folder = self.table, self.lake.location(self.table)
+        done = self.spark.sparkContext.accumulator(0)
 
-        def plan(batch: Sequence[Any], partitions: int) -> DataFrame:
+        def pieces(frames: Iterable[pd.DataFrame]) -> Iterator[pa.Table]:
+            for share in [share for frame in frames for share in frame["tasks"]]:
+                for task in pickle.loads(share):
+                    yield writer.arrow_of(table, work(task))
+                    done.add(1)
+
+        def udf(frames: Iterable[pd.DataFrame]) -> Iterator[pd.DataFrame]:
+            with _on_worker():
+                yield pd.DataFrame(parts.write(folder, table, pieces(frames)), columns=parts.Part._fields)
+
+        def commit(batch: Sequence[Any], partitions: int) -> None:
             shares = [cloudpickle.dumps(list(batch[share::partitions])) for share in range(partitions)]
+            numbered = pa.table({"share": pa.array(range(partitions), pa.int32()), "tasks": shares})
+            spread = self.spark.createDataFrame(numbered).repartitionById(partitions, "share")
+            written = spread.mapInPandas(udf, parts.PART_COLUMNS).collect()
+            parts.commit(self.lake, table, map(parts.Part._make, written))
 
-            def udf(frames: Iterable[pd.DataFrame]) -> Iterator[pd.DataFrame]:
-                for share in [share for frame in frames for share in frame["id"]]:
-                    for task in pickle.loads(shares[share]):
-                        yield _rows_of(table, work, task)
-                        done.add(1)
-
-            return self.spark.range(0, partitions, 1, partitions).mapInPandas(udf, self._struct())
-
-        self._commit_in_batches(tasks, plan, lambda: done.value)
+        self._commit_in_batches(tasks, commit, lambda: done.value)
 
     def aggregate(
         self, groups: Sequence[Group[Any]], work: Callable[[Any, pd.DataFrame], Iterable[Row]], source: str
@@ -73,38 +82,37 @@ class Job:
         table, done = self.table, self.spark.sparkContext.accumulator(0)
         writer.create(self.lake, source)
         rows = self.spark.read.format("delta").load(spark_path(self.lake.location(source)))
+        struct = from_arrow_schema(schemas.tables()[table].schema)
 
-        def plan(batch: Sequence[Group[Any]], partitions: int) -> DataFrame:
+        def commit(batch: Sequence[Group[Any]], partitions: int) -> None:
             tasks = [cloudpickle.dumps(group.task) for group in batch]
 
             def udf(frame: pd.DataFrame) -> pd.DataFrame:
                 task = pickle.loads(tasks[frame.pop("_group").iloc[0]])
                 members = frame.dropna(subset="key").drop_duplicates("key")
                 done.add(1)
-                return _rows_of(table, work, task, members.sort_values("key", ignore_index=True))
+                with _on_worker():
+                    return writer.frame_of(table, work(task, members.sort_values("key", ignore_index=True)))
 
             members = rows.join(functions.broadcast(self._members(batch)), "key")
             # One empty row for each group, so that a group without members still runs.
             every_group = self.spark.range(0, len(batch), 1, 1).selectExpr("int(id) AS _group")
             grouped = members.unionByName(every_group, allowMissingColumns=True)
             spread = grouped.repartitionById(partitions, "_group")
-            return spread.groupBy("_group").applyInPandas(udf, self._struct())
+            computed = spread.groupBy("_group").applyInPandas(udf, struct)
+            computed.write.format("delta").mode("append").save(spark_path(self.lake.location(table)))
 
-        self._commit_in_batches(groups, plan, lambda: done.value)
+        self._commit_in_batches(groups, commit, lambda: done.value)
 
     def _members(self, groups: Sequence[Group[Any]]) -> DataFrame:
         keys = pa.array([list(set(group.keys)) for group in groups], pa.list_(pa.string()))
         lists = pa.table({"_group": pa.array(range(len(groups)), pa.int32()), "keys": keys})
         return self.spark.createDataFrame(lists).select("_group", functions.explode("keys").alias("key"))
 
-    def _struct(self) -> StructType:
-        return from_arrow_schema(schemas.tables()[self.table].schema)
-
     def _commit_in_batches(
-        self, tasks: Sequence[Any], plan: Callable[[Sequence[Any], int], DataFrame], done: Callable[[], int]
+        self, tasks: Sequence[Any], commit: Callable[[Sequence[Any], int], None], done: Callable[[], int]
     ) -> None:
         writer.create(self.lake, self.table)
-        path = spark_path(self.lake.location(self.table))
         cores = self.spark.sparkContext.defaultParallelism
         start, size = 0, FIRST_BATCH_PER_CORE * cores
         with _watching(lambda: self.report(done())), _plain_errors():
@@ -112,19 +120,27 @@ class Job:
                 # A short remainder joins this batch: it would not repay a commit of its own.
                 batch = tasks[start:] if len(tasks) - start < 2 * size else tasks[start : start + size]
                 began = time.monotonic()
-                rows = plan(batch, min(len(batch), PARTITIONS_PER_CORE * cores))
-                rows.write.format("delta").mode("append").save(path)
+                commit(batch, min(len(batch), PARTITIONS_PER_CORE * cores))
                 start += len(batch)
                 size = max(4 * cores, int(len(batch) * BATCH_SECONDS / (time.monotonic() - began)))
                 cores = self.spark.sparkContext.defaultParallelism
 
 
-def _rows_of(table: str, work: Callable[..., Iterable[Row]], *arguments: Any) -> pd.DataFrame:
-    """Run one task on a worker, marking radlake's own errors so that the driver can quote them."""
+@contextmanager
+def _on_worker() -> Iterator[None]:
+    """Mark radlake's own errors so that the driver can quote them."""
     try:
-        return writer.frame_of(table, work(*arguments))
+        yield
     except RadlakeError as error:
         raise RuntimeError("radlake says " + json.dumps(str(error))) from None
+    _freeze_heap(len(sys.modules))
+
+
+@cache
+def _freeze_heap(n_modules: int) -> None:
+    """Spark collects garbage after every partition; keep what the imports so far created out of that."""
+    gc.collect()
+    gc.freeze()
 
 
 @contextmanager

@@ -7,6 +7,7 @@ import re
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -82,14 +83,21 @@ class Lake:
         rows: list[dict[str, Any]] = self.arrow(query, params).to_pylist()
         return rows
 
+    def cursor(self) -> duckdb.DuckDBPyConnection:
+        """Open an empty DuckDB session. What it creates is gone once it is closed."""
+        return self._database.cursor().begin()
+
+    @cached_property
+    def _database(self) -> duckdb.DuckDBPyConnection:
+        return duckdb.connect(config=_SETTINGS).execute(_SPARK_DIALECT)
+
     @contextmanager
     def _connect(self, query: str) -> Iterator[duckdb.DuckDBPyConnection]:
         """Open DuckDB on the tables and views that a query names; on all of them for a catalogue query."""
         names = schemas.needed_by(query)
         if not names or "information_schema" in query.lower():
             names = schemas.needed_by(" ".join([*schemas.tables(), *schemas.views()]))
-        with duckdb.connect(config=_SETTINGS) as connection:
-            connection.execute(_SPARK_DIALECT)
+        with self.cursor() as connection:
             for name in names:
                 if name in schemas.tables():
                     connection.register(name, self.dataset(name))

@@ -4,11 +4,15 @@ import logging
 import os
 import subprocess
 import sys
-from collections.abc import Mapping
+import threading
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 import yaml
+from py4j.protocol import Py4JError
 from pyspark import SparkConf, SparkContext
 from pyspark.errors import PySparkRuntimeError
 from pyspark.java_gateway import launch_gateway
@@ -20,6 +24,8 @@ from radlake.lake.jars import default_folder, find_jars, find_java
 from radlake.resources import locate
 
 _log = logging.getLogger(__name__)
+_MOST_PRELOADED = 4
+"""Workers that are started ahead of need, each at some 200 MB."""
 
 
 def spark_path(location: str) -> str:
@@ -27,21 +33,34 @@ def spark_path(location: str) -> str:
     return "s3a://" + location.split("://", 1)[1] if storage.is_remote(location) else f"file:{location}"
 
 
-def get_session(settings: Mapping[str, str], *, s3: bool) -> SparkSession:
+def get_session(settings: Mapping[str, str], *, s3: bool, preload: Sequence[str] = ()) -> SparkSession:
     """Return the running session as it is, or start one.
 
     Args:
         settings: Spark properties from the study file. They override `conf/spark.yaml`, and options
             given to `spark-submit` override both.
         s3: Whether the lake is on an object store.
+        preload: Modules for a new local session's workers to import while Spark SQL starts.
     """
     if (running := SparkSession.getActiveSession()) is not None:
         return running
     os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
     conf = (_join_submitted if "PYSPARK_GATEWAY_PORT" in os.environ else _launch)(settings, s3=s3)
-    session = SparkSession.builder.config(conf=conf).getOrCreate()
-    session.sparkContext.setLogLevel("WARN" if _log.isEnabledFor(logging.INFO) else "OFF")
-    return session
+    context = SparkContext.getOrCreate(conf)
+    context.setLogLevel("WARN" if _log.isEnabledFor(logging.INFO) else "OFF")
+    if preload and _is_local(conf):
+        threading.Thread(target=_start_workers, args=(context, preload), daemon=True).start()
+    return SparkSession.builder.config(conf=conf).getOrCreate()
+
+
+def _is_local(conf: SparkConf) -> bool:
+    return conf.get("spark.master", "").partition("[")[0] == "local"
+
+
+def _start_workers(context: SparkContext, modules: Sequence[str]) -> None:
+    count = min(context.defaultParallelism, _MOST_PRELOADED)
+    with suppress(Py4JError):  # The first real job meets the same fault, and reports it.
+        context.parallelize(range(count), count).map(lambda _: list(map(import_module, modules))).count()
 
 
 def _properties(settings: Mapping[str, str], *, s3: bool) -> dict[str, str]:
@@ -58,7 +77,7 @@ def _properties(settings: Mapping[str, str], *, s3: bool) -> dict[str, str]:
 
 def _with_jars(conf: SparkConf, jars: list[Path]) -> SparkConf:
     """Have Spark send the jars to executors that are processes of their own."""
-    if conf.get("spark.master", "").partition("[")[0] == "local":
+    if _is_local(conf):
         return conf
     listed = [conf.get("spark.jars", ""), *(jar.as_uri() for jar in jars)]
     return conf.set("spark.jars", ",".join(filter(None, listed)))

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cached_property
+from importlib import import_module
 from typing import TYPE_CHECKING
 
 import pandas as pd
@@ -34,6 +36,7 @@ class Context:
         newly_refused: Rows of `deliveries` that this run refused and no earlier run had.
         tasks_run: How many tasks Spark has computed for this run.
         before_commit: Called ahead of every change to a table.
+        upcoming_modules: This stage's modules, then later stages'; imported while Spark starts.
     """
 
     def __init__(self, study: Study, *, console: Console | None = None) -> None:
@@ -43,14 +46,18 @@ class Context:
         self.newly_refused: list[Row] = []
         self.tasks_run = 0
         self.before_commit: Callable[[], None] = lambda: None
+        self.upcoming_modules: Sequence[str] = ()
 
     @cached_property
     def spark(self) -> SparkSession:
         """The Spark session, started by the first task that needs it."""
         from radlake.lake.session import get_session
 
-        with self.console.status("Starting Spark"):
-            return get_session(self.study.spark, s3=storage.is_remote(self.lake.uri))
+        preload = ["radlake.lake.compute", *self.upcoming_modules[:1]]
+        with self.console.status("Starting Spark"), ThreadPoolExecutor(1) as meanwhile:
+            for module in self.upcoming_modules:
+                meanwhile.submit(import_module, module)
+            return get_session(self.study.spark, s3=storage.is_remote(self.lake.uri), preload=preload)
 
     def say(self, text: str) -> None:
         """Tell the user something."""

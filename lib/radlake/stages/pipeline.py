@@ -59,8 +59,12 @@ def run_locked(context: Context, record: Record, stages: Iterable[str]) -> None:
     began = time.monotonic()
     record.last_run = run = LastRun(started=datetime.now(UTC).replace(microsecond=0))
     record.write(context.study)
+    ordered = sorted(stages, key=STAGES.index)
     try:
-        for stage in sorted(stages, key=STAGES.index):
+        for place, stage in enumerate(ordered):
+            context.upcoming_modules = [
+                name for it in ordered[place:] for name in _imports(context.study, it)
+            ]
             _run_stage(context, record, stage)
         run.outcome = "done"
     except BaseException:
@@ -70,9 +74,20 @@ def run_locked(context: Context, record: Record, stages: Iterable[str]) -> None:
         run.seconds, run.newly_refused = round(time.monotonic() - began, 1), len(context.newly_refused)
 
 
+def _modules(stage: str) -> list[str]:
+    return [f"radlake.stages.{module}" for module in _MODULES.get(stage, (stage,))]
+
+
+def _imports(study: Study, stage: str) -> list[str]:
+    """Name a stage's modules, and the slow ones that it imports only once it has work."""
+    late = {"extract": ["radlake.features.grid"], "report": ["radlake.stages.report.masks"]}
+    drawing = ["radlake.report.page", "radlake.stages.report.gather"] if stage == "report" else []
+    return [*_modules(stage), *drawing, *(late.get(stage, []) if study.image_sources else [])]
+
+
 def _run_stage(context: Context, record: Record, stage: str) -> None:
     context.before_commit = lambda: record.outdate(context.study, stage)
-    for module in _MODULES.get(stage, (stage,)):
-        import_module(f"radlake.stages.{module}").run(context)
+    for module in _modules(stage):
+        import_module(module).run(context)
     record.stages[stage] = settings_keys(context.study)[stage]
     record.write(context.study)

@@ -1,7 +1,7 @@
 """The extract stage: from prepared volumes to a vector per region, normalization and discretization.
 
-It makes up to three Spark passes, each only over what is missing: fit every scan's maps, learn the
-standards of the matching methods from the landmarks found, and compute features.
+It makes two Spark passes, each only over what is missing: one fits every scan's maps, and one computes
+features. Between them, the standards of the matching methods are learned from the landmarks found.
 """
 
 from radlake.stages.context import Context

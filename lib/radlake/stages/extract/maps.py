@@ -12,6 +12,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from itertools import groupby
 from typing import Any
+from weakref import WeakValueDictionary
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -85,7 +86,7 @@ def fit_maps(context: Context, scans: Sequence[PreparedScan]) -> list[ScanMap]:
 def with_outcomes(context: Context, maps: Sequence[ScanMap]) -> list[ScanMap]:
     """Fill in what the stored rows say. The row of `none` only describes intensities, and decides nothing."""
     keys = {each.key for each in maps if each.key and each.normalization.method != NONE}
-    rows = fetch(context.lake, TABLE, keys, ["map_digest", "flag", "reason"])
+    rows = dict(fetch(context.lake, TABLE, keys, ["map_digest", "flag", "reason"]))
     return [replace(each, **rows[each.key]) if each.key in keys else each for each in maps]
 
 
@@ -157,10 +158,16 @@ def _volume_keys(wanted: ScanMap) -> list[str]:
 
 def _fit_visit(visit: _Visit, *, methods: Mapping[str, Method]) -> Iterator[Row]:
     lender = next((each.t1 for each in visit.maps if each.t1), None)
-    t1 = lender.load(visit.cells) if lender else None
+    held: WeakValueDictionary[str, Volume] = WeakValueDictionary()
+
+    def read(key: str) -> Volume:
+        """Decode a volume, unless the T1 holds it already, as it usually does the brain mask."""
+        return held.get(key) or held.setdefault(key, visit.cells[key].load())
+
+    t1 = lender.load(read) if lender else None
     for prepared, group in groupby(visit.maps, lambda each: each.scan):
         lent = None if prepared.has_tissues else t1
-        scan = t1 if t1 and prepared is lender else prepared.load(visit.cells, t1=lent)
+        scan = t1 if t1 and prepared is lender else prepared.load(read, t1=lent)
         yield from _fit_scan(scan, list(group), visit.cells, methods)
         del scan  # Freed before the next scan is decoded.
 

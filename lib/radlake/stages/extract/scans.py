@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
+from radlake.imaging.volume import Volume
 from radlake.keys import NONE
-from radlake.lake.cells import Cell
 from radlake.lake.reader import Lake
 from radlake.normalize.scan import Scan
 from radlake.normalize.sequences import is_enhanced, weighting
@@ -50,9 +50,9 @@ class PreparedScan:
         """Whether all its tissue maps were supplied."""
         return all(tissue in self.volumes for tissue in TISSUES)
 
-    def load(self, cells: Mapping[str, Cell], *, t1: Scan | None = None) -> Scan:
-        """Decode the image and its companions on a worker."""
-        volumes = {role: cells[key].load() for role, key in self.volumes.items()}
+    def load(self, read: Callable[[str], Volume], *, t1: Scan | None = None) -> Scan:
+        """Gather the image and its companions, given a function that decodes a volume by its key."""
+        volumes = {role: read(key) for role, key in self.volumes.items()}
         tissues = {tissue: volumes[tissue] for tissue in TISSUES if tissue in volumes}
         return Scan(volumes["image"], self.sequence, self.modality, volumes.get("brain_mask"), tissues, t1)
 

@@ -1,4 +1,7 @@
-"""The second pass: learn each matching method's standard from the reference set, and match scans to it."""
+"""Learns each matching method's standard from the reference set, and matches scans to it.
+
+Both need only the scans' landmarks, so the driver does them.
+"""
 
 from __future__ import annotations
 
@@ -6,20 +9,16 @@ import json
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
 
 from radlake.keys import digest
 from radlake.lake.reader import Lake
 from radlake.normalize.fitting import ALGORITHM
 from radlake.normalize.matching import Standard, learn
-from radlake.stages.context import Context, Group, Row
+from radlake.stages.context import Context, Row
 from radlake.stages.extract.maps import TABLE, ScanMap, map_columns, with_outcomes
-from radlake.stages.extract.stored import fetch
+from radlake.stages.extract.stored import fetch, select
 from radlake.study.normalization import Normalization
 from radlake.study.study import Reference
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 STAGE = "extract"
 _NO_REFERENCE = (
@@ -31,12 +30,13 @@ _COPIED = ("person_id", "region", "fitted_over", "voxel_count", "landmarks", "qu
 
 @dataclass(frozen=True)
 class _Lesson:
-    """One standard to learn."""
+    """One standard to learn, from the landmarks with the keys in `teachers`."""
 
     key: str
     normalization: Normalization
     sequence: str
     region: str | None
+    teachers: list[str]
 
     def __str__(self) -> str:
         return f"{self.normalization.label} for {self.sequence}" + (
@@ -83,18 +83,16 @@ def _standards(context: Context, slots: Mapping[str, Sequence[ScanMap]]) -> dict
     frozen = context.frozen(STAGE)
     lost = context.lake.missing("fits", frozen.values())
     fits = {slot: key for slot, key in frozen.items() if slot in slots and key not in lost}
-    groups: dict[str, Group[_Lesson]] = {}
+    lessons: dict[str, _Lesson] = {}
     for slot, members in slots.items():
         keys = sorted({str(each.key) for each in members if _teaches(each, context.study.reference)})
         if keys and slot not in fits:
             first, fits[slot] = members[0], digest("standard", ALGORITHM, slot, keys)
-            groups[slot] = Group(
-                _Lesson(fits[slot], first.normalization, first.scan.sequence, first.region), keys
-            )
+            lessons[slot] = _Lesson(fits[slot], first.normalization, first.scan.sequence, first.region, keys)
     missing = context.lake.missing("fits", fits.values())
-    lessons = [group for group in groups.values() if group.task.key in missing]
-    context.aggregate("fits", lessons, _learn, label="Learning standards", source=TABLE)
-    _announce(context, groups, frozen)
+    if new := [lesson for lesson in lessons.values() if lesson.key in missing]:
+        context.append("fits", _learn(context.lake, new))
+    _announce(context, lessons, frozen)
     # A template that was forgotten is replaced once, and the freeze then holds its successor.
     repinned = frozen | {slot: key for slot, key in fits.items() if slot in frozen}
     if repinned != frozen:
@@ -108,50 +106,56 @@ def _teaches(member: ScanMap, reference: Reference) -> bool:
     return reference.holds(scan.centre, scan.subject) and in_centres and entry.subject in (None, scan.subject)
 
 
-def _learn(lesson: _Lesson, rows: pd.DataFrame) -> Iterator[Row]:
-    standard, template = learn(list(rows["landmarks"]), lesson.normalization)
-    details = {
-        "method": standard.method,
-        "sequence": lesson.sequence,
-        "region": lesson.region,
-        "scans": len(rows),
-    }
-    yield {
-        "key": lesson.key,
-        "estimates": standard.to_json(),
-        "details": json.dumps(details),
-        "person_ids": sorted(set(rows["person_id"])),
-        "person_id": None if template is None else rows["person_id"].iloc[template],
-    }
+def _learn(lake: Lake, lessons: Sequence[_Lesson]) -> Iterator[Row]:
+    """Yield the rows of `fits`."""
+    keys = {key for lesson in lessons for key in lesson.teachers}
+    stored = select(lake, TABLE, keys, ["person_id", "landmarks"]).to_pandas()
+    stored = stored.drop_duplicates("key").set_index("key")
+    for lesson in lessons:
+        rows = stored.loc[lesson.teachers]
+        standard, template = learn(list(rows["landmarks"]), lesson.normalization)
+        details = {"method": standard.method, "sequence": lesson.sequence, "region": lesson.region}
+        yield {
+            "key": lesson.key,
+            "estimates": standard.to_json(),
+            "details": json.dumps(details | {"scans": len(rows)}),
+            "person_ids": sorted(set(rows["person_id"])),
+            "person_id": None if template is None else rows["person_id"].iloc[template],
+        }
 
 
-def _announce(context: Context, groups: Mapping[str, Group[_Lesson]], frozen: Mapping[str, str]) -> None:
+def _announce(context: Context, lessons: Mapping[str, _Lesson], frozen: Mapping[str, str]) -> None:
     rows = context.lake.rows("SELECT slot, key FROM current_fits WHERE stage = ?", [STAGE])
     before = {row["slot"]: row["key"] for row in rows}
-    for slot, group in groups.items():
-        refitted = f"Refitted {group.task} on {len(group.keys):,} reference scans"
+    for slot, lesson in lessons.items():
+        refitted = f"Refitted {lesson} on {len(lesson.teachers):,} reference scans"
         if slot in frozen:
             context.say(f"{refitted}, because its frozen template was forgotten. The new one is frozen.")
-        elif before.get(slot, group.task.key) != group.task.key:
+        elif before.get(slot, lesson.key) != lesson.key:
             context.say(
                 f"{refitted}, because they changed; earlier features may move. `radlake freeze` pins it."
             )
 
 
 def _matched(context: Context, pairs: Sequence[tuple[ScanMap, str]]) -> list[ScanMap]:
-    """Store the map from each scan's landmarks to its standard; the driver can, as it needs no voxels."""
+    """Store the map from each scan's landmarks to its standard."""
     keys = [digest("matched", each.key, fit) for each, fit in pairs]
     missing = context.lake.missing(TABLE, keys)
-    todo = {key: (str(each.key), fit) for key, (each, fit) in zip(keys, pairs, strict=True) if key in missing}
-    sources = fetch(context.lake, TABLE, {source for source, _ in todo.values()}, _COPIED)
-    stored = fetch(context.lake, "fits", {fit for _, fit in todo.values()}, ["estimates"])
-    standards = {fit: Standard.from_json(row["estimates"]) for fit, row in stored.items()}
-    rows = []
-    for key, (source, fit) in todo.items():
-        row = sources[source]
-        fitted = standards[fit].match(row["landmarks"])
-        rows.append(row | map_columns(fitted, row["quantiles_before"]) | {"key": key, "fit_key": fit})
-    context.append(TABLE, rows)
+    todo: dict[str, dict[str, str]] = defaultdict(dict)
+    for key, (each, fit) in zip(keys, pairs, strict=True):
+        if key in missing:
+            todo[str(each.key)][key] = fit
+    context.append(TABLE, _matched_rows(context.lake, todo))
     return with_outcomes(
         context, [replace(each, key=key) for key, (each, _) in zip(keys, pairs, strict=True)]
     )
+
+
+def _matched_rows(lake: Lake, todo: Mapping[str, Mapping[str, str]]) -> Iterator[Row]:
+    """Yield the new rows, given for each row of landmarks the keys of its maps and of their fits."""
+    stored = fetch(lake, "fits", {fit for own in todo.values() for fit in own.values()}, ["estimates"])
+    standards = {fit: Standard.from_json(row["estimates"]) for fit, row in stored}
+    for source, row in fetch(lake, TABLE, todo, _COPIED):
+        for key, fit in todo[source].items():
+            fitted = standards[fit].match(row["landmarks"])
+            yield row | map_columns(fitted, row["quantiles_before"]) | {"key": key, "fit_key": fit}

@@ -1,7 +1,8 @@
-"""The third pass: one task per scan computes all its missing vectors, sharing work across the grid."""
+"""The second pass: one task per scan computes all its missing vectors, sharing work across the grid."""
 
 from __future__ import annotations
 
+import sys
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -19,7 +20,6 @@ from radlake.stages.extract.maps import ScanMap
 from radlake.stages.extract.stored import fetch
 
 _ENGINES = {"radlake": "radlake.features.grid", "pyradiomics": "radlake.features.reference"}
-_OUTCOME = ("names_key", "grey_levels", "reason")
 
 
 @dataclass(slots=True)
@@ -55,15 +55,24 @@ def extract_vectors(context: Context, fitted: Sequence[ScanMap]) -> list[Vector]
         return []
     params, engine = context.study.extraction.load_params(), context.study.extraction.engine
     vectors = list(_wanted(context, fitted, params))
-    outcomes = fetch(context.lake, "vectors", [vector.key for vector in vectors], _OUTCOME)
-    if missing := [vector for vector in vectors if vector.key not in outcomes]:
+    if missing := _fill(context, vectors):
         names_key = context.feature_names(params.feature_names())
         work = partial(_extract_scan, params=params, engine=engine, names_key=names_key)
         context.compute("vectors", _tasks(context, missing), work, label="Extracting features")
-        outcomes |= fetch(context.lake, "vectors", [vector.key for vector in missing], _OUTCOME)
-    for vector in vectors:
-        vector.names_key, vector.grey_levels, vector.reason = outcomes[vector.key].values()
+        _fill(context, missing)
     return vectors
+
+
+def _fill(context: Context, vectors: Sequence[Vector]) -> list[Vector]:
+    """Give the stored vectors their outcomes, and return the others."""
+    waiting: dict[str, list[Vector]] = defaultdict(list)
+    for vector in vectors:
+        waiting[vector.key].append(vector)
+    for key, row in fetch(context.lake, "vectors", waiting, ["names_key", "grey_levels", "reason"]):
+        for vector in waiting.pop(key, ()):
+            vector.names_key = row["names_key"] and sys.intern(row["names_key"])
+            vector.grey_levels, vector.reason = row["grey_levels"], row["reason"]
+    return [vector for vector in vectors if vector.key in waiting]
 
 
 def current_rows(vectors: Sequence[Vector]) -> Iterator[Row]:
@@ -101,7 +110,7 @@ def _wanted(context: Context, fitted: Sequence[ScanMap], params: Params) -> Iter
 
 def _tasks(context: Context, missing: Sequence[Vector]) -> list[_Task]:
     keys = {str(vector.map.key) for vector in missing if vector.map.map_digest}
-    stored = fetch(context.lake, maps.TABLE, keys, ["intensity_map"])
+    stored = dict(fetch(context.lake, maps.TABLE, keys, ["intensity_map"]))
     scans = dict.fromkeys(vector.map.scan for vector in missing)
     cells = context.lake.locate(
         key for scan in scans for key in (scan.volumes["image"], *scan.regions.values())

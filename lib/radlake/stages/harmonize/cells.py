@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 import pandas as pd
@@ -32,7 +33,7 @@ class Cell:
         recipe: Hash of the settings that made the features, so that no frozen fit outlives a change to them.
         scans: By `scan_id`: the unharmonized vector's `key` and `names_key`, the `person_id`, `in_reference`,
             `has_batch` (false when a batch variable is missing and no rule fills it) and `covariates_key`.
-        cohort: The cohort's rows for those scans.
+        cohort: The cohort's rows for those scans; cells with the same scans share the object.
         names: The feature names behind each `names_key`.
     """
 
@@ -62,12 +63,13 @@ def load_cells(context: Context) -> list[Cell]:
     vectors = vectors.join(_about_scans(study, cohort), on="scan_id", how="inner").set_index("scan_id")
     names = {key: context.lake.feature_names(key) for key in vectors["names_key"].unique()}
     recipes = _recipes(study)
+    rows_of = cache(lambda *scan_ids: cohort.loc[pd.Index(scan_ids, name=vectors.index.name)])
     cells = []
-    for parts, scans in vectors.groupby(CELL):
+    for parts, scans in vectors.drop(columns=CELL).groupby([vectors[part] for part in CELL]):
         identity = dict(zip(CELL, parts, strict=True))
         own = {key: names[key] for key in sorted(scans["names_key"].unique())}
         recipe = recipes.get(identity["normalization"], "")
-        cells.append(Cell(identity, recipe, scans.drop(columns=CELL), cohort.loc[scans.index], own))
+        cells.append(Cell(identity, recipe, scans, rows_of(*scans.index), own))
     return cells
 
 

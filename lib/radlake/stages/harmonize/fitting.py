@@ -3,7 +3,9 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
+import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 from pydantic import BaseModel
 
 from radlake.errors import Refusal
@@ -89,13 +91,14 @@ def settle_fits(context: Context, cells: Sequence[Cell]) -> list[Fit]:
     study, pinned = context.study, context.frozen(STAGE)
     lost = context.lake.missing("fits", pinned.values())
     pinned = {slot: key for slot, key in pinned.items() if key not in lost}
-    training = {cell: _training_scans(study, cell) for cell in cells}
+    training: dict[Cell, pd.DataFrame] = {}
     keys: dict[Cell, dict[str, str]] = {}
-    for cell, scans in training.items():
+    for cell, positions, labels in _plans(study, cells):
+        training[cell] = scans = cell.scans.iloc[positions]
         content = digest(
             ALGORITHM, study.harmonization.held_out_folds, *scans["key"], *scans["covariates_key"]
         )
-        slots = {label: slot_of(study, cell, label) for label in _labels(study, cell, scans)}
+        slots = {label: slot_of(study, cell, label) for label in labels}
         keys[cell] = {label: pinned.get(slot) or digest(slot, content) for label, slot in slots.items()}
     _fit_missing(context, keys, training)
 
@@ -130,6 +133,21 @@ def spellings_of(fitted: Fitted) -> dict[str, list[str]]:
     """List the levels that a fit knows, by variable."""
     protected = {term.name: list(term.levels) for term in fitted.terms if term.levels}
     return protected | {batch.variable: [*batch.levels, *batch.pooled] for batch in fitted.batches}
+
+
+def _plans(study: Study, cells: Sequence[Cell]) -> Iterator[tuple[Cell, NDArray[np.intp], list[str]]]:
+    """Give each cell that has something to fit, the positions of its training scans, and its methods."""
+    by_cohort: dict[int, tuple[NDArray[np.intp], list[str]]] = {}
+    for cell in cells:
+        if id(cell.cohort) not in by_cohort:
+            scans = _training_scans(study, cell)
+            by_cohort[id(cell.cohort)] = (
+                cell.scans.index.get_indexer(scans.index),
+                _labels(study, cell, scans),
+            )
+        positions, labels = by_cohort[id(cell.cohort)]
+        if labels:
+            yield cell, positions, labels
 
 
 def _labels(study: Study, cell: Cell, training: pd.DataFrame) -> list[str]:
