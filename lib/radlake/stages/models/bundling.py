@@ -12,9 +12,9 @@ from radlake.keys import digest
 from radlake.lake.reader import Lake
 from radlake.models.recipe import Block, Recipe
 from radlake.predict.bundle import Acquisition, Bundle, Method, Summary
-from radlake.predict.variables import ancestry, raw_names
+from radlake.predict.variables import raw_names
 from radlake.study.normalization import Extraction, Normalization
-from radlake.study.sheets import Variable
+from radlake.study.sheets import Variable, ancestry
 from radlake.study.sources import Region
 from radlake.study.study import Study
 
