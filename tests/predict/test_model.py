@@ -92,8 +92,9 @@ def test_a_file_in_another_locale_is_scored_around_its_bad_rows(trained, tmp_pat
     table = rows.head(5).assign(PatientID=list("abcde")).astype({rows.columns[1]: object})
     table.iloc[1, 1], table.iloc[3, :8] = "broken", np.nan
     table.loc[table.index[2], "centre"] = "lyon"
-    table.to_csv(tmp_path / "new.csv", sep=";", decimal=",", index=False)
-    identifiers, patients = read_patients(str(tmp_path / "new.csv"), model.bundle)
+    (tmp_path / "new.csv").write_text("Export\n" + table.to_csv(sep=";", decimal=",", index=False))
+    identifiers, patients, repairs = read_patients(str(tmp_path / "new.csv"), model.bundle)
+    assert repairs == ("the header is in row 2",)
     scores = identifiers.join(model.predict(patients, strict=False)).set_index("subject")
     np.testing.assert_allclose(scores["risk"].dropna(), model.predict(rows.iloc[[0, 4]])["risk"], atol=1e-9)
     for subject, why in {"b": "is not a number", "c": "'lyon'", "d": "there are no features"}.items():

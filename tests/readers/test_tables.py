@@ -62,6 +62,12 @@ def test_rows_keep_their_numbers_and_repairs_are_recorded():
     assert table.repairs == ("the header is in row 3", "row 7 is a summary and was left out")
 
 
+@pytest.mark.parametrize(("header", "subject"), [("subject", None), ("Nr", "Nr"), ("Nr", 1)])
+def test_a_total_resection_is_no_summary(header, subject):
+    text = f"resection,{header},age\nTotal,17,61\nSubtotal,18,59\nMean,17.5,60\n,Total,120\nTotal,,120\n"
+    assert list(parse_table(text.encode(), subject=subject).cells.index) == [2, 3]
+
+
 def test_decimal_commas_are_not_taken_for_separators():
     assert parse_table(b"id;a;b\nx;1,5;2,5\ny;3,5;4,5\n").cells.shape == (2, 3)
 

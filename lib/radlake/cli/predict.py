@@ -120,7 +120,7 @@ def _score_given(
 ) -> None:
     import pyarrow as pa
 
-    from radlake.cli.output import print_rows
+    from radlake.cli.output import print_rows, say
     from radlake.predict import load_model
 
     model = load_model(study, lake=lake, **wanted)
@@ -129,7 +129,9 @@ def _score_given(
     else:
         from radlake.predict.tables import read_patients
 
-        identifiers, patients = read_patients(table, model.bundle)
+        identifiers, patients, repairs = read_patients(table, model.bundle)
+        for repair in repairs:
+            say(f"{table}: {repair}.", stderr=True)
         scores = identifiers.join(model.predict(patients.assign(**inputs), strict=False))
     summary = model.bundle.summary
     about = {"model": summary.name, f"corrected_{summary.metric}": summary.corrected_value}

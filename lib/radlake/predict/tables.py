@@ -5,13 +5,12 @@ import pandas as pd
 from radlake.errors import Refusal
 from radlake.predict.bundle import Bundle
 from radlake.predict.variables import raw_names
-from radlake.readers.subjects import SUBJECT_HEADERS
-from radlake.readers.tables import parse_table, read_file
+from radlake.readers.tables import SUBJECT_HEADERS, parse_table, read_file, subject_position
 from radlake.readers.values import Notation, read_numbers
 
 
-def read_patients(location: str, bundle: Bundle) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """Return each row's number and subject, if the file names one; and the rows for `Model.predict`."""
+def read_patients(location: str, bundle: Bundle) -> tuple[pd.DataFrame, pd.DataFrame, tuple[str, ...]]:
+    """Return each row's number and any subject, the rows for `Model.predict`, and the file's repairs."""
     features = [name for block in bundle.blocks for name in block.features]
     variables = raw_names(bundle.recipe, bundle.variables)
     try:
@@ -25,6 +24,6 @@ def read_patients(location: str, bundle: Bundle) -> tuple[pd.DataFrame, pd.DataF
         column = pd.Series(numbers, cells.index)
         columns[name] = column.astype(object).mask(unreadable, "not a number") if unreadable.any() else column
     identifiers = pd.DataFrame({"row": cells.index}, index=cells.index)
-    if header := next((name for name in SUBJECT_HEADERS if name in cells.columns), None):
-        identifiers["subject"] = cells[header]
-    return identifiers, pd.DataFrame(columns)
+    if (position := subject_position(list(cells.columns))) is not None:
+        identifiers["subject"] = cells.iloc[:, position]
+    return identifiers, pd.DataFrame(columns), table.repairs

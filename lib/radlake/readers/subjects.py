@@ -10,7 +10,7 @@ import pandas as pd
 from radlake.errors import Refusal
 from radlake.keys import NONE, person_id
 from radlake.readers.dates import orders_shown, read_dates
-from radlake.readers.tables import parse_table, require_columns
+from radlake.readers.tables import SUBJECT_HEADERS, parse_table, require_columns, subject_position
 from radlake.readers.values import (
     Notation,
     category,
@@ -22,7 +22,6 @@ from radlake.readers.values import (
 )
 from radlake.study.sheets import EVERY_COLUMN, DateOrder, FromColumn, Kind, Label, SubjectTable
 
-SUBJECT_HEADERS = ("subject", "SubjectID", "PatientID", "participant_id", "patient", "CaseID", "ID")
 QUOTED_CHARACTERS = 40
 
 _MARKS = {None: None, "point": ".", "comma": ","}
@@ -87,7 +86,9 @@ def read_subjects(
     subjects = [declared.subject] if isinstance(declared.subject, str) else []
     required = [*subjects, *stated, *declared.columns.values()]
     expect = [*required, *optional, *(SUBJECT_HEADERS if declared.subject is None else ())]
-    table = parse_table(data, expect=expect, sheet=declared.worksheet, encoding=declared.encoding)
+    table = parse_table(
+        data, expect=expect, subject=declared.subject, sheet=declared.worksheet, encoding=declared.encoding
+    )
     require_columns(table.cells, required)
     position = _subject_position(table.cells, declared.subject)
     found = {name: FromColumn(column=name) for name in optional if name in table.cells}
@@ -108,13 +109,10 @@ def quoted(text: str) -> str:
 
 def _subject_position(cells: pd.DataFrame, subject: int | str | None) -> int:
     headers = list(cells.columns)
+    if (position := subject_position(headers, subject)) is not None:
+        return position
     if isinstance(subject, int):
-        if subject >= len(headers):
-            raise Refusal(f"`subject` is column {subject}, but it has {len(headers)} columns, counted from 0")
-        return subject
-    for header in [subject] if subject else SUBJECT_HEADERS:
-        if header in headers:
-            return headers.index(header)
+        raise Refusal(f"`subject` is column {subject}, but it has {len(headers)} columns, counted from 0")
     raise Refusal("no column is called subject, SubjectID, PatientID or ID; name the right one in `subject`")
 
 

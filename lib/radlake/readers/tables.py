@@ -21,9 +21,12 @@ from radlake.readers.rows import HEAD_ROWS, Rows, check_cells, text_rows, workbo
 
 MAX_FILE_BYTES = 2**31
 CHUNK_CELLS = 1_000_000
+SUBJECT_HEADERS = ("subject", "SubjectID", "PatientID", "participant_id", "patient", "CaseID", "ID")
 
 _WORKBOOK_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _SUMMARY = re.compile(r"(grand |sub)?totals?:?|sum|mean|average|median", re.IGNORECASE)
+_RESECTIONS = ("total", "subtotal")
+"""Also extents of resection, so a row that names a subject may start with one."""
 _UNIT = re.compile(r"[-–]|[(\[][^\d()\[\]][^()\[\]]*[)\]]|%|[mck]?[mlg][23²³]?|HU|days|weeks|months|years")
 
 
@@ -74,7 +77,12 @@ def _opened(location: str) -> Iterator[pa.NativeFile]:
 
 
 def parse_table(
-    data: bytes, *, expect: Sequence[str] = (), sheet: str | None = None, encoding: str | None = None
+    data: bytes,
+    *,
+    expect: Sequence[str] = (),
+    subject: int | str | None = None,
+    sheet: str | None = None,
+    encoding: str | None = None,
 ) -> Table:
     """Find the table in a file.
 
@@ -82,6 +90,7 @@ def parse_table(
         data: The file. Its format is told from the content.
         expect: Columns that may be there. They help to find the header, and take this spelling
             whatever their case and spacing in the file.
+        subject: The column that names subjects, if it has none of the usual headers.
         sheet: A workbook's worksheet.
         encoding: A text file's encoding.
 
@@ -96,13 +105,21 @@ def parse_table(
         return max((len(wanted.intersection(map(fold, row))) for row in head), default=0)
 
     if data.startswith(_WORKBOOK_SIGNATURES):
-        return _below_header(workbook_rows(data, score, sheet=sheet), expect)
-    return _below_header(text_rows(data, score, encoding=encoding), expect)
+        return _below_header(workbook_rows(data, score, sheet=sheet), expect, subject)
+    return _below_header(text_rows(data, score, encoding=encoding), expect, subject)
 
 
 def fold(header: str) -> str:
     """Reduce a header to what stays the same under another case or spacing."""
     return "".join(unicodedata.normalize("NFKC", header).casefold().replace("_", " ").split())
+
+
+def subject_position(headers: Sequence[str], subject: int | str | None = None) -> int | None:
+    """Find the column that names subjects: the declared one, else the first with a usual header."""
+    if isinstance(subject, int):
+        return subject if subject < len(headers) else None
+    wanted = [subject] if subject else SUBJECT_HEADERS
+    return next((headers.index(header) for header in wanted if header in headers), None)
 
 
 def require_columns(cells: pd.DataFrame, names: Iterable[str]) -> None:
@@ -133,7 +150,7 @@ def _parquet(data: bytes, expect: Sequence[str]) -> Table:
     return Table(_frame(columns, names, range(1, file.metadata.num_rows + 1)))
 
 
-def _below_header(rows: Rows, expect: Sequence[str]) -> Table:
+def _below_header(rows: Rows, expect: Sequence[str], subject: int | str | None) -> Table:
     filled = ((number, row) for number, row in enumerate(rows.cells, 1) if any(map(str.strip, row)))
     head = list(islice(filled, HEAD_ROWS))
     if not head:
@@ -141,7 +158,8 @@ def _below_header(rows: Rows, expect: Sequence[str]) -> Table:
     place = _header_place([row for _, row in head], expect)
     number, header = head[place]
     repairs = [*rows.repairs, *([f"the header is in row {number}"] if place else [])]
-    body = _data_rows(chain(head[place + 1 :], filled), header, repairs)
+    names = _names(header, expect)
+    body = _data_rows(chain(head[place + 1 :], filled), header, subject_position(names, subject), repairs)
     numbers: list[int] = []
     chunks: list[list[pa.Array]] = [[] for _ in header]
     while chunk := list(islice(body, max(1, CHUNK_CELLS // len(header)))):
@@ -151,7 +169,7 @@ def _below_header(rows: Rows, expect: Sequence[str]) -> Table:
         for position, column in enumerate(chunks):
             column.append(pc.list_element(lists, position))
     columns = (pa.chunked_array(chunks.pop(0), pa.string()) for _ in header)
-    return Table(_frame(columns, _names(header, expect), numbers), rows.separator, tuple(repairs))
+    return Table(_frame(columns, names, numbers), rows.separator, tuple(repairs))
 
 
 def _header_place(head: list[list[str]], expect: Sequence[str]) -> int:
@@ -165,11 +183,11 @@ def _header_place(head: list[list[str]], expect: Sequence[str]) -> int:
 
 
 def _data_rows(
-    rows: Iterable[tuple[int, list[str]]], header: list[str], repairs: list[str]
+    rows: Iterable[tuple[int, list[str]]], header: list[str], subject: int | None, repairs: list[str]
 ) -> Iterator[tuple[int, list[str]]]:
     """Pad rows to the header's width, leaving out comments, totals, units and repeats of the header."""
     for place, (number, row) in enumerate(rows):
-        if kind := _furniture(row, header, first=place == 0):
+        if kind := _furniture(row, header, subject, first=place == 0):
             repairs.append(f"row {number} is {kind} and was left out")
         elif any(map(str.strip, row[len(header) :])):
             raise Refusal(
@@ -180,7 +198,7 @@ def _data_rows(
             yield number, row + [""] * (len(header) - len(row))
 
 
-def _furniture(row: list[str], header: list[str], *, first: bool) -> str | None:
+def _furniture(row: list[str], header: list[str], subject: int | None, *, first: bool) -> str | None:
     if row == header:
         return "the header again"
     if len(row) == 1 < len(header) and row[0].startswith(("#", "```")):
@@ -188,7 +206,10 @@ def _furniture(row: list[str], header: list[str], *, first: bool) -> str | None:
     filled = filter(None, map(str.strip, row))
     if first and all(map(_UNIT.fullmatch, filled)):
         return "a row of units"
-    return "a summary" if _SUMMARY.fullmatch(next(filter(None, map(str.strip, row)))) else None
+    label = next(filter(None, map(str.strip, row)))
+    if label.lower() in _RESECTIONS and subject is not None and subject < len(row):
+        label = row[subject].strip() or label
+    return "a summary" if _SUMMARY.fullmatch(label) else None
 
 
 def _names(header: Sequence[str], expect: Sequence[str]) -> list[str]:
