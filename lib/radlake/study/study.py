@@ -1,11 +1,22 @@
 """A whole study: its sources, methods and experiments."""
 
+import os
+import re
 from collections import Counter
 from pathlib import Path
 from typing import Annotated, Any, Self
 
-from pydantic import BeforeValidator, Discriminator, Field, NonNegativeInt, Tag, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Discriminator,
+    Field,
+    NonNegativeInt,
+    Tag,
+    model_validator,
+)
 
+from radlake.storage import is_remote
 from radlake.study.experiment_checks import check_experiments
 from radlake.study.experiments import Experiment, Protocol
 from radlake.study.harmonization import Harmonization
@@ -23,6 +34,13 @@ def _kind_of_source(source: Any) -> str:
 
 def _property(value: Any) -> Any:
     return str(value).lower() if isinstance(value, bool) else value
+
+
+def _delta_can_open(lake: str) -> str:
+    path = lake if is_remote(lake) else os.path.realpath(lake)
+    if found := re.search(r"[][|]|%[0-9A-Fa-f]{2}", path):
+        raise ValueError(f"Delta cannot open a path with '{found[0]}' in it ({path}); choose another folder")
+    return lake
 
 
 AnySource = Annotated[
@@ -54,7 +72,7 @@ class Study(Section):
     """A validated study file, with every default filled in and every path absolute."""
 
     name: Annotated[str, Field(min_length=1, max_length=200)]
-    lake: Location
+    lake: Annotated[Location, AfterValidator(_delta_can_open)]
     sources: Annotated[tuple[AnySource, ...], OneOrMany]
     regions: dict[str, Region]
     clinical: Annotated[tuple[Sheet, ...], OneOrMany]
