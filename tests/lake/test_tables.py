@@ -19,7 +19,7 @@ from radlake.study.file import study_from
 
 @pytest.fixture
 def context(tmp_path):
-    return Context(study_from({"name": "s", "lake": "it's a laké #1 50%", "sources": []}, tmp_path))
+    return Context(study_from({"name": "s", "lake": "it's a laké #1 {50%} *?", "sources": []}, tmp_path))
 
 
 def refusal(item):

@@ -1,4 +1,4 @@
-"""Runs a stage's work on Spark as pandas UDFs, and appends the rows it yields to a Delta table."""
+"""Runs a stage's work on Spark as pandas UDFs, and commits the rows it yields to a Delta table."""
 
 from __future__ import annotations
 
@@ -36,6 +36,7 @@ BATCH_SECONDS = 120
 PARTITIONS_PER_CORE = 6
 
 _MESSAGE = re.compile(r'RuntimeError: radlake says (".*")')
+_GLOB = re.compile(r"[][{}*?\\]")
 
 
 @dataclass(frozen=True)
@@ -80,8 +81,7 @@ class Job:
     ) -> None:
         """Run `work` on each group's rows of `source` through `groupBy().applyInPandas`."""
         table, done = self.table, self.spark.sparkContext.accumulator(0)
-        writer.create(self.lake, source)
-        rows = self.spark.read.format("delta").load(spark_path(self.lake.location(source)))
+        rows = self._read(source, {key for group in groups for key in group.keys})
         struct = from_arrow_schema(schemas.tables()[table].schema)
 
         def commit(batch: Sequence[Group[Any]], partitions: int) -> None:
@@ -103,6 +103,12 @@ class Job:
             computed.write.format("delta").mode("append").save(spark_path(self.lake.location(table)))
 
         self._commit_in_batches(groups, commit, lambda: done.value)
+
+    def _read(self, table: str, keys: set[str]) -> DataFrame:
+        """Read only the files with these keys: a table has no statistics by which Delta could skip any."""
+        struct = from_arrow_schema(schemas.tables()[table].schema)
+        files = [_GLOB.sub(r"\\\g<0>", spark_path(file)) for file in self.lake.files_with(table, keys)]
+        return self.spark.read.schema(struct).parquet(*files)
 
     def _members(self, groups: Sequence[Group[Any]]) -> DataFrame:
         keys = pa.array([list(set(group.keys)) for group in groups], pa.list_(pa.string()))

@@ -111,8 +111,18 @@ class Lake:
     def missing(self, table: str, keys: Iterable[str], column: str = "key") -> set[str]:
         """Return the keys that a table does not hold yet."""
         wanted = set(keys)
-        held = ds.field(column).isin(pa.array(list(wanted), pa.string()))
-        return wanted.difference(self.dataset(table).to_table([column], held)[column].to_pylist())
+        return wanted.difference(self.select(table, wanted, [column], by=column)[column].to_pylist())
+
+    def select(self, table: str, keys: Iterable[str], columns: Sequence[str], by: str = "key") -> pa.Table:
+        """Return these columns of the rows that have one of the keys."""
+        return self.dataset(table).to_table(
+            list(columns), ds.field(by).isin(pa.array(list(keys), pa.string()))
+        )
+
+    def files_with(self, table: str, keys: Iterable[str]) -> list[str]:
+        """Return the data files that hold any of these keys."""
+        names = self.select(table, keys, ["__filename"])["__filename"].unique().to_pylist()
+        return [f"{self.location(table)}/{name}" for name in sorted(names)]
 
     def locate(self, keys: Iterable[str]) -> dict[str, Cell]:
         """Find rows of `volumes`, so that a worker can load their voxels without a shuffle."""

@@ -16,7 +16,7 @@ from radlake.normalize.fitting import ALGORITHM
 from radlake.normalize.matching import Standard, learn
 from radlake.stages.context import Context, Row
 from radlake.stages.extract.maps import TABLE, ScanMap, map_columns, with_outcomes
-from radlake.stages.extract.stored import fetch, select
+from radlake.stages.extract.stored import fetch
 from radlake.study.normalization import Normalization
 from radlake.study.study import Reference
 
@@ -109,7 +109,7 @@ def _teaches(member: ScanMap, reference: Reference) -> bool:
 def _learn(lake: Lake, lessons: Sequence[_Lesson]) -> Iterator[Row]:
     """Yield the rows of `fits`."""
     keys = {key for lesson in lessons for key in lesson.teachers}
-    stored = select(lake, TABLE, keys, ["person_id", "landmarks"]).to_pandas()
+    stored = lake.select(TABLE, keys, ["key", "person_id", "landmarks"]).to_pandas()
     stored = stored.drop_duplicates("key").set_index("key")
     for lesson in lessons:
         rows = stored.loc[lesson.teachers]
