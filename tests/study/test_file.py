@@ -59,6 +59,8 @@ def test_identifiers_stay_text(tmp_path):
         (CLEAN + "protocol: nestd", "protocol: 'nestd' is not known; did you mean 'nested'"),
         (CLEAN + "experiments: [{name: a, kind: survivl}]", r"experiments\[1\].*did you mean 'survival'"),
         (CLEAN + "experiments: [{name: a, kind: survival, time: t}]", "the key 'event' is required"),
+        ("name: a\nlake: 'data [old]/lake'\nsources: []", r"lake: .*'\[' in it .*choose another folder"),
+        ("name: a\nlake: my%20lake\nsources: []", "lake: .*'%20' in it"),
         (CLEAN + "name: again", "line 6: 'name' is given twice"),
         (CLEAN + "seed: many", "seed: .*integer.*'many'"),
         (CLEAN + "regions:\n\ttumour: [1]", "line 7: .*Indent with plain spaces"),
@@ -94,7 +96,8 @@ def test_a_preset_is_valid_and_never_overwrites(tmp_path, preset):
 def test_the_logged_settings_name_no_subject_path_or_secret(tmp_path):
     private = (
         "cohort: {exclude: [SECRET1]}\nreference: {subjects: [SECRET2]}\n"
-        "normalizations: [{method: histogram-matching, subject: SECRET3}, 'SECRET6/own.py:scale']\n"
+        "normalizations: [{method: histogram-matching, subject: SECRET3},"
+        " {method: 'SECRET6/own.py:scale', options: {template: SECRET8.nii, spread: 2}}]\n"
         "extraction: {params: /SECRET7/Params.yaml}\n"
         "spark: {spark.hadoop.fs.s3a.secret.key: SECRET4}\nmlflow: {tracking_uri: 'http://a:SECRET5@localhost'}\n"
     )
@@ -102,6 +105,13 @@ def test_the_logged_settings_name_no_subject_path_or_secret(tmp_path):
     assert "SECRET" not in text
     assert str(tmp_path) not in text
     assert "method: own.py:scale" in text
+    assert "spread: 2" in text
+
+
+def test_settings_stay_the_same_when_the_folder_moves(tmp_path):
+    text = CLEAN + "normalizations: ['code/own.py:scale']"
+    (tmp_path / "moved").mkdir()
+    assert load(tmp_path, text).settings() == load(tmp_path / "moved", text).settings()
 
 
 def test_the_shareable_study_names_no_subject_through_a_copied_column(tmp_path):

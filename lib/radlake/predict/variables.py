@@ -15,8 +15,7 @@ from radlake.readers.subjects import without_missing
 from radlake.readers.values import Notation, as_text, category, read_numbers
 from radlake.stages.cohort import derive
 from radlake.study.harmonization import GMM_GROUP
-from radlake.study.sheets import IDENTITY, Variable
-from radlake.study.sheets import ancestry as ancestry
+from radlake.study.sheets import IDENTITY, Variable, ancestry
 
 
 def raw_names(recipe: Recipe, variables: Mapping[str, Variable]) -> list[str]:

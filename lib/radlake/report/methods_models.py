@@ -14,7 +14,7 @@ from radlake.study.experiments import (
     Redundancy,
     Survival,
 )
-from radlake.study.harmonization import lineage
+from radlake.study.shareable import from_subject
 from radlake.study.study import Study
 
 _SELECTORS = {"univariate": "univariate Cox", "forest": "survival forest", "lasso": "Cox lasso"}
@@ -97,8 +97,7 @@ def _is_penalised(experiment: OutcomeExperiment) -> bool:
 def _scope(study: Study, experiment: BaseExperiment, protocols: tuple[str, ...]) -> str:
     scope = [f"{series(protocols)} protocol{'s' * (len(protocols) > 1)}"]
     for name, values in experiment.subgroup.items():
-        personal = "subject" in map(str.lower, lineage(study, name))
-        scope.append("chosen subjects" if personal else f"{name} {' or '.join(values)}")
+        scope.append("chosen subjects" if from_subject(study, name) else f"{name} {' or '.join(values)}")
     scope += [f"separately by {experiment.cohorts}"] * bool(experiment.cohorts)
     if experiment.combine:
         scope.append(f"{series(experiment.combine)} combined")

@@ -2,17 +2,12 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, ValidationInfo, field_validator, model_validator
 
 from radlake.keys import NONE
-from radlake.study.experiments import Experiment, OutcomeExperiment
 from radlake.study.section import Names, Section, suggestion
-from radlake.study.sheets import ancestry
-
-if TYPE_CHECKING:
-    from radlake.study.study import Study
 
 PER_VARIABLE = ("combat", "covbat", "quantile", "quantile+combat", "scores+combat")
 """Methods that take one batch variable, and so run once for each."""
@@ -100,13 +95,3 @@ class Harmonization(Section):
         """Return the batch variables that a label harmonizes."""
         variable = label.partition(":")[2]
         return (variable,) if variable else self.batch
-
-
-def outcome_columns(experiment: Experiment) -> tuple[str, ...]:
-    """Return the columns that an experiment predicts about the patient."""
-    return experiment.outcome_columns() if isinstance(experiment, OutcomeExperiment) else ()
-
-
-def lineage(study: Study, name: str) -> set[str]:
-    """Return a column and those that it is derived from."""
-    return set(ancestry(name, study.variables))

@@ -12,6 +12,7 @@ from pydantic import (
     Field,
     FiniteFloat,
     JsonValue,
+    PlainSerializer,
     TypeAdapter,
     ValidationInfo,
     field_validator,
@@ -19,7 +20,7 @@ from pydantic import (
 )
 
 from radlake.keys import NONE
-from radlake.study.section import Location, Names, OneOrMany, Section, suggestion
+from radlake.study.section import Location, Names, OneOrMany, Section, as_written, suggestion
 
 if TYPE_CHECKING:
     from radlake.features.params import Discretization, Params
@@ -56,7 +57,7 @@ class Normalization(Section):
         options: Keyword arguments of a user's method.
     """
 
-    method: str
+    method: Annotated[str, PlainSerializer(as_written)]
     name: Annotated[str, Field(min_length=1)] | None
     over: Over
     bin_widths: BinWidths

@@ -66,7 +66,8 @@ def _resolve(location: str, info: ValidationInfo) -> str:
     return os.path.normpath(folder / Path(location.replace("\\", "/")).expanduser())
 
 
-def _relative(location: str, info: SerializationInfo) -> str:
+def as_written(location: str, info: SerializationInfo) -> str:
+    """Dump a path inside the study's folder relative to it, if the context names that folder."""
     folder: Path | None = (info.context or {}).get("folder")
     return (
         location
@@ -79,7 +80,7 @@ def _listed(value: Any) -> Any:
     return value if isinstance(value, list | tuple) else [] if value is None else [value]
 
 
-Location = Annotated[str, AfterValidator(_resolve), PlainSerializer(_relative)]
+Location = Annotated[str, AfterValidator(_resolve), PlainSerializer(as_written)]
 """A URI, or a path made absolute against the study file's folder; dumped relative to it on request."""
 
 OneOrMany = BeforeValidator(_listed)

@@ -16,12 +16,15 @@ def shareable_yaml(study: Study) -> str:
         key: value for key, value in study.settings().items() if key not in ("lake", "spark", "mlflow")
     }
     private = [(settings["cohort"], "exclude"), (settings["reference"], "subjects")]
-    private += [(entry, "subject") for entry in settings["normalizations"]]
+    for entry in settings["normalizations"]:
+        options = entry["options"]
+        private.append((entry, "subject"))
+        private += [(options, key) for key, value in options.items() if not isinstance(value, int | float)]
     for entry in [*settings["sources"], *settings["clinical"]]:
         private += [(entry, key) for key in ("name", "path", "manifest", "features")]
     for condition in [settings["cohort"]["where"], *(entry["subgroup"] for entry in settings["experiments"])]:
-        private += [(condition, key) for key in condition if _from_subject(study, key)]
-    private += [(each, "map") for name, each in settings["variables"].items() if _from_subject(study, name)]
+        private += [(condition, key) for key in condition if from_subject(study, key)]
+    private += [(each, "map") for name, each in settings["variables"].items() if from_subject(study, name)]
     for section, key in private:
         if section.get(key):
             section[key] = WITHHELD
@@ -32,5 +35,6 @@ def shareable_yaml(study: Study) -> str:
     return yaml.safe_dump(settings, sort_keys=False, allow_unicode=True)
 
 
-def _from_subject(study: Study, column: str) -> bool:
+def from_subject(study: Study, column: str) -> bool:
+    """Tell whether a column is the subject or derived from it, so that its values may name people."""
     return "subject" in map(str.lower, ancestry(column, study.variables))

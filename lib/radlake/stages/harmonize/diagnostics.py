@@ -14,7 +14,9 @@ from radlake.keys import NONE
 from radlake.stages.context import Context, Row
 from radlake.stages.harmonize.cells import CELL
 from radlake.stages.harmonize.fitting import Details, Fit
-from radlake.study.harmonization import GMM_GROUP, lineage, outcome_columns
+from radlake.study.experiments import OutcomeExperiment
+from radlake.study.harmonization import GMM_GROUP
+from radlake.study.sheets import ancestry
 from radlake.study.study import Study
 
 _TABLES = ("batch_effects", "harmonization_fits", "harmonization_orders", "set_aside_features", "enrolments")
@@ -81,14 +83,15 @@ def _flatten(fit: Fit, details: Details) -> Iterator[tuple[str, Row]]:
 
 
 def _outcomes(study: Study) -> list[str]:
-    return [name for experiment in study.experiments for name in outcome_columns(experiment)]
+    experiments = [each for each in study.experiments if isinstance(each, OutcomeExperiment)]
+    return [name for experiment in experiments for name in experiment.outcome_columns()]
 
 
 def _clinical(study: Study) -> list[str]:
     """List the columns to test the batches against: protected, outcome, imported and derived ones."""
     imported = [name for table in (*study.clinical, *study.table_sources) for name in table.columns]
     names = [*study.harmonization.protect, *_outcomes(study), *imported, *study.variables]
-    own = {origin for variable in study.harmonization.batch for origin in lineage(study, variable)}
+    own = {origin for name in study.harmonization.batch for origin in ancestry(name, study.variables)}
     return [name for name in dict.fromkeys(names) if name not in own]
 
 
