@@ -3,6 +3,7 @@
 import os
 import shutil
 import signal
+import time
 import zipfile
 
 import pydicom
@@ -137,7 +138,12 @@ def test_a_series_that_grows_during_the_run_waits(tmp_path):
     files = write_series(site.folder / "t1", IMAGE, subject="P1", SeriesDescription="t1").files
     later = [file.rename(tmp_path / file.name) for file in files[4:]]
     context = site.context()
-    context.before_commit = lambda: later and (file := later.pop()).rename(site.folder / "t1" / file.name)
+
+    def copy_one_more():
+        time.sleep(0.05)  # File times tick every few milliseconds.
+        return later and (file := later.pop()).rename(site.folder / "t1" / file.name)
+
+    context.before_commit = copy_one_more
     images.run(context)
     site.lake = context.lake
     assert not site.rows("scans")
