@@ -3,32 +3,40 @@ import signal
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import numpy as np
+import pyspark
 import pytest
 
 from radlake import open_lake
 from tests.end_to_end.small import assert_same_views, logged, radlake
 
 COMMAND = [sys.executable, "-m", "radlake", "run"]
+SUBMIT = [
+    Path(pyspark.__file__).parent / "bin" / "spark-submit",
+    Path(__file__).parents[2] / "jobs" / "run.py",
+]
 
 
-def failure_of(study, lake, **environment):
+def failure_of(study, lake, command=COMMAND, **environment):
     done = subprocess.run(
-        [*COMMAND, study, "--lake", lake], env=os.environ | environment, capture_output=True, text=True
+        [*command, study, "--lake", lake], env=os.environ | environment, capture_output=True, text=True
     )
     assert done.returncode == 1
-    assert "Traceback" not in done.stderr
-    return done.stderr
+    assert "Traceback" not in done.stdout + done.stderr
+    return done.stdout + done.stderr
 
 
 def test_missing_java_is_explained(small, tmp_path):
     assert "needs Java 17 or 21" in failure_of(small, tmp_path, PATH=str(tmp_path), JAVA_HOME="")
 
 
-def test_unreachable_jars_are_explained(small, tmp_path):
+@pytest.mark.parametrize("command", [COMMAND, SUBMIT], ids=["command", "spark-submit"])
+def test_unreachable_jars_are_explained(small, tmp_path, command):
+    jars = {"RADLAKE_JARS": str(tmp_path / "jars"), "RADLAKE_MAVEN_URL": tmp_path.as_uri()}
     said = failure_of(
-        small, tmp_path, RADLAKE_JARS=str(tmp_path / "jars"), RADLAKE_MAVEN_URL=tmp_path.as_uri()
+        small, tmp_path, command, PYSPARK_PYTHON=sys.executable, SPARK_LOCAL_IP="127.0.0.1", **jars
     )
     assert "Could not fetch io.delta" in said
     assert "radlake jars DIR" in said

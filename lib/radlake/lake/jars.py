@@ -4,7 +4,7 @@ import os
 import shutil
 import subprocess
 import tempfile
-from importlib.metadata import version
+from importlib.metadata import distribution, version
 from pathlib import Path
 from xml.sax.saxutils import quoteattr
 
@@ -61,8 +61,6 @@ def find_jars(folder: Path, *, s3: bool) -> list[Path]:
 
 
 def _fetch(artifacts: list[tuple[str, str, str]], target: Path, *, transitive: bool) -> None:
-    import pyspark
-
     mirror = os.environ.get("RADLAKE_MAVEN_URL")
     root = f"root={quoteattr(mirror)}" if mirror else ""
     dependencies = "".join(
@@ -70,7 +68,8 @@ def _fetch(artifacts: list[tuple[str, str, str]], target: Path, *, transitive: b
         f'transitive="{str(transitive).lower()}"/>'
         for group, name, revision in artifacts
     )
-    ivy = next((Path(pyspark.__file__).parent / "jars").glob("ivy-*.jar"))
+    # Not `pyspark.__file__`: spark-submit imports PySpark from an archive that holds no jars.
+    ivy = next(Path(str(distribution("pyspark").locate_file("pyspark/jars"))).glob("ivy-*.jar"))
     with tempfile.TemporaryDirectory(dir=target.parent) as scratch:
         Path(scratch, "settings.xml").write_text(
             '<ivysettings><settings defaultResolver="maven"/>'
