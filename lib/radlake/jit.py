@@ -21,9 +21,9 @@ def _name_after_imported_kernels(function: Callable[..., Any]) -> None:
         function.__qualname__ += f"_{hashlib.sha256(source).hexdigest()[:8]}"
 
 
-def _compile(function: Function, fastmath: set[str]) -> Function:
+def _compile(function: Function, **options: Any) -> Function:
     _name_after_imported_kernels(function)
-    options: dict[str, Any] = {"error_model": "numpy", "nogil": True, "fastmath": fastmath}
+    options |= {"error_model": "numpy", "nogil": True}
     try:
         return cast(Function, numba.njit(cache=True, **options)(function))
     except RuntimeError:  # Neither the package's folder nor the user's cache folder is writable.
@@ -32,9 +32,13 @@ def _compile(function: Function, fastmath: set[str]) -> Function:
 
 def kernel(function: Function) -> Function:
     """Compile a function on first use, keeping the written order of its arithmetic."""
-    return _compile(function, set())
+    return _compile(function, fastmath=False)
 
 
 def vector_kernel(function: Function) -> Function:
-    """Compile a function whose sums may be reordered, so that they use vector instructions."""
-    return _compile(function, {"reassoc", "contract", "nsz"})
+    """Compile a function whose sums may be reordered, so that they use vector instructions.
+
+    Callers inline it. Otherwise a cached caller runs a copy that was reordered once more, and the last
+    digits differ between a machine's first run and its later ones.
+    """
+    return _compile(function, fastmath={"reassoc", "contract", "nsz"}, forceinline=True)

@@ -51,6 +51,17 @@ print(glcm.__file__, len(glcm._accumulate.stats.cache_hits), found["original_glc
 """
 
 
+EVERY_DIGIT = """
+import numpy as np
+from radlake.features.single import extract_features
+from radlake.imaging.volume import Volume
+
+for seed in range(10):
+    image = Volume(np.random.default_rng(seed).normal(0, 100, (12, 12, 12)))
+    print(extract_features(image, image.with_array(image.array > -150)))
+"""
+
+
 def run(code, *arguments, environment=None):
     command = [sys.executable, "-c", code, *arguments]
     return subprocess.run(command, env=environment, stdout=subprocess.PIPE, text=True, check=True).stdout
@@ -62,6 +73,11 @@ def test_a_large_ct_needs_under_a_gigabyte(setting, radius):
     kilobytes = int(run(LARGE_CT, json.dumps([setting, radius])))
     print(f"peak memory: {kilobytes / 1024:.0f} MiB")
     assert kilobytes * 1024 < 10**9
+
+
+def test_fresh_and_cached_kernels_agree_in_every_digit(tmp_path):
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
+    assert run(EVERY_DIGIT, environment=environment) == run(EVERY_DIGIT, environment=environment)
 
 
 def test_a_read_only_install_caches_in_the_home_folder_or_else_compiles_afresh(tmp_path):
