@@ -8,7 +8,7 @@ CREATE TABLE associations (
   variable STRING COMMENT 'A batch variable, or gmm_group.',
   other STRING COMMENT 'What it was tested against.',
   other_role STRING COMMENT 'batch, outcome or clinical.',
-  test STRING COMMENT 'chi-squared, point-biserial or anova.',
+  test STRING COMMENT 'chi-squared, point-biserial, anova or log-rank.',
   statistic DOUBLE COMMENT 'Chi-squared, r or F.',
   p_value DOUBLE COMMENT 'Not corrected for multiple tests.',
   n_subjects INT COMMENT 'People with both values.',

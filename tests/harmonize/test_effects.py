@@ -3,9 +3,10 @@
 import numpy as np
 import pandas as pd
 import pytest
+from lifelines.statistics import multivariate_logrank_test
 from scipy import stats
 
-from radlake.harmonize.associations import associate
+from radlake.harmonize.associations import associate, logrank
 from radlake.harmonize.effects import affected, unaffected_features
 from tests.harmonize.cohorts import synthetic
 
@@ -47,6 +48,18 @@ def test_drop_keeps_the_features_that_no_variable_affects():
     )
     assert unaffected_features(features, covariates, ["a", "b"]) == ["clean"]
     assert unaffected_features(features, covariates, ["a"]) == ["by_b", "clean"]
+
+
+@pytest.mark.parametrize("n_groups", [2, 5])
+def test_the_log_rank_test_equals_lifelines(n_groups):
+    rng = np.random.default_rng(0)
+    groups, event = rng.integers(n_groups, size=90), rng.random(90) < 0.7
+    time = np.ceil(rng.exponential(10 + 2 * groups))
+    found, expected = logrank(groups, time, event), multivariate_logrank_test(time, groups, event)
+    assert (found.statistic, found.p_value) == pytest.approx((expected.test_statistic, expected.p_value))
+    assert logrank(groups, time, event & False) is None
+    assert logrank(groups * 0, time, event) is None
+    assert logrank([], [], []) is None
 
 
 def test_associations_equal_scipy():

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from lifelines.statistics import multivariate_logrank_test
 from pandas.testing import assert_frame_equal
 from rich.console import Console
 
@@ -195,6 +196,22 @@ def test_a_later_spelling_moves_no_frozen_row(tmp_path):
     later = values(context, "combat")
     assert len(later) == 50
     assert_frame_equal(later.loc[earlier.index], earlier)
+
+
+def test_batches_are_tested_against_survival_and_not_against_its_dates(tmp_path):
+    centres = Centres(tmp_path, without_spark)
+    table = centres.covariates
+    days = 1 + table["arrival"] * np.where(table["centre"] == "A", 1, 3)
+    table["start"], table["dead"] = "2020-01-01", table["arrival"] % 4 > 0
+    table["end"] = (np.datetime64("2020-01-01") + days.to_numpy()).astype(str)
+    centres.study["sources"][0]["columns"] += ["start", "end", "dead"]
+    centres.study["harmonization"] = {"methods": "combat", "batch": "centre"}
+    outcome = {"time": {"start": "start", "end": "end"}, "event": "dead"}
+    centres.study["experiments"] = {"name": "os", "kind": "survival", **outcome}
+    rows = centres.deliver(A=15, B=15, C=15).lake.rows("FROM associations WHERE other_role = 'outcome'")
+    found, kept = {row["other"]: row["p_value"] for row in rows}, centres.first(A=15, B=15, C=15)
+    expected = multivariate_logrank_test(days[kept], table["centre"][kept], table["dead"][kept]).p_value
+    assert found == pytest.approx({"dead": 1, "dead by end": expected})
 
 
 def test_a_scan_without_a_batch_is_refused_and_the_others_carry_on(tmp_path):

@@ -4,9 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from scipy.special import chdtrc, fdtrc
 
 from radlake.harmonize.effects import FEWEST_ROWS
+
+_ROUNDING = 1e-10
 
 
 @dataclass(frozen=True)
@@ -43,6 +46,24 @@ def associate(groups: pd.Series, other: pd.Series) -> Association | None:
     statistic = float((excess**2 / expected).sum())
     redundant = bool(np.count_nonzero(observed) == max(observed.shape))
     return Association("chi-squared", statistic, float(chdtrc(freedom, statistic)), len(rows), redundant)
+
+
+def logrank(groups: ArrayLike, time: ArrayLike, event: ArrayLike) -> Association | None:
+    """Test whether groups survive alike; None if no two of them can be compared."""
+    (times, rows), (levels, columns) = (np.unique(each, return_inverse=True) for each in (time, groups))
+    leaving, deaths = np.zeros((2, len(times), len(levels)))
+    np.add.at(leaving, (rows, columns), 1)
+    np.add.at(deaths, (rows, columns), np.asarray(event))
+    at_risk = leaving[::-1].cumsum(axis=0)[::-1]
+    total, died = at_risk.sum(axis=1), deaths.sum(axis=1)
+    share, weight = at_risk / total[:, None], died * (total - died) / np.maximum(total - 1, 1)
+    excess = deaths.sum(axis=0) - died @ share
+    variances, axes = np.linalg.eigh(np.diag(weight @ share) - (share.T * weight) @ share)
+    free = variances > _ROUNDING * weight.sum()
+    if not free.any():
+        return None
+    statistic = float(((excess @ axes[:, free]) ** 2 / variances[free]).sum())
+    return Association("log-rank", statistic, float(chdtrc(free.sum(), statistic)), len(rows))
 
 
 def _by_means(rows: np.ndarray, values: np.ndarray) -> Association:

@@ -7,6 +7,7 @@ from typing import cast
 import numpy as np
 from scipy import special
 
+from radlake.harmonize.associations import logrank
 from radlake.models.arrays import Flags, Floats, Ints
 from radlake.models.cells import AS_PUBLISHED, Cell, Subjects
 from radlake.models.cox import RiskSets
@@ -39,7 +40,8 @@ def survival_rows(
             high = _above_centre_median(
                 subjects, rows, np.array([row["value"] for row in predictions[model]])
             )
-        chi_square = logrank(time[first_visits], event[first_visits], high[first_visits])
+        test = logrank(high[first_visits], time[first_visits], event[first_visits])
+        chi_square = test.statistic if test else np.nan
         inflation = 1 if cell.setup.protocol == AS_PUBLISHED else MUTUAL_VARIANCE
         yield about | {"name": "logrank_p", "value": special.chdtrc(1, chi_square / inflation)}
         groups = {place: "high" if high[place] else "low" for place in first_visits.tolist()}
@@ -56,17 +58,6 @@ def aic(model: str, log_hazard: Floats, time: Floats, event: Flags, *, n_predict
         return float(2 * (n_predictors + 1) - 2 * (np.log(expected[event]).sum() - expected.sum()))
     sets = RiskSets.of(time, event)
     return 2 * n_predictors - 2 * sets.log_likelihood(log_hazard[sets.order])
-
-
-def logrank(time: Floats, event: Flags, group: Flags) -> float:
-    """Return the log-rank chi-square of two groups; NaN if they cannot be compared."""
-    sets = RiskSets.of(time, event)
-    inside = group[sets.order]
-    at_risk = np.arange(1, len(time) + 1)
-    share = np.cumsum(inside) / at_risk
-    excess = (inside & sets.event).sum() - sets.deaths @ share
-    variance = sets.deaths @ (share * (1 - share) * (at_risk - sets.deaths) / np.maximum(at_risk - 1, 1))
-    return float(excess**2 / variance) if variance > 0 else np.nan
 
 
 def _above_centre_median(subjects: Subjects, rows: Ints, risk: Floats) -> Flags:

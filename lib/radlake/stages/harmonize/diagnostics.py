@@ -2,15 +2,18 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import asdict
 
 import pandas as pd
 
-from radlake.errors import listing
-from radlake.harmonize.associations import associate
+from radlake.errors import Refusal, listing
+from radlake.harmonize.associations import associate, logrank
 from radlake.harmonize.batches import labels_of
 from radlake.harmonize.effects import SIGNIFICANCE
 from radlake.keys import NONE
+from radlake.models.outcomes import survival_outcome
+from radlake.stages.cohort import declared_kinds, survival_outcomes
 from radlake.stages.context import Context, Row
 from radlake.stages.harmonize.cells import CELL
 from radlake.stages.harmonize.fitting import Details, Fit
@@ -92,7 +95,8 @@ def _clinical(study: Study) -> list[str]:
     imported = [name for table in (*study.clinical, *study.table_sources) for name in table.columns]
     names = [*study.harmonization.protect, *_outcomes(study), *imported, *study.variables]
     own = {origin for name in study.harmonization.batch for origin in ancestry(name, study.variables)}
-    return [name for name in dict.fromkeys(names) if name not in own]
+    dates = {name for name, kind in declared_kinds(study).items() if kind == "date"}
+    return [name for name in dict.fromkeys(names) if name not in own | dates]
 
 
 def _people(study: Study, cohort: pd.DataFrame) -> pd.DataFrame:
@@ -115,6 +119,19 @@ def _tests(study: Study, people: pd.DataFrame, variable: str, batches: Sequence[
         if association := associate(people[variable], people[other]):
             role = "batch" if other in batches else "outcome" if other in _outcomes(study) else "clinical"
             yield {"variable": variable, "other": other, "other_role": role, **asdict(association)}
+    yield from _survival_tests(study, people.dropna(subset=variable), variable)
+
+
+def _survival_tests(study: Study, people: pd.DataFrame, variable: str) -> Iterator[Row]:
+    outcomes = {
+        f"{event.column} by {' or '.join(time.end or time.columns)}": (time, event)
+        for _, time, event in survival_outcomes(study)
+    }
+    for other, (time, event) in outcomes.items():
+        with suppress(Refusal):  # The experiment itself reports an outcome that cannot be read.
+            known = survival_outcome(people, time=time, event=event)
+            if association := logrank(people.loc[known.index, variable], known["time"], known["event"]):
+                yield {"variable": variable, "other": other, "other_role": "outcome", **asdict(association)}
 
 
 def _of_batches(study: Study, fits: Sequence[Fit]) -> Iterator[Row]:
