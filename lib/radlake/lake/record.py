@@ -100,6 +100,8 @@ def settings_keys(study: Study) -> dict[str, str]:
     settings, keys, key = study.settings(), {}, ""
     for stage, sections in STAGE_SECTIONS.items():
         parts = [settings[section] for section in sections]
+        if stage == "ingest" and any(source.manifest for source in study.image_sources):
+            parts.append(sorted(study.named_columns()))
         params = study.extraction.params
         if stage == "extract" and isinstance(params, str) and storage.exists(params):
             parts.append(storage.read_bytes(params).hex())

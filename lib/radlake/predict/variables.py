@@ -47,7 +47,10 @@ def derived_for(bundle: Bundle, block: Block, given: pd.DataFrame) -> pd.DataFra
             untyped = not (variable.map or variable.groups or variable.type)
             known[name] = source if untyped else derive(variable, source)
     if absent := [" or ".join(ancestry(name, bundle.variables)) for name in needed if name not in known]:
-        raise Refusal(f"the model needs {'; '.join(absent)}. Give each a value, or a blank if it is unknown")
+        raise Refusal(
+            f"the model needs {'; '.join(absent)}. Give each as a column or with --set NAME=VALUE; "
+            "an unknown clinical value may be blank"
+        )
     return pd.DataFrame({name: known[name] for name in needed}, index=given.index)
 
 

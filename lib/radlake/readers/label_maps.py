@@ -46,13 +46,13 @@ def _labelled(array: NDArray[Any], found: NDArray[Any], wanted: tuple[int, ...])
     if not wanted and len(found) > 1:
         raise Refusal(
             f"it holds several labels ({_listed(found)}); say which make the region, "
-            f"as in 'regions: {{tumour: [{found[0]:g}]}}'"
+            f"as in 'regions: {{tumour: [{_listed(found)}]}}' for all of them"
         )
     present = [label for label in wanted or map(int, found) if label in found]
     if not present:
         raise Refusal(
             f"it has no label {_listed(np.array(wanted))} (found {_listed(found)}); "
-            "correct the region's numbers"
+            "correct the region's numbers, or state a binary mask's region (in `predict`: --mask REGION=FILE)"
         )
     values = np.rint(array) if array.dtype.kind == "f" else array
     inside = np.zeros(array.shape, bool)

@@ -27,7 +27,9 @@ _CAUSES = {
     "an unknown sequence": r"sequence is not stated|the source's 'sequences'|in a sequence called",
     "no region with the wanted name or label": r"none of its regions|has no label|several labels",
     "an empty or tiny region": r"\b0 voxels|min_voxels|no outline|minimumROI",
-    "a mask that does not fit its image": r"outside the image|outlines|frame of reference|image's border",
+    "a mask that does not fit its image": (
+        r"outside the image|outlines|frame of reference|image's border|lost its header"
+    ),
     "several disconnected lesions": r"disconnected lesions",
     "an incomplete delivery": r"not arrived|being copied|half copied|header announces|nothing yet|no image",
     "a damaged or unreadable file": r"corrupt|cut short|damaged|cannot be (read|opened|decoded)|not there",

@@ -121,6 +121,10 @@ class BaseExperiment(Section):
     def outcome_columns(self) -> tuple[str, ...]:
         """Return the cohort's columns that say what is to be predicted."""
 
+    def columns(self) -> tuple[str, ...]:
+        """Return the cohort's columns that the experiment names."""
+        return (*self.outcome_columns(), *self.subgroup, *filter(None, [self.cohorts]))
+
     def selects(self) -> bool:
         """Tell whether cells choose a signature."""
         return False
@@ -155,6 +159,9 @@ class OutcomeExperiment(BaseExperiment):
 
     def model_names(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys(self.models))
+
+    def columns(self) -> tuple[str, ...]:
+        return (*super().columns(), *self.clinical)
 
     def selects(self) -> bool:
         return self.predictors.selection is not None

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
-from radlake.study.section import Location, Names, OneOrMany, Section, suggestion
+from radlake.study.section import Location, Names, OneOrMany, Section
 
 PLACEHOLDER = re.compile(r"\{([^{}]*)\}")
 FIELDS = ("subject", "visit", "sequence", "phase", "region", "plane", "centre")
@@ -143,7 +143,9 @@ class Source(Section):
             used = PLACEHOLDER.findall(pattern)
             for field in used:
                 if field not in FIELDS:
-                    raise ValueError(f"unknown field {{{field}}} in '{pattern}'; {suggestion(field, FIELDS)}")
+                    raise ValueError(
+                        f"unknown field {{{field}}} in '{pattern}'; use one of: {', '.join(FIELDS)}"
+                    )
             for field in ("subject",) if self.centre else ("subject", "centre"):
                 if field not in used:
                     other = "" if field == "subject" else ", or the source needs 'centre'"

@@ -97,6 +97,17 @@ class Study(Section):
         """Return every setting as plain data that stays the same when the study's folder is moved."""
         return self.model_dump(mode="json", by_alias=True, context={"folder": self._folder})
 
+    def named_columns(self) -> set[str]:
+        """Return every column of the cohort that the study file names."""
+        names = {*self.cohort.where, *self.harmonization.variables()}
+        names.update(name for table in (*self.clinical, *self.table_sources) for name in table.columns)
+        names.update(name for it, each in self.variables.items() for name in (it, each.source or it))
+        return names.union(*(experiment.columns() for experiment in self.experiments))
+
+    def inputs(self) -> list[str]:
+        """Return where the study reads: its folders, manifests, feature tables and sheets."""
+        return [source.location for source in self.sources] + [sheet.path for sheet in self.clinical]
+
     @model_validator(mode="after")
     def _distinct_experiments(self) -> Self:
         for name, count in Counter(experiment.name for experiment in self.experiments).items():

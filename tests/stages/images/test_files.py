@@ -10,6 +10,8 @@ import pytest
 import SimpleITK as sitk
 from pydantic import ValidationError
 
+from radlake.imaging.volume import Volume
+from radlake.lake.record import settings_keys
 from radlake.stages import images
 from radlake.study.sources import Source
 from tests.stages.images.harness import Site, box, noise, same
@@ -18,8 +20,8 @@ from tests.synthetic_dicom import write_rtstruct, write_series
 IMAGE, OTHER = noise(), noise(1)
 MASK, SECOND = box(IMAGE), box(IMAGE, x=(1, 4))
 MANIFEST = """\
-Subject;Sequence;Image;Mask;region;phase;frame;brain_mask;wm;transform;centre;field_strength;arm;\
-Patient Name;scanner
+Subject;Sequence;Image;Mask;region;phase;frame;brain_mask;wm;transform;centre;field_strength;Arm;\
+Nom;scanner
 007;T1w;t1.nii.gz;mask.nrrd;core;;;brain.nii;wm.nii;move.tfm;;1,5;A;Zebulon;MR2
 007;T1w;t1.nii.gz;sub\\second.mha;rim;;;;;;;;A;Zebulon
 007;CT;t2.mhd;mask.nrrd;core;;;;;;b;;;
@@ -35,7 +37,7 @@ wrong;T1w;scans.csv;;;;;;;;;;;
 
 @pytest.fixture(scope="module")
 def listed(tmp_path_factory):
-    site = Site(tmp_path_factory.mktemp("manifest"))
+    site = Site(tmp_path_factory.mktemp("manifest"), variables={"arm": None})
     files = {"t1.nii.gz": IMAGE, "t2.mhd": OTHER, "mask.nrrd": MASK, "sub/second.mha": SECOND}
     files |= {"brain.nii": box(IMAGE, z=(0, 8), value=255), "wm.nii": IMAGE.with_array(IMAGE.array / 1000)}
     for name, volume in files.items():
@@ -60,7 +62,7 @@ def test_a_manifest_gives_scans_with_several_regions_and_phases(listed):
     assert same(scans["007/CT"], OTHER)
 
 
-def test_other_columns_are_kept_but_not_names_or_hospital_numbers(listed):
+def test_other_columns_are_kept_only_if_the_study_names_them(listed):
     ct, t1 = listed.lake.rows("SELECT * FROM scans WHERE subject = '007' ORDER BY sequence")
     assert (t1["centre"], t1["modality"], t1["field_strength"], t1["attributes"]) == (
         "a",
@@ -70,6 +72,28 @@ def test_other_columns_are_kept_but_not_names_or_hospital_numbers(listed):
     )
     assert (ct["centre"], ct["modality"], t1["scanner"]) == ("b", "CT", "MR2")
     assert not listed.mentions("Zebulon", "MRN4711")
+    assert listed.says("accepted", "scans.csv: left out, .*: Nom$")
+
+
+def test_a_column_leaves_the_tables_once_the_study_no_longer_names_it(tmp_path):
+    site = Site(tmp_path, cohort={"where": {"surgeon": "*"}})
+    site.write("t1.nii", IMAGE)
+    (site.folder / "scans.csv").write_text("subject,sequence,image,surgeon\n1,T1w,t1.nii,Zebulon\n")
+    site.source = {"centre": "a", "manifest": "in/scans.csv"}
+    assert site.run().mentions("Zebulon", history=False)
+    before, site.settings = settings_keys(site.last.study), {}
+    assert not site.run().mentions("Zebulon", history=False)
+    assert settings_keys(site.last.study)["ingest"] != before["ingest"]
+
+
+def test_a_mask_that_lost_its_header_does_not_replace_the_accepted_one(tmp_path):
+    site, image = Site(tmp_path), noise(spacing_mm=(2, 2, 2), origin_mm=(0, 0, 0))
+    site.write("P/T1w.nii", image)
+    site.write("P/seg.nii", box(image))
+    site.run(images="{subject}/{sequence}.nii", masks="{subject}/seg.nii")
+    site.write("P/seg.nii", Volume(box(image).array))
+    assert site.run().says("refused", "seg.nii: .*lost its header")
+    assert same(site.masks()["P/T1w"], box(image))
 
 
 def test_companions(listed):
@@ -209,7 +233,7 @@ def test_sources_can_share_a_folder_and_bring_masks_for_dicom(tmp_path):
     [
         ({"centre": "a"}, "needs 'path'"),
         ({"path": "x"}, "needs 'centre'"),
-        ({"centre": "a", "path": "x", "images": "{subjet}.nii"}, "did you mean 'subject'"),
+        ({"centre": "a", "path": "x", "images": "{subjet}.nii"}, "use one of: subject, visit"),
         ({"centre": "a", "path": "x", "images": "{subject}.nii"}, "state the source's 'sequence'"),
         ({"centre": "a", "path": "x", "masks": "seg.nii"}, "needs {subject}"),
     ],

@@ -158,8 +158,7 @@ def _labels(experiment: BaseExperiment, column: pd.Series) -> tuple[str, ...]:
 
 
 def _require_columns(experiment: BaseExperiment, settings: Harmonization, cohort: pd.DataFrame) -> None:
-    names = [*experiment.outcome_columns(), *experiment.subgroup, *filter(None, [experiment.cohorts])]
-    names += experiment.clinical if isinstance(experiment, OutcomeExperiment) else ()
+    names = [*experiment.columns()]
     names += settings.variables() if uses_batches(experiment, settings) else ()
     for name in names:
         if name not in cohort.columns:

@@ -65,7 +65,7 @@ class Inventory:
         account: The verdicts on what can never become a scan: stray files, bad rows, a missing folder.
     """
 
-    def __init__(self, source: Source, key: str, *, lake: str, forgotten: set[str]) -> None:
+    def __init__(self, source: Source, key: str, *, lake: str, forgotten: set[str], named: set[str]) -> None:
         self.origin = Origin(source, key, Paths(forgotten), set())
         self.account = Account()
         self._centre = source.centre or NONE
@@ -75,7 +75,7 @@ class Inventory:
         self._listed: set[str] = set()
         self._settled_ns = time.time_ns() - source.settle_minutes * 60e9
         try:
-            self._read_manifest(lake) if source.manifest else self._read_folder(lake)
+            self._read_manifest(lake, named) if source.manifest else self._read_folder(lake)
         except Refusal as refusal:
             self._report("refused", f"{refusal}. What it delivered earlier stays in the lake")
 
@@ -140,11 +140,11 @@ class Inventory:
         elif not claims:
             self._strays.append((file.name, "ignored", "it matches no path pattern"))
 
-    def _read_manifest(self, lake: str) -> None:
+    def _read_manifest(self, lake: str, named: set[str]) -> None:
         source, paths = self.origin.source, self.origin.paths
-        rows, repairs = read_manifest(source, lake=lake)
-        if rows and repairs:
-            self._report("accepted", "; ".join(repairs))
+        rows, repairs = read_manifest(source, lake=lake, named=named)
+        for centre in {row.centre or NONE for row in rows} if repairs else ():
+            self.account.record(Item(centre, source.name, None), "accepted", "; ".join(repairs))
         for row in rows:
             person = row.subject and person_id(row.centre or NONE, row.subject)
             if paths.is_forgotten(person):

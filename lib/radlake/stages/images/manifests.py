@@ -2,13 +2,14 @@
 
 import os
 import re
+from collections.abc import Collection
 from dataclasses import dataclass
 
 from radlake import storage
-from radlake.errors import Refusal, StudyError
+from radlake.errors import Refusal, StudyError, listing
 from radlake.imaging.geometry import PLANES
 from radlake.keys import digest
-from radlake.readers.tables import parse_table, read_file
+from radlake.readers.tables import fold, parse_table, read_file
 from radlake.stages.images.claims import Claim
 from radlake.stages.images.listing import File, list_files
 from radlake.study.sources import FIELDS, PATTERN_ROLES, Source
@@ -25,10 +26,6 @@ SCAN_COLUMNS = (
     "slice_thickness_mm",
     "contrast",
 )
-PERSONAL = re.compile(
-    r"(patient|subject|first|last|family|given|full|sur)?(s)?name|.*(birth(date|day)|dateofbirth).*|dob"
-)
-"""Columns that are never kept, by their lower-case letters."""
 CHOICES = {"plane": PLANES, "transform_to": ("target", "planning_ct")}
 
 
@@ -47,18 +44,24 @@ class Row:
     problem: str | None = None
 
 
-def read_manifest(source: Source, *, lake: str) -> tuple[list[Row], tuple[str, ...]]:
+def read_manifest(source: Source, *, lake: str, named: Collection[str]) -> tuple[list[Row], tuple[str, ...]]:
     """Read each row and look for its files; return the rows, and the repairs made to find them.
+
+    Of the other columns, only those that the study has `named` are kept: any of them may be personal.
 
     Raises:
         Refusal: The manifest is missing, is not a table or lacks a column that it needs.
     """
-    parsed = parse_table(read_file(source.location), expect=(*SETTINGS, *ROLES, *SCAN_COLUMNS))
+    own = (*SETTINGS, *ROLES, *SCAN_COLUMNS)
+    known = [*(name for name in sorted(named) if fold(name) not in map(fold, own)), *own]
+    parsed = parse_table(read_file(source.location), expect=known)
     table, rows = parsed.cells, []
     needed = ["subject", "image", *([] if source.centre else ["centre"])]
     if lacking := [column for column in needed if column not in table]:
         raise Refusal(f"it has no column {' or '.join(lacking)}; name it in the header row")
-    table = table.loc[:, [not PERSONAL.fullmatch(re.sub("[^a-z]", "", name.lower())) for name in table]]
+    unknown = [name for name in table if name not in known]
+    repairs = [f"left out, as the study file does not name them: {listing(unknown)}"] if unknown else []
+    table = table.drop(columns=unknown)
     for number, row in zip(table.index, table.to_dict("records"), strict=True):
         cells = {name: cell for name, cell in row.items() if cell}
         centre, subject = cells.get("centre", source.centre), cells.get("subject")
@@ -66,7 +69,7 @@ def read_manifest(source: Source, *, lake: str) -> tuple[list[Row], tuple[str, .
             rows.append(Row(number, centre, subject, _files(source, _claim(centre, cells), cells, lake)))
         except Refusal as refusal:
             rows.append(Row(number, centre, subject, [], str(refusal)))
-    return rows, parsed.repairs
+    return rows, (*parsed.repairs, *repairs)
 
 
 def _claim(centre: str | None, cells: dict[str, str]) -> Claim:

@@ -147,6 +147,18 @@ def _measured(mask: Volume, blank: Volume | None, *, refuse: bool) -> tuple[Volu
     return mask.with_array(kept), [f"left out {count:,} voxels that hold no measurement"]
 
 
+def _placed(mask: Volume, grid: Grid, *, clip: bool = False) -> Volume:
+    """Align a mask, unless it was saved from a bare array and so has the default geometry for its own."""
+    placed, own = align_mask(mask, grid, clip=clip), Grid.of(mask)
+    default = (own.shape, own.spacing_mm, own.origin_mm) == (grid.shape, (1, 1, 1), (0, 0, 0))
+    if default and not same_lattice(own, grid):
+        raise Refusal(
+            "it has its image's array size but 1 mm voxels at the origin, so it seems to have lost its "
+            "header; save it with the image's spacing, origin and direction"
+        )
+    return placed
+
+
 @dataclass(frozen=True)
 class RegionMask:
     """A region on an image's grid.
@@ -167,7 +179,7 @@ class RegionMask:
         if not any(one.mask.array.any() for one in drawn):
             raise Refusal("it is empty (0 voxels); deliver a corrected mask")
         notes = [note for one in drawn for note in one.notes]
-        mask = self.grid.filled(np.maximum.reduce([align_mask(one.mask, self.grid).array for one in drawn]))
+        mask = self.grid.filled(np.maximum.reduce([_placed(one.mask, self.grid).array for one in drawn]))
         delivered = sum(one.volume_ml for one in drawn)
         if not all(same_lattice(Grid.of(one.mask), self.grid) for one in drawn):
             placed = np.count_nonzero(mask.array) * mask.voxel_ml
@@ -212,7 +224,7 @@ class SupportMask:
     def make(self, blobs: tuple[Blob, ...], opener: Opener, blank: Volume | None) -> Made:
         """Read it and place it on the grid."""
         values, notes = self.file.read(blobs[0], opener)
-        placed = align_mask(label_maps.support(values, binary=self.binary), self.grid, clip=True)
+        placed = _placed(label_maps.support(values, binary=self.binary), self.grid, clip=True)
         if not same_lattice(Grid.of(values), self.grid):
             notes.append("placed on the image's grid by nearest neighbour")
         mask, more = _measured(placed, blank, refuse=False)

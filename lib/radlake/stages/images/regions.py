@@ -187,8 +187,9 @@ def _distinct(pieces: list[Piece], region: Region) -> list[Piece]:
     )
     if len(drawn) > 1 and not (region.merge or by_label):
         raise Refusal(
-            f"there are several candidates ({_listed([piece.name for piece in drawn.values()])}); "
-            "name one under 'regions', remove the outdated files, or set the region's 'merge: true'"
+            f"there are several candidates ({_listed([piece.name for piece in drawn.values()])}), so "
+            "none is used for now; name one under 'regions', remove the outdated files, or set the region's "
+            "'merge: true'"
         )
     return [drawn[key] for key in sorted(drawn)]
 

@@ -92,7 +92,7 @@ class Ingest:
     def __init__(self, study: Study, lake: Lake, forgotten: set[str]) -> None:
         self.study = study
         self.inventories = [
-            Inventory(source, key, lake=lake.uri, forgotten=forgotten)
+            Inventory(source, key, lake=lake.uri, forgotten=forgotten, named=study.named_columns())
             for source, key in zip(study.image_sources, source_keys(study.image_sources), strict=True)
         ]
         self.index = read_index(lake)
