@@ -97,3 +97,11 @@ def test_text_in_a_number_column_is_missing_and_reported():
 def test_unusable_tables_are_refused(content, message):
     with pytest.raises(Refusal, match=message):
         read(content)
+
+
+def test_an_export_of_harmonized_rows_is_not_taken_for_raw_features():
+    text = "subject,Harmonization,f\n1,{0},0.5\n2,{0},0.7\n"
+    with pytest.raises(Refusal, match="harmonized already"):
+        read(text.format("combat"))
+    assert read(text.format("none")).names == ["f"]
+    assert read(text.format("combat"), ignore="harmonization").names == ["f"]

@@ -86,6 +86,7 @@ def read_features(
         forgotten=forgotten,
     )
     headers = [header for header in table.cells.columns if header not in table.used]
+    _refuse_harmonized(table.cells[[each for each in headers if not matches(each, source.ignore)]])
     candidates, certain = _candidates(headers, source, clinical)
     features, values, problems = _numbers(table, candidates, source, certain=certain)
     if not features:
@@ -99,6 +100,16 @@ def read_features(
     return FeatureTable(
         table.labels, table.values, names, values, table.problems + problems, (*table.repairs, *repairs)
     )
+
+
+def _refuse_harmonized(cells: pd.DataFrame) -> None:
+    """An export of harmonized rows has learned from every patient, so no fold could hold any of them out."""
+    for header, column in cells.items():
+        if fold(str(header)) == "harmonization" and not column.str.lower().isin(["", NONE]).all():
+            raise Refusal(
+                f"its column '{header}' says that the features are harmonized already, which would flatter "
+                "every score; deliver the unharmonized rows, or list that column under `ignore`"
+            )
 
 
 def _candidates(headers: list[str], source: TableSource, clinical: Collection[str]) -> tuple[list[str], bool]:
