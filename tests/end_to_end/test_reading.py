@@ -64,6 +64,14 @@ def test_export_is_the_unharmonized_view_made_wide(small, tmp_path, name, read):
     assert wide["age"].notna().all()
 
 
+def test_export_never_replaces_an_input(small, tmp_path):
+    study = copy_of(small, tmp_path / "study")
+    sheet = study.with_name("clinical.csv")
+    before = sheet.read_bytes()
+    assert "the study reads this file" in radlake("export", study, "--out", sheet, expect=2).err
+    assert sheet.read_bytes() == before
+
+
 def test_export_writes_normalized_images(small, tmp_path):
     radlake("export", small, "--images", tmp_path, "--normalization", "zscore")
     folder = first_subject(small)

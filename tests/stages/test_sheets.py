@@ -42,7 +42,7 @@ def first_run(tmp_path_factory, run_study):
     (folder / "clinical.csv").write_text(CLINICAL)
     context = Context(study_in(folder))
     context.append("forgotten", [{"tombstone": person_id("oslo", "GONE")}])
-    preview, _ = sheets.preview(context.study, context.lake)
+    preview = sheets.preview(context.study, context.lake, [])[0]
     assert list(context.lake.versions(schemas.tables())) == ["forgotten"]
     return folder, preview, run_study(context.study, "sheets").lake
 
@@ -137,7 +137,9 @@ def test_tables_whose_features_differ_are_flagged(tmp_path):
     (tmp_path / "b.csv").write_text("subject,f1,F2\n1,1,2\n")
     sources = [{"features": f"{centre}.csv", "centre": centre} for centre in "ab"]
     study = study_from({"name": "t", "lake": "lake", "sources": sources}, tmp_path)
-    assert sheets.preview(study, Lake(study.lake))[0][1]["reason"].endswith("this table and a.csv: F2, f2")
+    assert sheets.preview(study, Lake(study.lake), [])[0][1]["reason"].endswith(
+        "this table and a.csv: F2, f2"
+    )
 
 
 def test_the_radiogenomics_study_gives_191_patients_by_102_features(data, run_study, tmp_path):
@@ -171,4 +173,4 @@ def test_a_sheet_can_be_previewed_before_a_manifest_has_shown_its_centre(tmp_pat
     (tmp_path / "clinical.csv").write_text("subject,days\nP1,100\n")
     keys = {"sources": {"manifest": "scans.csv"}, "clinical": {"path": "clinical.csv", "columns": "days"}}
     study = study_from({"name": "t", "lake": "lake"} | keys, tmp_path)
-    assert [row["status"] for row in sheets.preview(study, Lake(study.lake))[0]] == ["accepted"]
+    assert [row["status"] for row in sheets.preview(study, Lake(study.lake), [])[0]] == ["accepted"]

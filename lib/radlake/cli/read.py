@@ -16,8 +16,6 @@ if TYPE_CHECKING:
     from radlake.lake.reader import Lake
     from radlake.study.study import Study
 
-MAX_LISTED = 50
-
 app = typer.Typer()
 
 Only = Annotated[list[str] | None, typer.Option(help="Keep only these; may be repeated.")]
@@ -79,6 +77,11 @@ def export(
     if not (out or images):
         raise StudyError("Say where to write: --out FILE for the features, or --images DIR.")
     settings, opened = _open(study, lake)
+    inputs = filter(os.path.exists, settings.inputs())
+    if out and out.exists() and any(map(out.samefile, inputs)):
+        raise StudyError(
+            f"{out}: the study reads this file, and the export would replace it; choose another name."
+        )
     chosen = (sequence, phase, region, normalization, discretization, harmonization or [NONE])
     only = {column: values for column, values in zip(CELL, chosen, strict=True) if values}
     variables = cohort_table(settings, opened) if cohort else None
@@ -120,7 +123,7 @@ def status(
 
 def _print_status(state: dict[str, Any]) -> None:
     from radlake.cli.output import print_table, say
-    from radlake.cli.summary import print_items
+    from radlake.cli.summary import print_findings
 
     say(f"{state['study']} ({state['lake']})", style="bold")
     if run := state["last_run"]:
@@ -139,9 +142,7 @@ def _print_status(state: dict[str, Any]) -> None:
         print_table(state["centres"], title="Deliveries")
     if state["drifted"]:
         print_table(state["drifted"], title="Drifted from the frozen fit: check the scanner and its protocol")
-    print_items(state["attention"], "Needs attention", limit=MAX_LISTED)
-    if state["ignored"]:
-        print_table(state["ignored"][: MAX_LISTED // 5], title="Ignored, most often")
+    print_findings(state)
 
 
 @app.command(rich_help_panel="Read")

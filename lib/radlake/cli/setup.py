@@ -10,8 +10,6 @@ import typer
 from radlake.cli.options import LakeOption, StudyFile
 from radlake.cli.run import context_of
 
-MAX_LISTED = 50
-
 app = typer.Typer()
 
 
@@ -44,16 +42,21 @@ def check(study: StudyFile, lake: LakeOption = None) -> None:
     context = context_of(study, lake)
 
     from radlake.cli.output import print_table, say
-    from radlake.cli.summary import print_items
+    from radlake.cli.summary import print_findings
     from radlake.stages.preview import preview
 
     found = preview(context.study, context.lake)
-    say(f"{study} is valid, with {found.n_scans:,} scans of {found.n_subjects:,} subjects.")
+    verdict = "has" if found.error else "is valid, with"
+    say(f"{study} {verdict} {found.n_scans:,} scans of {found.n_subjects:,} subjects.")
     if found.centres:
         print_table(
             found.centres, title="A run would find (judged by headers; voxels are checked in the run)"
         )
-    print_items(found.attention, "Needs attention", limit=MAX_LISTED)
+    if found.found:
+        print_table(found.found, title="Read as")
+    print_findings(found.findings)
+    if found.error:
+        raise found.error
     if found.experiment_cpu_seconds:
         minutes = math.ceil(found.experiment_cpu_seconds / 60)
         say(f"\nThe experiments would take roughly {minutes:,} min of CPU, shared among the cores.")

@@ -1,15 +1,20 @@
 """What a run prints when it ends."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from itertools import islice
 from typing import Any
 
 from radlake import storage
 from radlake.cli.output import print_table, say
+from radlake.errors import listing
 from radlake.keys import NONE
 from radlake.lake.record import REPORT_FOLDER
-from radlake.lake.status import centres
+from radlake.lake.status import WHOLE_STUDY, centres, findings
 from radlake.stages.context import Context
 
+MAX_ALIKE = 3
+MAX_ATTENTION = 50
 MAX_LISTED = 10
 MAX_RANKED = 8
 
@@ -19,18 +24,33 @@ FROM ranking r LEFT JOIN (SELECT DISTINCT result_key, null_low, null_high, verdi
 USING (result_key)
 WHERE experiment = ? AND place <= ? ORDER BY protocol DESC, cohort, sequence, phase, region, place
 """
-_FAILED = "SELECT DISTINCT reason FROM failed_cells WHERE experiment = ? ORDER BY reason"
 
 
-def print_items(rows: Sequence[Mapping[str, Any]], title: str, *, limit: int) -> None:
-    """List delivered items with their reasons."""
-    if rows:
-        say(f"\n{title}", style="bold")
-    for row in rows[:limit]:
+def print_findings(found: Mapping[str, Any]) -> None:
+    """Print what `radlake.lake.status.findings` gives."""
+    _print_items(found["attention"], "Needs attention", limit=MAX_ATTENTION)
+    _print_without_region(found)
+    if found["ignored"]:
+        print_table(found["ignored"][:MAX_LISTED], title="Ignored, most often")
+
+
+def _print_without_region(found: Mapping[str, Any]) -> None:
+    if rows := found["without_region"]:
+        print_table(rows, title="No region, so no features: check the masks' pattern or column")
+
+
+def _print_items(rows: Sequence[Mapping[str, Any]], title: str, *, limit: int) -> None:
+    """List items with their reasons; those of one centre that share a reason share a line."""
+    causes = defaultdict(list)
+    for row in rows:
         status = f"{row['status']}: " if "status" in row else ""
-        say(f"  {status}{row['centre']}: {row['item']}: {row['reason']}")
-    if len(rows) > limit:
-        say(f"  … and {len(rows) - limit:,} more; the `deliveries` view has them all.")
+        causes[f"{status}{row['centre']}", row["reason"]].append(row["item"])
+    if causes:
+        say(f"\n{title}", style="bold")
+    for (about, reason), items in islice(causes.items(), limit):
+        say(f"  {about}: {listing(items, most=MAX_ALIKE)}: {reason}")
+    if more := sum(map(len, list(causes.values())[limit:])):
+        say(f"  … and {more:,} more; the `deliveries` view has them all.")
 
 
 def print_summary(context: Context, stages: Sequence[str]) -> None:
@@ -41,9 +61,12 @@ def print_summary(context: Context, stages: Sequence[str]) -> None:
     for experiment in context.study.experiments if "evaluate" in stages else ():
         if rows := lake.rows(_RANKING, [experiment.name, MAX_RANKED]):
             _print_ranking(rows)
-        for row in lake.rows(_FAILED, [experiment.name])[:MAX_LISTED]:
-            say(f"{experiment.name}: no result for some cells: {row['reason']}")
-    print_items(context.newly_refused, "Newly refused", limit=MAX_LISTED)
+    found = findings(lake)
+    _print_without_region(found)
+    refused = [row for row in found["attention"] if row["centre"] == WHOLE_STUDY]
+    _print_items(refused, "Without a result", limit=MAX_LISTED)
+    new = [row for row in context.newly_refused if row["centre"] != WHOLE_STUDY]
+    _print_items(new, "Newly refused", limit=MAX_LISTED)
     say("")
     if not context.tasks_run:
         say("There was nothing to compute.")

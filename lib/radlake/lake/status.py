@@ -2,11 +2,16 @@
 
 from typing import Any
 
+import pyarrow as pa
+
 from radlake.lake.reader import Lake
 from radlake.lake.record import Record
 from radlake.study.study import Study
 
 STATUSES = ("accepted", "waiting", "ignored", "refused")
+WHOLE_STUDY = "(all centres)"
+"""The centre of an experiment's row in `deliveries`."""
+NO_REGION = "it has no region"
 
 _CENTRES = f"""
 SELECT centre, coalesce(subjects, 0) AS subjects, coalesce(scans, 0) AS scans,
@@ -23,8 +28,12 @@ SELECT centre, item, status, reason FROM deliveries WHERE status IN ('refused', 
 ORDER BY status, centre, item, reason
 """
 _IGNORED = """
-SELECT centre, reason, count(*) AS items FROM deliveries WHERE status = 'ignored'
+SELECT centre, reason, count(*) AS items, min(item) AS such_as FROM deliveries WHERE status = 'ignored'
 GROUP BY ALL ORDER BY items DESC, centre, reason
+"""
+_WITHOUT_REGION = f"""
+SELECT centre, count(*) AS images, min(item) AS such_as FROM deliveries
+WHERE status = 'accepted' AND contains(reason, '{NO_REGION}') GROUP BY ALL ORDER BY centre
 """
 _DRIFTED = """
 SELECT centre, sequence, max(n_later) AS recent_subjects, max(shift_sd) AS shift_sd, min(p_value) AS p_value
@@ -54,6 +63,13 @@ def account(study: Study) -> dict[str, Any]:
         **lake.rows(_COUNTS)[0],
         "centres": centres(lake),
         "drifted": lake.rows(_DRIFTED),
-        "attention": lake.rows(_ATTENTION),
-        "ignored": lake.rows(_IGNORED),
+        **findings(lake),
     }
+
+
+def findings(lake: Lake, deliveries: pa.Table | None = None) -> dict[str, list[dict[str, Any]]]:
+    """List what needs attention, has no region or was ignored, in these `deliveries` or the lake's."""
+    queries = {"attention": _ATTENTION, "without_region": _WITHOUT_REGION, "ignored": _IGNORED}
+    with lake.cursor() as connection:
+        connection.register("deliveries", lake.dataset("deliveries") if deliveries is None else deliveries)
+        return {name: connection.sql(query).to_arrow_table().to_pylist() for name, query in queries.items()}

@@ -111,7 +111,7 @@ def with_variables(study: Study, table: pd.DataFrame, frozen: Spellings) -> pd.D
     for name, variable in study.variables.items():
         if name in IDENTITY:
             raise StudyError(f"variables.{name}: that name identifies a scan; give the variable another")
-        table[name] = derive(variable, _column(table, variable.source or name, f"variables.{name}"))
+        table[name] = derive(variable, column_of(table, variable.source or name, f"variables.{name}"))
     exact = {*IDENTITY, *(name for name, variable in study.variables.items() if variable.keep_case)}
     for name in table.select_dtypes(object).columns.difference(list(exact)):
         spellings = list(
@@ -141,7 +141,7 @@ def selected(study: Study, table: pd.DataFrame) -> pd.DataFrame:
     """Apply `cohort.exclude` and `cohort.where`."""
     kept = ~names_of(table).isin(study.cohort.exclude).any(axis="columns")
     for name, patterns in study.cohort.where.items():
-        text = as_text(_column(table, name, "cohort.where"))
+        text = as_text(column_of(table, name, "cohort.where"))
         wanted = [value for value in text.unique() if matches(value, tuple(map(category, patterns)))]
         kept &= text.isin(wanted).reindex(table.index, fill_value=False)
     return table[kept]
@@ -152,7 +152,8 @@ def names_of(table: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame({"short": table["subject"], "full": table["centre"] + "/" + table["subject"]})
 
 
-def _column(table: pd.DataFrame, name: str, key: str) -> pd.Series:
+def column_of(table: pd.DataFrame, name: str, key: str) -> pd.Series:
+    """Return the column that a key of the study file names."""
     if name in table.columns:
         return table[name]
     if table.empty:  # A manifest's columns are unknown until it has been read.

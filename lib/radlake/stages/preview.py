@@ -1,14 +1,22 @@
 """Says what a run would take in, without Spark and without writing."""
 
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
+import pandas as pd
+
+from radlake.errors import StudyError, listing
 from radlake.lake.reader import Lake
 from radlake.lake.record import Record
-from radlake.lake.status import STATUSES
-from radlake.lake.writer import Row
+from radlake.lake.status import STATUSES, findings
+from radlake.lake.writer import Row, arrow_of
 from radlake.models.cost import estimate_seconds
 from radlake.stages import sheets
+from radlake.stages.cohort import column_of
+from radlake.stages.evaluate.comparisons import Plan, refusal_rows
+from radlake.stages.evaluate.subjects import eligible
 from radlake.stages.images import stage as images
 from radlake.stages.pipeline import validate
 from radlake.study.study import Study
@@ -20,14 +28,18 @@ class Preview:
 
     Attributes:
         centres: For each centre, its items by status, and how many accepted ones are new to the lake.
-        attention: The items that would be refused or would wait.
+        found: For each centre, the subjects and sequences as they were read.
+        findings: As `status` would give them after the run.
+        error: What would stop the run. It comes with the rest, which may show its cause.
         experiment_cpu_seconds: A rough estimate for evaluating every experiment from scratch.
     """
 
     centres: list[Row]
-    attention: list[Row]
+    found: list[Row]
+    findings: dict[str, list[dict[str, Any]]]
     n_subjects: int
     n_scans: int
+    error: StudyError | None
     experiment_cpu_seconds: float
 
 
@@ -36,23 +48,57 @@ def preview(study: Study, lake: Lake) -> Preview:
     validate(study)
     Record.read(study)
     image_rows, scans = images.preview(study, lake)
-    sheet_rows, imported = sheets.preview(study, lake)
+    sheet_rows, imported, cohort = sheets.preview(study, lake, scans)
     rows = [*image_rows, *sheet_rows]
+    widths = [len(study.extraction.load_params().feature_names())] if scans else []
+    every_scan = arrow_of("scans", [*scans, *imported.scans]).to_pandas()
+    people, sequences, phases = (every_scan[key].nunique() for key in ("person_id", "sequence", "phase"))
+    n_features = max([1, *widths, *imported.feature_counts])
+    seconds = estimate_seconds(study, people, n_features, n_sequences=sequences, n_phases=phases)
+    refused, error = _try_later_stages(study, cohort)
+    after = findings(lake, arrow_of("deliveries", [*rows, *refused]))
+    return Preview(
+        _counts(rows, lake),
+        list(_found(every_scan)),
+        after,
+        people,
+        len(every_scan),
+        error,
+        seconds,
+    )
+
+
+def _counts(rows: list[Row], lake: Lake) -> list[Row]:
     held = {(row["centre"], row["item"]) for row in lake.rows("FROM deliveries WHERE status = 'accepted'")}
     counts = Counter((row["centre"], row["status"]) for row in rows)
     new = Counter(
         r["centre"] for r in rows if r["status"] == "accepted" and (r["centre"], r["item"]) not in held
     )
-    centres: list[Row] = [
+    return [
         {"centre": centre, **{status: counts[centre, status] for status in STATUSES}, "new": new[centre]}
         for centre in sorted({row["centre"] for row in rows}, key=str)
     ]
-    attention = [row for row in rows if row["status"] in ("refused", "waiting")]
-    widths = [len(study.extraction.load_params().feature_names())] if scans else []
-    every_scan: list[Row] = [*scans, *imported.scans]
-    people, sequences, phases = (
-        len({s[key] for s in every_scan}) for key in ("person_id", "sequence", "phase")
-    )
-    n_features = max([1, *widths, *imported.feature_counts])
-    seconds = estimate_seconds(study, people, n_features, n_sequences=sequences, n_phases=phases)
-    return Preview(centres, attention, people, len(every_scan), seconds)
+
+
+def _found(scans: pd.DataFrame) -> Iterator[Row]:
+    for centre, own in scans.groupby("centre"):
+        subjects, sequences = (sorted(own[name].unique()) for name in ("subject", "sequence"))
+        yield {
+            "centre": centre,
+            "subjects": listing(subjects, most=2),
+            "sequences": listing(sequences, most=6),
+        }
+
+
+def _try_later_stages(study: Study, cohort: pd.DataFrame) -> tuple[list[Row], StudyError | None]:
+    """Return the experiments that would be refused, or the error on which the run would stop."""
+    plan = Plan()
+    try:
+        for name in study.harmonization.variables():
+            column_of(cohort, name, "harmonization")
+        for experiment in () if cohort.empty else study.experiments:
+            with plan.refusing(experiment.name):
+                eligible(experiment, study.harmonization, cohort)
+    except StudyError as error:
+        return [], error
+    return refusal_rows(plan.refusals), None

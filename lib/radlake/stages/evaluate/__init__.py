@@ -3,13 +3,12 @@
 from collections.abc import Iterable
 
 from radlake.stages.context import Context, Group
-from radlake.stages.evaluate.comparisons import Plan, plan_comparisons
+from radlake.stages.evaluate.comparisons import Plan, plan_comparisons, refusal_rows
 from radlake.stages.evaluate.findings import Findings
 from radlake.stages.evaluate.listing import Entry, first_entries
 from radlake.stages.evaluate.tasks import evaluate
 
 STAGE = "evaluate"
-WHOLE_STUDY = "(all centres)"
 
 
 def run(context: Context) -> None:
@@ -24,9 +23,7 @@ def run(context: Context) -> None:
     context.publish("ranking", findings.ranking)
     context.publish("method_tests", findings.method_tests())
     context.publish("exclusions", plan.exclusions)
-    refusals = [*plan.refusals, *findings.refusals([*entries, *later])]
-    refused = {"centre": WHOLE_STUDY, "status": "refused"}
-    context.account(STAGE, [refused | {"item": item, "reason": reason} for item, reason in refusals])
+    context.account(STAGE, refusal_rows([*plan.refusals, *findings.refusals([*entries, *later])]))
 
 
 def _compute(context: Context, entries: Iterable[Entry], *, label: str) -> None:

@@ -12,6 +12,8 @@ from radlake.errors import Refusal
 from radlake.harmonize.batches import SMALLEST_BATCH
 from radlake.keys import NONE
 from radlake.lake.reader import Lake
+from radlake.lake.status import WHOLE_STUDY
+from radlake.lake.writer import Row
 from radlake.models.cells import Subjects
 from radlake.models.recipe import Block
 from radlake.stages.cohort import cohort_table
@@ -65,6 +67,13 @@ def describe(experiment: str, *parts: str | None) -> str:
     return "/".join(
         [f"experiment {experiment}", *(part for part in parts if part and part not in (NONE, "all"))]
     )
+
+
+def refusal_rows(refusals: list[tuple[str, str]]) -> list[Row]:
+    """Give refused items and their reasons as rows of `deliveries`."""
+    return [
+        {"centre": WHOLE_STUDY, "item": item, "status": "refused", "reason": why} for item, why in refusals
+    ]
 
 
 def plan_comparisons(study: Study, lake: Lake) -> Plan:

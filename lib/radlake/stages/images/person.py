@@ -8,6 +8,7 @@ from typing import Any
 
 from radlake.errors import Refusal
 from radlake.keys import scan_id
+from radlake.lake.status import NO_REGION
 from radlake.readers.sequences import is_localiser
 from radlake.stages.images.account import Account, Item
 from radlake.stages.images.candidates import Image, file_images
@@ -163,7 +164,7 @@ class _Planner:
         if not scan.main.outcome.facts.get("finite", True):
             self.person.companions.append(owner | {"role": "gaps", "key": scan.main.outcome.blank})
         if not regions and main.columns["modality"] != "CT" and not self.study.preprocessing.registration:
-            remarks.append("it has no region; deliver a mask, or carry one from another scan with 'register'")
+            remarks.append(f"{NO_REGION}; deliver a mask, or carry one from another scan with 'register'")
         for chosen in (scan.main, *scan.stacks):
             about = (
                 str(main.identity) if chosen is scan.main else f"{main.identity}, {chosen.image.plane} stack"

@@ -1,12 +1,16 @@
 """Ingests feature tables and clinical sheets."""
 
+from collections.abc import Sequence
+
+import pandas as pd
+
 from radlake.keys import NONE
 from radlake.lake.reader import Lake
 from radlake.lake.writer import Row
 from radlake.stages.cohort import frozen_spellings
 from radlake.stages.context import Context
 from radlake.stages.sheets import clinical, tables
-from radlake.stages.sheets.review import review
+from radlake.stages.sheets.review import cohort_of, review
 from radlake.study.study import Study
 
 STAGE = "tables"
@@ -29,14 +33,18 @@ def run(context: Context) -> None:
     context.account(ACCOUNT, imported.account + sheets.account + reviewed)
 
 
-def preview(study: Study, lake: Lake) -> tuple[list[Row], tables.Imported]:
-    """Return the rows that `run` would give `deliveries`, and what it would import, without writing."""
-    forgotten = lake.forgotten()
+def preview(
+    study: Study, lake: Lake, images: Sequence[Row]
+) -> tuple[list[Row], tables.Imported, pd.DataFrame]:
+    """Return the rows that `run` would give `deliveries`, what it would import, and the cohort.
+
+    Args:
+        images: The rows that image ingestion would give `scans`.
+    """
+    forgotten, frozen = lake.forgotten(), frozen_spellings(lake)
     imported = tables.preview_tables(study, lake, forgotten)
-    images = lake.rows("SELECT * FROM scans WHERE stage <> ?", [STAGE])
-    scans = [*images, *imported.scans]
+    scans = list({scan["scan_id"]: scan for scan in (*imported.scans, *images)}.values())
     sheets = clinical.read_sheets(study, lake, scans, forgotten, stand_in=NONE)
-    scans_known = bool(images) or not study.image_sources
-    reviewed = review(study, scans, sheets.values, frozen_spellings(lake)) if scans_known else []
-    account = imported.account + sheets.account + reviewed
-    return [{**row, "stage": ACCOUNT} for row in account], imported
+    reviewed = review(study, scans, sheets.values, frozen) if images or not study.image_sources else []
+    account: list[Row] = [{**row, "stage": ACCOUNT} for row in imported.account + sheets.account + reviewed]
+    return account, imported, cohort_of(study, scans, sheets.values, frozen)

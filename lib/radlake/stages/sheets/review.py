@@ -35,20 +35,31 @@ Who = tuple[str, ...]
 
 def review(study: Study, scans: Sequence[Row], values: Sequence[Row], frozen: Spellings) -> list[Row]:
     """Return the rows for `deliveries`, given every scan and the clinical values of every sheet."""
-    said = frame_of("clinical_history", values)
-    known = said.dropna(subset="value").drop_duplicates([*VALUE, "value"])
-    disputed = known.duplicated(VALUE, keep=False)
+    agreed, disputed = _settled(values)
     table = arrow_of("scans", scans).to_pandas()
-    given = joined(study, table, known[~disputed])
+    given = joined(study, table, agreed)
     derived = with_variables(study, given, frozen)
     return [
-        *_disputes(known[disputed]),
+        *_disputes(disputed),
         *_unmatched(scans, values),
-        *_unreadable(stated(study, table, known[~disputed]), given),
+        *_unreadable(stated(study, table, agreed), given),
         *_mappings(study, given, derived),
         *_idle_exclusions(study, derived),
         *_durations(study, selected(study, derived)),
     ]
+
+
+def cohort_of(study: Study, scans: Sequence[Row], values: Sequence[Row], frozen: Spellings) -> pd.DataFrame:
+    """Return what `cohort_table` would, once these rows were in the lake."""
+    given = joined(study, arrow_of("scans", scans).to_pandas(), _settled(values)[0])
+    return selected(study, with_variables(study, given, frozen))
+
+
+def _settled(values: Sequence[Row]) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Part the values on which the sheets agree from those that they dispute."""
+    known = frame_of("clinical_history", values).dropna(subset="value").drop_duplicates([*VALUE, "value"])
+    disputed = known.duplicated(VALUE, keep=False)
+    return known[~disputed], known[disputed]
 
 
 def _disputes(rows: pd.DataFrame) -> Iterator[Row]:

@@ -1,0 +1,60 @@
+"""What `radlake check` says of a delivery that no run has seen, in BIDS' and nnU-Net's layouts."""
+
+import re
+from pathlib import Path
+
+import pytest
+import yaml
+
+from tests.end_to_end.small import radlake
+from tests.stages.images.harness import Site, box, noise
+
+MANUAL = (Path(__file__).parents[2] / "docs" / "images.md").read_text()
+SOURCES = re.search(r"```yaml\n(sources:\n  - centre: zurich.*?)```", MANUAL, re.DOTALL)[1]
+SHEET = "centre,subject,days,status\nzurich,sub-01,100,dead\nporto,case_001,200,alive\n"
+
+
+@pytest.fixture
+def check(tmp_path):
+    site, image = Site(tmp_path), noise()
+    site.write("bids/sub-01/ses-pre/anat/sub-01_ses-pre_T1w.nii.gz", image)
+    site.write("bids/derivatives/manual/sub-01/ses-pre/anat/sub-01_ses-pre_dseg.nii.gz", box(image))
+    site.write("Dataset501/imagesTr/case_001_0001.nii.gz", noise(1))
+    site.write("Dataset501/labelsTr/case_001.nii.gz", box(image))
+
+    def run(sources=SOURCES, sheet=SHEET, expect=0, **keys):
+        (site.folder / "clinical.csv").write_text(sheet)
+        keys["clinical"] = {"path": "clinical.csv", "columns": ["days", "status"]}
+        keys["experiments"] = {"name": "os", "kind": "survival", "time": "days", "event": "status"}
+        (site.folder / "study.yaml").write_text(f"name: s\nlake: lake\n{sources}{yaml.safe_dump(keys)}")
+        outcome = radlake("check", site.folder / "study.yaml", expect=expect)
+        assert not (site.folder / "lake").exists()
+        return outcome.out + outcome.err
+
+    return run
+
+
+def test_the_manuals_patterns_find_everything(check):
+    said = check()
+    assert "is valid, with 2 scans of 2 subjects" in said
+    assert re.search(r"porto +case_001 +FLAIR", said)
+    assert not re.search("Needs attention|No region|Ignored", said)
+
+
+def test_rows_are_matched_with_the_incoming_scans(check):
+    assert "clinical.csv: 01: a row without a scan" in check(sheet=SHEET.replace("sub-01", "01"))
+
+
+def test_a_pattern_that_finds_no_mask_is_pointed_out(check):
+    said = check(SOURCES.replace("labelsTr", "labels"))
+    assert re.search(r"No region.*porto +1 .*no path pattern +1 +labelsTr", said, re.DOTALL)
+
+
+def test_a_status_without_a_meaning_is_found(check):
+    assert re.search("refused: .*experiment os: .*'vivant'", check(sheet=SHEET.replace("alive", "vivant")))
+
+
+def test_an_unknown_column_stops_it_as_it_would_a_run(check):
+    said = check(harmonization={"batch": "center"}, expect=2)
+    assert "there is no column 'center'; did you mean 'centre'" in said
+    assert "is valid" not in said
