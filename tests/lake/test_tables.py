@@ -42,6 +42,22 @@ def test_publishing_touches_one_stage_and_only_when_rows_differ(context):
     assert context.lake.rows("SELECT item, stage FROM deliveries") == [{"item": "z", "stage": "two"}]
 
 
+def test_a_table_that_was_created_with_other_comments_is_still_written(context):
+    table = schemas.tables()["deliveries"]
+    earlier = pa.schema([field.with_metadata({"comment": "Earlier words."}) for field in table.schema])
+    DeltaTable.create(
+        context.lake.location("deliveries"),
+        earlier,
+        configuration=table.properties,
+        raise_if_key_not_exists=False,
+    )
+    context.account("one", [refusal("x")])
+    context.append("deliveries", [refusal("y")])
+    context.publish("deliveries", [refusal("z"), *context.lake.rows("FROM deliveries")])
+    assert list(context.lake.sql("FROM deliveries ORDER BY item")["item"]) == ["x", "y", "z"]
+    assert context.lake.delta("deliveries").schema().fields[0].metadata == {"comment": "Earlier words."}
+
+
 def test_values_stay_out_of_the_delta_log(context):
     context.account("one", [refusal("DISTINCTIVE")])
     logs = [file.read_text() for file in Path(context.lake.uri).rglob("_delta_log/*.json")]

@@ -66,9 +66,14 @@ def create(lake: Lake, table: str) -> DeltaTable:
     )
 
 
+def _uncommented(data: pa.Table) -> pa.Table:
+    """`deltalake` refuses a column whose comment is not the one that the table was created with."""
+    return pa.table(data.columns, schema=pa.schema([field.remove_metadata() for field in data.schema]))
+
+
 def append(lake: Lake, table: str, data: pa.Table) -> None:
     """Add rows in one commit."""
-    write_deltalake(create(lake, table), data, mode="append")
+    write_deltalake(create(lake, table), _uncommented(data), mode="append")
 
 
 def holds(lake: Lake, table: str, data: pa.Table, stage: str | None) -> bool:
@@ -83,4 +88,4 @@ def holds(lake: Lake, table: str, data: pa.Table, stage: str | None) -> bool:
 def replace(lake: Lake, table: str, data: pa.Table, stage: str | None) -> None:
     """Replace the rows of a table, or of one stage in it, in one commit."""
     predicate = None if stage is None else f"stage = '{stage}'"
-    write_deltalake(create(lake, table), data, mode="overwrite", predicate=predicate)
+    write_deltalake(create(lake, table), _uncommented(data), mode="overwrite", predicate=predicate)
