@@ -94,7 +94,7 @@ def stated(study: Study, scans: pd.DataFrame, clinical: pd.DataFrame) -> Iterato
         wide.reindex(pd.MultiIndex.from_frame(scans[["person_id", "visit"]])),
         pd.DataFrame(attributes, dtype=object),
     ]
-    declared = [name for entry in (*study.clinical, *study.table_sources) for name in entry.columns]
+    declared = study.imported_columns()
     for name in dict.fromkeys([*declared, *(name for name in layers[-1] if name not in IDENTITY)]):
         known = [table[name]] if name in table else []
         known += [layer[name].set_axis(table.index) for layer in layers if name in layer]

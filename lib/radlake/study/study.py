@@ -97,10 +97,13 @@ class Study(Section):
         """Return every setting as plain data that stays the same when the study's folder is moved."""
         return self.model_dump(mode="json", by_alias=True, context={"folder": self._folder})
 
+    def imported_columns(self) -> list[str]:
+        """Return the columns that sheets and feature tables declare."""
+        return [name for table in (*self.clinical, *self.table_sources) for name in table.columns]
+
     def named_columns(self) -> set[str]:
         """Return every column of the cohort that the study file names."""
-        names = {*self.cohort.where, *self.harmonization.variables()}
-        names.update(name for table in (*self.clinical, *self.table_sources) for name in table.columns)
+        names = {*self.imported_columns(), *self.cohort.where, *self.harmonization.variables()}
         names.update(name for it, each in self.variables.items() for name in (it, each.source or it))
         return names.union(*(experiment.columns() for experiment in self.experiments))
 

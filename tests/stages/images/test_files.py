@@ -75,15 +75,29 @@ def test_other_columns_are_kept_only_if_the_study_names_them(listed):
     assert listed.says("accepted", "scans.csv: left out, .*: Nom$")
 
 
-def test_a_column_leaves_the_tables_once_the_study_no_longer_names_it(tmp_path):
+@pytest.mark.parametrize("emptied", [False, True])
+def test_a_column_is_in_the_tables_only_while_the_study_names_it(tmp_path, emptied):
     site = Site(tmp_path, cohort={"where": {"surgeon": "*"}})
     site.write("t1.nii", IMAGE)
     (site.folder / "scans.csv").write_text("subject,sequence,image,surgeon\n1,T1w,t1.nii,Zebulon\n")
     site.source = {"centre": "a", "manifest": "in/scans.csv"}
     assert site.run().mentions("Zebulon", history=False)
-    before, site.settings = settings_keys(site.last.study), {}
+    if emptied:
+        (site.folder / "t1.nii").unlink()
+    before, named, site.settings = settings_keys(site.last.study), site.settings, {}
     assert not site.run().mentions("Zebulon", history=False)
     assert settings_keys(site.last.study)["ingest"] != before["ingest"]
+    site.settings = named
+    assert [row["attributes"] for row in site.run().rows("scans")] == ['{"surgeon": "Zebulon"}']
+
+
+def test_a_header_that_resembles_a_sheets_column_stays_out(tmp_path):
+    site = Site(tmp_path, clinical={"path": "clinical.csv", "columns": "status"})
+    site.write("t1.nii", IMAGE)
+    (site.folder / "m.csv").write_text("subject,centre,sequence,image,Status\n1,a,T1w,t1.nii,ok\n2,Zebulon\n")
+    site.source = {"manifest": "in/m.csv"}
+    assert [row["attributes"] for row in site.run().rows("scans")] == ["{}"]
+    assert site.lake.rows("SELECT centre FROM deliveries WHERE person_id IS NULL") == [{"centre": "a"}]
 
 
 def test_a_mask_that_lost_its_header_does_not_replace_the_accepted_one(tmp_path):

@@ -21,6 +21,7 @@ from radlake.stages.images.manifests import read_manifest
 from radlake.stages.images.offers import Entry, Offer, Origin
 from radlake.stages.images.paths import FORGOTTEN, Paths
 from radlake.study.sources import Source
+from radlake.study.study import Study
 
 ALGORITHM = 1
 IN_TRANSIT = re.compile(
@@ -65,17 +66,18 @@ class Inventory:
         account: The verdicts on what can never become a scan: stray files, bad rows, a missing folder.
     """
 
-    def __init__(self, source: Source, key: str, *, lake: str, forgotten: set[str], named: set[str]) -> None:
+    def __init__(self, source: Source, key: str, study: Study, forgotten: set[str]) -> None:
         self.origin = Origin(source, key, Paths(forgotten), set())
         self.account = Account()
         self._centre = source.centre or NONE
         self._wanted: list[tuple[Request, Claim | None]] = []
         self._absent: list[tuple[Claim, str]] = []
+        self._bare_rows: dict[Claim, list[dict[str, str] | None]] = defaultdict(list)
         self._strays: list[tuple[str, Status, str]] = []
         self._listed: set[str] = set()
         self._settled_ns = time.time_ns() - source.settle_minutes * 60e9
         try:
-            self._read_manifest(lake, named) if source.manifest else self._read_folder(lake)
+            self._read_manifest(study) if source.manifest else self._read_folder(study.lake)
         except Refusal as refusal:
             self._report("refused", f"{refusal}. What it delivered earlier stays in the lake")
 
@@ -110,6 +112,15 @@ class Inventory:
         self._report_strays(found=bool(present or kept or absent))
         return [*present, *kept, *absent]
 
+    def restated(self, receipt: str) -> list[str]:
+        """Give a receipt whose file has gone the cells of its manifest rows, if those are still there."""
+        if not (self._bare_rows and receipt.startswith("[")):
+            return [receipt]
+        key, member, fields = json.loads(receipt)
+        claim = Claim(*fields)
+        rows = self._bare_rows.get(_row_of(claim), ())
+        return [json.dumps([key, member, claim._replace(attributes=cells)]) for cells in rows] or [receipt]
+
     def is_void(self, receipt: str) -> bool:
         """Tell whether a receipt's file is still there, so that tonight's patterns or rows speak for it."""
         return receipt.startswith("[") and Claim(*json.loads(receipt)[2]).anchor in self._listed
@@ -140,11 +151,9 @@ class Inventory:
         elif not claims:
             self._strays.append((file.name, "ignored", "it matches no path pattern"))
 
-    def _read_manifest(self, lake: str, named: set[str]) -> None:
+    def _read_manifest(self, study: Study) -> None:
         source, paths = self.origin.source, self.origin.paths
-        rows, repairs = read_manifest(source, lake=lake, named=named)
-        for centre in {row.centre or NONE for row in rows} if repairs else ():
-            self.account.record(Item(centre, source.name, None), "accepted", "; ".join(repairs))
+        rows, repairs = read_manifest(source, study)
         for row in rows:
             person = row.subject and person_id(row.centre or NONE, row.subject)
             if paths.is_forgotten(person):
@@ -154,12 +163,15 @@ class Inventory:
                 self.account.record(Item(row.centre or NONE, name, person), "refused", row.problem)
             for claim, file in row.files:
                 if file is None:
+                    self._bare_rows[_row_of(claim)].append(claim.attributes)
                     self._absent.append((claim, "the manifest names it, but it is not there; deliver it"))
                 elif IN_TRANSIT.search(file.name):
                     self._hold(file, claim)
                 else:
                     self._listed.add(anchor := _hash(f"{claim.row}|{file.stamp}"))
                     self._want(file, claim._replace(anchor=anchor))
+        for centre in {claim.centre for _, claim in self._wanted if claim} if repairs else ():
+            self.account.record(Item(centre, source.name, None), "accepted", "; ".join(repairs))
 
     def _want(self, file: File, claim: Claim | None, settings: str = "") -> None:
         person = claim and _owner(claim)
@@ -242,6 +254,11 @@ class Inventory:
 
     def _report(self, status: Status, reason: str) -> None:
         self.account.record(Item(self._centre, self.origin.source.name, None), status, reason)
+
+
+def _row_of(claim: Claim) -> Claim:
+    """Leave out of a claim the other cells of its row, and what comes from its file."""
+    return claim._replace(name="", anchor="", strict=False, attributes=None)
 
 
 def _member(entries: list[Entry], member: int) -> list[Entry]:

@@ -2,7 +2,6 @@
 
 import os
 import re
-from collections.abc import Collection
 from dataclasses import dataclass
 
 from radlake import storage
@@ -13,6 +12,7 @@ from radlake.readers.tables import fold, parse_table, read_file
 from radlake.stages.images.claims import Claim
 from radlake.stages.images.listing import File, list_files
 from radlake.study.sources import FIELDS, PATTERN_ROLES, Source
+from radlake.study.study import Study
 
 ROLES = tuple(PATTERN_ROLES.values())
 SETTINGS = (*FIELDS, "frame", "transform_to")
@@ -44,29 +44,33 @@ class Row:
     problem: str | None = None
 
 
-def read_manifest(source: Source, *, lake: str, named: Collection[str]) -> tuple[list[Row], tuple[str, ...]]:
+def read_manifest(source: Source, study: Study) -> tuple[list[Row], tuple[str, ...]]:
     """Read each row and look for its files; return the rows, and the repairs made to find them.
 
-    Of the other columns, only those that the study has `named` are kept: any of them may be personal.
+    Of the other columns, only those that the study names are kept: any of them may be personal.
 
     Raises:
         Refusal: The manifest is missing, is not a table or lacks a column that it needs.
     """
     own = (*SETTINGS, *ROLES, *SCAN_COLUMNS)
-    known = [*(name for name in sorted(named) if fold(name) not in map(fold, own)), *own]
-    parsed = parse_table(read_file(source.location), expect=known)
+    # A header that only resembles a sheet's column must not take its place.
+    named, exact = study.named_columns(), {fold(name) for name in (*own, *study.imported_columns())}
+    expect = [*(name for name in sorted(named) if fold(name) not in exact), *own]
+    parsed = parse_table(read_file(source.location), expect=expect)
     table, rows = parsed.cells, []
     needed = ["subject", "image", *([] if source.centre else ["centre"])]
     if lacking := [column for column in needed if column not in table]:
         raise Refusal(f"it has no column {' or '.join(lacking)}; name it in the header row")
-    unknown = [name for name in table if name not in known]
+    unknown = [name for name in table if name not in own and name not in named]
     repairs = [f"left out, as the study file does not name them: {listing(unknown)}"] if unknown else []
     table = table.drop(columns=unknown)
     for number, row in zip(table.index, table.to_dict("records"), strict=True):
         cells = {name: cell for name, cell in row.items() if cell}
         centre, subject = cells.get("centre", source.centre), cells.get("subject")
         try:
-            rows.append(Row(number, centre, subject, _files(source, _claim(centre, cells), cells, lake)))
+            rows.append(
+                Row(number, centre, subject, _files(source, _claim(centre, cells), cells, study.lake))
+            )
         except Refusal as refusal:
             rows.append(Row(number, centre, subject, [], str(refusal)))
     return rows, (*parsed.repairs, *repairs)

@@ -65,14 +65,22 @@ class _Planner:
         scans = self._scans(usable)
         links, supplied = self._links(usable, scans)
         regions: dict[Identity, dict[str, Found]] = {}
-        for scan in sorted(scans, key=lambda scan: scan.main.image.columns["modality"] != "CT"):
+        companion_rows: dict[Identity, list[Row]] = {}
+        scans.sort(key=lambda scan: scan.main.image.columns["modality"] != "CT")
+        for scan in scans:
             image = scan.main.image
             declared = image.offer.source.regions or self.study.regions
             shared = _shared(scan, scans, regions)
             finder = RegionFinder(scan, links[image.identity], declared, self.results, self.account, shared)
             regions[image.identity] = finder.find()
             companions = CompanionFinder(scan, supplied[image.identity], self.results, self.account)
-            self._accept(scan, regions[image.identity], list(companions.rows()))
+            companion_rows[image.identity] = list(companions.rows())
+        outlined = {identity.visit for identity, found in regions.items() if found}
+        for scan in scans:
+            identity = scan.main.image.identity
+            self._accept(
+                scan, regions[identity], companion_rows[identity], outlined=identity.visit in outlined
+            )
         self._close(usable)
         return self.person
 
@@ -151,7 +159,10 @@ class _Planner:
                 with self._judging(offer.item):
                     yield from (Supplied(link, offer.claim.role) for link in links_by_claim(offer, scans))
 
-    def _accept(self, scan: Scan, regions: dict[str, Found], companions: list[Row]) -> None:
+    def _accept(
+        self, scan: Scan, regions: dict[str, Found], companions: list[Row], *, outlined: bool
+    ) -> None:
+        """Add a scan's rows; `outlined` says whether any scan of its visit has a region."""
         main = scan.main.image
         owner = {"scan_id": scan_id(*main.identity), "person_id": main.job.person_id}
         row, remarks = scan_row(scan.main)
@@ -163,7 +174,8 @@ class _Planner:
         self.person.companions += [owner | companion for companion in companions]
         if not scan.main.outcome.facts.get("finite", True):
             self.person.companions.append(owner | {"role": "gaps", "key": scan.main.outcome.blank})
-        if not regions and main.columns["modality"] != "CT" and not self.study.preprocessing.registration:
+        excused = outlined and (main.columns["modality"] == "CT" or self.study.preprocessing.registration)
+        if not regions and not excused:
             remarks.append(f"{NO_REGION}; deliver a mask, or carry one from another scan with 'register'")
         for chosen in (scan.main, *scan.stacks):
             about = (

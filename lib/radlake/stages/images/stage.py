@@ -92,7 +92,7 @@ class Ingest:
     def __init__(self, study: Study, lake: Lake, forgotten: set[str]) -> None:
         self.study = study
         self.inventories = [
-            Inventory(source, key, lake=lake.uri, forgotten=forgotten, named=study.named_columns())
+            Inventory(source, key, study, forgotten)
             for source, key in zip(study.image_sources, source_keys(study.image_sources), strict=True)
         ]
         self.index = read_index(lake)
@@ -117,9 +117,14 @@ class Ingest:
 
     def gather(self) -> None:
         """Sort every source's files, and the accepted ones that have left, by person."""
-        by_source = defaultdict(list)
-        for receipts in self.receipts.values():
-            for source, receipt in receipts:
+        by_source, inventories = defaultdict(list), {each.origin.key: each for each in self.inventories}
+        for person, before in self.receipts.items():
+            self.receipts[person] = {
+                (source, receipt)
+                for source, old in before
+                for receipt in (inventories[source].restated(old) if source in inventories else [old])
+            }
+            for source, receipt in self.receipts[person]:
                 by_source[source].append(receipt)
         void = set()
         for inventory in self.inventories:
