@@ -45,13 +45,21 @@ def test_rows_are_matched_with_the_incoming_scans(check):
     assert "clinical.csv: 01: a row without a scan" in check(sheet=SHEET.replace("sub-01", "01"))
 
 
-def test_a_pattern_that_finds_no_mask_is_pointed_out(check):
-    said = check(SOURCES.replace("labelsTr", "labels"))
+@pytest.mark.parametrize(("sequence", "register"), [("FLAIR", False), ("FLAIR", True), ("CT", False)])
+def test_a_pattern_that_finds_no_mask_is_pointed_out(check, sequence, register):
+    sources = SOURCES.replace("labelsTr", "labels").replace("FLAIR", sequence)
+    said = check(sources, preprocessing={"register": register})
     assert re.search(r"No region.*porto +1 .*no path pattern +1 +labelsTr", said, re.DOTALL)
 
 
 def test_a_status_without_a_meaning_is_found(check):
     assert re.search("refused: .*experiment os: .*'vivant'", check(sheet=SHEET.replace("alive", "vivant")))
+
+
+@pytest.mark.parametrize("preset", ["glioma", "cardiac", "lung-ct", "table"])
+def test_a_preset_says_that_its_sources_are_not_there(tmp_path, preset):
+    radlake("init", tmp_path / "study.yaml", "--preset", preset)
+    assert "refused: " in radlake("check", tmp_path / "study.yaml").out
 
 
 def test_an_unknown_column_stops_it_as_it_would_a_run(check):

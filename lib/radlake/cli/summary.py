@@ -64,7 +64,7 @@ def print_summary(context: Context, stages: Sequence[str]) -> None:
     found = findings(lake)
     _print_without_region(found)
     refused = [row for row in found["attention"] if row["centre"] == WHOLE_STUDY]
-    _print_items(refused, "Without a result", limit=MAX_LISTED)
+    _print_items(refused, "Refused in the experiments", limit=MAX_LISTED)
     new = [row for row in context.newly_refused if row["centre"] != WHOLE_STUDY]
     _print_items(new, "Newly refused", limit=MAX_LISTED)
     say("")

@@ -40,7 +40,7 @@ def estimate_seconds(
     found = {"sequences": n_sequences, "phases": n_phases, "regions": len(study.regions) or 1}
     extraction, total = study.extraction, 0.0
     for experiment in study.experiments:
-        counts = {name: len(getattr(experiment, name)) or count for name, count in found.items()}
+        counts = {name: len(getattr(experiment, name)) or max(count, 1) for name, count in found.items()}
         blocks = prod(counts[name] for name in set(experiment.combine))
         cells = prod(counts.values()) / blocks * len(experiment.normalizations or study.normalizations)
         cells *= len(experiment.discretizations) or len(extraction.bin_counts + extraction.bin_widths) or 1

@@ -16,7 +16,7 @@ from radlake.models.cost import estimate_seconds
 from radlake.stages import sheets
 from radlake.stages.cohort import column_of
 from radlake.stages.evaluate.comparisons import Plan, refusal_rows
-from radlake.stages.evaluate.subjects import eligible
+from radlake.stages.evaluate.subjects import eligible, require_columns
 from radlake.stages.images import stage as images
 from radlake.stages.pipeline import validate
 from radlake.study.study import Study
@@ -51,11 +51,11 @@ def preview(study: Study, lake: Lake) -> Preview:
     sheet_rows, imported, cohort = sheets.preview(study, lake, scans)
     rows = [*image_rows, *sheet_rows]
     widths = [len(study.extraction.load_params().feature_names())] if scans else []
-    every_scan = arrow_of("scans", [*scans, *imported.scans]).to_pandas()
+    every_scan = arrow_of("scans", [*scans, *imported.scans]).to_pandas().drop_duplicates("scan_id")
     people, sequences, phases = (every_scan[key].nunique() for key in ("person_id", "sequence", "phase"))
     n_features = max([1, *widths, *imported.feature_counts])
     seconds = estimate_seconds(study, people, n_features, n_sequences=sequences, n_phases=phases)
-    refused, error = _try_later_stages(study, cohort)
+    refused, error = _try_later_stages(study, cohort) if people else ([], None)
     after = findings(lake, arrow_of("deliveries", [*rows, *refused]))
     return Preview(
         _counts(rows, lake),
@@ -96,9 +96,12 @@ def _try_later_stages(study: Study, cohort: pd.DataFrame) -> tuple[list[Row], St
     try:
         for name in study.harmonization.variables():
             column_of(cohort, name, "harmonization")
-        for experiment in () if cohort.empty else study.experiments:
-            with plan.refusing(experiment.name):
-                eligible(experiment, study.harmonization, cohort)
+        for experiment in study.experiments:
+            require_columns(experiment, study.harmonization, cohort)
+            # A column such as the slice thickness is blank until the voxels have been read.
+            if cohort[["subject", *experiment.subgroup]].notna().any().all():
+                with plan.refusing(experiment.name):
+                    eligible(experiment, study.harmonization, cohort)
     except StudyError as error:
         return [], error
     return refusal_rows(plan.refusals), None

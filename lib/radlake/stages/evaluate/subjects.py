@@ -44,7 +44,7 @@ def eligible(experiment: BaseExperiment, settings: Harmonization, cohort: pd.Dat
         StudyError: The experiment names a column that the cohort lacks.
         Refusal: The outcome cannot be read.
     """
-    _require_columns(experiment, settings, cohort)
+    require_columns(experiment, settings, cohort)
     for name, patterns in experiment.subgroup.items():
         text = as_text(cohort[name])
         wanted = [value for value in text.unique() if matches(value, tuple(map(category, patterns)))]
@@ -157,7 +157,8 @@ def _labels(experiment: BaseExperiment, column: pd.Series) -> tuple[str, ...]:
     return tuple(labels)
 
 
-def _require_columns(experiment: BaseExperiment, settings: Harmonization, cohort: pd.DataFrame) -> None:
+def require_columns(experiment: BaseExperiment, settings: Harmonization, cohort: pd.DataFrame) -> None:
+    """Stop at a column that the experiment needs and the cohort lacks."""
     names = [*experiment.columns()]
     names += settings.variables() if uses_batches(experiment, settings) else ()
     for name in names:

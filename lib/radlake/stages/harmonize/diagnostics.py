@@ -13,7 +13,8 @@ from radlake.harmonize.batches import labels_of
 from radlake.harmonize.effects import SIGNIFICANCE
 from radlake.keys import NONE
 from radlake.models.outcomes import survival_outcome
-from radlake.stages.cohort import declared_kinds, survival_outcomes
+from radlake.readers.values import as_text, infer_kind
+from radlake.stages.cohort import survival_outcomes
 from radlake.stages.context import Context, Row
 from radlake.stages.harmonize.cells import CELL
 from radlake.stages.harmonize.fitting import Details, Fit
@@ -25,7 +26,7 @@ from radlake.study.study import Study
 _TABLES = ("batch_effects", "harmonization_fits", "harmonization_orders", "set_aside_features", "enrolments")
 _MOST_WARNINGS = 3
 _MOST_CATEGORIES = 50
-"""A clinical column with more is an identifier, a date or free text."""
+"""A clinical column with more is an identifier or free text."""
 
 
 def publish(context: Context, fits: Sequence[Fit]) -> None:
@@ -92,11 +93,9 @@ def _outcomes(study: Study) -> list[str]:
 
 def _clinical(study: Study) -> list[str]:
     """List the columns to test the batches against: protected, outcome, imported and derived ones."""
-    imported = [name for table in (*study.clinical, *study.table_sources) for name in table.columns]
-    names = [*study.harmonization.protect, *_outcomes(study), *imported, *study.variables]
+    names = [*study.harmonization.protect, *_outcomes(study), *study.imported_columns(), *study.variables]
     own = {origin for name in study.harmonization.batch for origin in ancestry(name, study.variables)}
-    dates = {name for name, kind in declared_kinds(study).items() if kind == "date"}
-    return [name for name in dict.fromkeys(names) if name not in own | dates]
+    return [name for name in dict.fromkeys(names) if name not in own]
 
 
 def _people(study: Study, cohort: pd.DataFrame) -> pd.DataFrame:
@@ -108,13 +107,15 @@ def _people(study: Study, cohort: pd.DataFrame) -> pd.DataFrame:
     )
 
 
+def _is_testable(column: pd.Series) -> bool:
+    if column.dtype.kind in "iuf":
+        return True
+    return column.nunique() <= _MOST_CATEGORIES and infer_kind(as_text(column)) != "date"
+
+
 def _tests(study: Study, people: pd.DataFrame, variable: str, batches: Sequence[str]) -> Iterator[Row]:
     for other in [*batches, *(name for name in _clinical(study) if name in people)]:
-        if (
-            people[other].dtype.kind not in "iuf"
-            and other not in batches
-            and people[other].nunique() > _MOST_CATEGORIES
-        ):
+        if other not in batches and not _is_testable(people[other]):
             continue
         if association := associate(people[variable], people[other]):
             role = "batch" if other in batches else "outcome" if other in _outcomes(study) else "clinical"
