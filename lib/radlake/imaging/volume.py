@@ -78,6 +78,7 @@ class Volume:
         voxels = np.ascontiguousarray(self.array).reshape(-1, 1).view(np.uint8)
         planes = np.stack([voxels[:, byte] for byte in range(voxels.shape[1])])
         packed: bytes = _CODEC.compress(planes.data, asbytes=True)
+        del planes
         return json.dumps(self._header()).encode() + b"\n" + packed
 
     @classmethod

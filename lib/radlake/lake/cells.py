@@ -15,8 +15,8 @@ from radlake.imaging.volume import Volume
 LARGE_BYTES = 16 << 20
 
 
-def _release(cell_bytes: int) -> None:
-    """Reading a cell takes several times its size. Keeping a small cell's buffers speeds up the next."""
+def release(cell_bytes: int) -> None:
+    """Moving a cell takes several times its size. Keeping a small cell's buffers speeds up the next."""
     if cell_bytes > LARGE_BYTES:
         pa.default_memory_pool().release_unused()
 
@@ -41,14 +41,14 @@ class Cell:
         data = self._read()
         size, volume = data.size, Volume.decode(data)
         del data
-        _release(size)
+        release(size)
         return volume
 
     def _read(self) -> pa.Buffer:
         with _parquet(self.file) as parquet:
             cells = parquet.read_row_group(self.row_group, columns=["data"], use_threads=False)
         del parquet
-        _release(cells.nbytes)
+        release(cells.nbytes)
         return cells["data"][self.row].as_buffer()
 
 

@@ -8,7 +8,6 @@ import json
 import time
 import uuid
 from collections.abc import Iterable, Iterator
-from itertools import chain
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -18,6 +17,7 @@ from deltalake.transaction import AddAction
 from radlake import storage
 from radlake.errors import RadlakeError
 from radlake.lake import schemas, writer
+from radlake.lake.cells import release
 from radlake.lake.reader import Lake
 
 ROW_GROUP_BYTES = 16 << 20
@@ -40,21 +40,22 @@ def write(folder: str, table: str, pieces: Iterable[pa.Table]) -> list[Part]:
     definition = schemas.tables()[table]
     block_bytes = int(definition.properties.get("parquet.block.size", ROW_GROUP_BYTES))
     blocks = _blocks(pieces, block_bytes)
-    if (first := next(blocks, None)) is None:
+    if (block := next(blocks, None)) is None:
         return []
     name, n_rows = f"part-{uuid.uuid4()}.parquet", 0
     system, path = storage.filesystem(f"{folder}/{name}")
     # A binary cell is compressed already.
     codecs = {column: "none" if column == "data" else "zstd" for column in _leaves(definition.schema)}
     options = {"compression": codecs, "use_dictionary": False, "write_statistics": False}
-    blocks = chain([first], blocks)
-    del first
     try:
         with system.open_output_stream(path, compression=None) as sink:
             with pq.ParquetWriter(sink, definition.schema, store_schema=False, **options) as parquet:
-                for block in blocks:
-                    parquet.write_table(block, max(1, len(block) * block_bytes // block.nbytes))
-                    n_rows += len(block)
+                while block is not None:
+                    size, n_rows = block.nbytes, n_rows + len(block)
+                    parquet.write_table(block, max(1, len(block) * block_bytes // size))
+                    del block
+                    release(size)
+                    block = next(blocks, None)
             return [Part(name, sink.tell(), n_rows)]
     except OSError as error:
         raise RadlakeError(
@@ -69,17 +70,24 @@ def _leaves(schema: pa.Schema) -> list[str]:
 
 
 def _blocks(pieces: Iterable[pa.Table], least_bytes: int) -> Iterator[pa.Table]:
-    """Join small pieces."""
+    """Join small pieces, and keep no hold on a block once it is given."""
     held: list[pa.Table] = []
     size = 0
     for piece in filter(len, pieces):
         held.append(piece)
         size += piece.nbytes
+        del piece
         if size >= least_bytes:
-            yield pa.concat_tables(held)
-            held, size = [], 0
+            size = 0
+            yield _emptied(held)
     if held:
-        yield pa.concat_tables(held)
+        yield _emptied(held)
+
+
+def _emptied(held: list[pa.Table]) -> pa.Table:
+    joined = pa.concat_tables(held)
+    held.clear()
+    return joined
 
 
 def commit(lake: Lake, table: str, parts: Iterable[Part]) -> None:
