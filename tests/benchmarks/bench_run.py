@@ -14,6 +14,7 @@ from pathlib import Path
 
 import nibabel as nib
 import numpy as np
+import pandas as pd
 import psutil
 import yaml
 from scipy.ndimage import center_of_mass
@@ -30,6 +31,8 @@ from radlake.study.file import load_study
 from tests.benchmarks.timing import Row, print_table
 
 DISTINCT_SUBJECTS = 5
+ROUNDS = 3
+"""Wall time on a shared machine varies by a fifth, so the sides take turns and give their medians."""
 GLIOMA = yaml.safe_load((locate("conf") / "presets" / "glioma.yaml").read_text("utf-8"))
 WORKER_ENVIRONMENT = {
     key.removeprefix("spark.executorEnv."): str(value)
@@ -151,17 +154,26 @@ def check_agreement(study, values):
         np.testing.assert_allclose(vector, values[tuple(label)], rtol=1e-6, atol=1e-9)
 
 
+def one_round(folder, region, parts):
+    study = write_study(folder, 200, region=region, workers=2)
+    seconds = {"two": timed_run(study)[0]}
+    if "overhead" in parts:
+        seconds["pool"], values = timed_pool(study)
+        check_agreement(study, values)
+    if "workers" in parts:
+        seconds["one"] = timed_run(write_study(folder, 200, region=region, workers=1))[0]
+    print(f"{REGIONS[region]}:", {name: round(each, 1) for name, each in seconds.items()}, file=sys.stderr)
+    return seconds
+
+
 def full_grid(folder, parts):
     for region, size in REGIONS.items():
-        study, work = write_study(folder, 200, region=region, workers=2), f"200 scans, regions of {size}"
-        seconds, _, _ = timed_run(study)
+        rounds = pd.DataFrame([one_round(folder, region, parts) for _ in range(ROUNDS)])
+        seconds, work = rounds.median(), f"200 scans, regions of {size}"
         if "overhead" in parts:
-            pool_seconds, values = timed_pool(study)
-            check_agreement(study, values)
-            yield Row(work, "the kernels in a process pool", pool_seconds, seconds, 1 / 1.5)
+            yield Row(work, "the kernels in a process pool", seconds["pool"], seconds["two"], 1 / 1.5)
         if "workers" in parts:
-            alone, _, _ = timed_run(write_study(folder, 200, region=region, workers=1))
-            yield Row(work, "radlake with one worker", alone, seconds, 1.7)
+            yield Row(work, "radlake with one worker", seconds["one"], seconds["two"], 1.7)
 
 
 def growth(folder):
