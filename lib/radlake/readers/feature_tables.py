@@ -86,7 +86,7 @@ def read_features(
         forgotten=forgotten,
     )
     headers = [header for header in table.cells.columns if header not in table.used]
-    _refuse_harmonized(table.cells[[each for each in headers if not matches(each, source.ignore)]])
+    _refuse_harmonized(table.cells, headers, source)
     candidates, certain = _candidates(headers, source, clinical)
     features, values, problems = _numbers(table, candidates, source, certain=certain)
     if not features:
@@ -102,10 +102,11 @@ def read_features(
     )
 
 
-def _refuse_harmonized(cells: pd.DataFrame) -> None:
+def _refuse_harmonized(cells: pd.DataFrame, headers: list[str], source: TableSource) -> None:
     """An export of harmonized rows has learned from every patient, so no fold could hold any of them out."""
-    for header, column in cells.items():
-        if fold(str(header)) == "harmonization" and not column.str.lower().isin(["", NONE]).all():
+    for header in [each for each in headers if fold(each) == "harmonization"]:
+        stated = {text.lower() for text in cells[header].to_numpy().ravel()}
+        if stated - {"", NONE} and not matches(header, source.ignore):
             raise Refusal(
                 f"its column '{header}' says that the features are harmonized already, which would flatter "
                 "every score; deliver the unharmonized rows, or list that column under `ignore`"
