@@ -52,8 +52,8 @@ def check(study: StudyFile, lake: LakeOption = None) -> None:
         print_table(
             found.centres, title="A run would find (judged by headers; voxels are checked in the run)"
         )
-    if found.found:
-        print_table(found.found, title="Read as")
+    if found.read_as:
+        print_table(found.read_as, title="Read as")
     print_findings(found.findings)
     if found.error:
         raise found.error

@@ -28,14 +28,14 @@ class Preview:
 
     Attributes:
         centres: For each centre, its items by status, and how many accepted ones are new to the lake.
-        found: For each centre, the subjects and sequences as they were read.
+        read_as: For each centre, the subjects and sequences as they were read.
         findings: As `status` would give them after the run.
         error: What would stop the run. It comes with the rest, which may show its cause.
         experiment_cpu_seconds: A rough estimate for evaluating every experiment from scratch.
     """
 
     centres: list[Row]
-    found: list[Row]
+    read_as: list[Row]
     findings: dict[str, list[dict[str, Any]]]
     n_subjects: int
     n_scans: int
@@ -59,7 +59,7 @@ def preview(study: Study, lake: Lake) -> Preview:
     after = findings(lake, arrow_of("deliveries", [*rows, *refused]))
     return Preview(
         _counts(rows, lake),
-        list(_found(every_scan)),
+        list(_read_as(every_scan)),
         after,
         people,
         len(every_scan),
@@ -80,7 +80,7 @@ def _counts(rows: list[Row], lake: Lake) -> list[Row]:
     ]
 
 
-def _found(scans: pd.DataFrame) -> Iterator[Row]:
+def _read_as(scans: pd.DataFrame) -> Iterator[Row]:
     for centre, own in scans.groupby("centre"):
         subjects, sequences = (sorted(own[name].unique()) for name in ("subject", "sequence"))
         yield {
