@@ -3,47 +3,68 @@ import subprocess
 import sys
 from pathlib import Path
 
-import pytest
-
 import radlake
 
 PACKAGE = Path(radlake.__file__).parent
-NUMERICAL = ["readers", "imaging", "normalize", "features", "harmonize", "models", "study", "demo"]
-
-
-def imports_of(folder):
-    for file in (PACKAGE / folder).rglob("*.py"):
-        for node in ast.walk(ast.parse(file.read_text("utf-8"))):
-            if isinstance(node, ast.Import):
-                yield from ((file, alias.name) for alias in node.names)
-            elif isinstance(node, ast.ImportFrom):
-                yield file, node.module
-
-
-def importers(folder, forbidden):
-    return [(file.name, name) for file, name in imports_of(folder) if name.startswith(forbidden)]
-
-
-@pytest.mark.parametrize("folder", NUMERICAL)
-def test_numerical_code_knows_neither_spark_nor_mlflow(folder):
-    upper = ("radlake.lake", "radlake.stages", "radlake.tracking", "radlake.cli")
-    assert importers(folder, ("pyspark", "delta", "mlflow", *upper)) == []
-
-
-@pytest.mark.parametrize(
-    ("folder", "forbidden"),
-    [
-        ("stages", ("radlake.cli",)),
-        ("lake", ("radlake.cli", "radlake.stages")),
-        ("tracking", ("radlake.cli",)),
-    ],
+LAYERS = (
+    *(
+        "cli",
+        "api",
+        "stages",
+        "lake",
+        "tracking",
+        "report",
+        "predict",
+        "ingest",
+        "extract",
+        "study",
+        "readers",
+    ),
+    *("models", "harmonize", "normalize", "features", "imaging", "demo"),
+    *("cell", "registry", "options", "storage", "jit", "exports", "resources", "keys", "errors"),
 )
-def test_imports_run_one_way(folder, forbidden):
-    assert importers(folder, forbidden) == []
+UPWARD = {
+    ("imaging", "features"),
+    ("imaging", "readers"),
+    ("ingest", "lake"),
+    ("ingest", "stages"),
+    ("models", "readers"),
+    ("models", "study"),
+    ("predict", "lake"),
+    ("predict", "stages"),
+}
+
+
+def imports():
+    """Yield the layer of each module, with each module that it imports."""
+    for file in PACKAGE.rglob("*.py"):
+        layer = file.relative_to(PACKAGE).parts[0].removesuffix(".py")
+        for node in ast.walk(ast.parse(file.read_text("utf-8"))) if not layer.startswith("__") else ():
+            if isinstance(node, ast.Import):
+                yield from ((layer, alias.name) for alias in node.names)
+            elif isinstance(node, ast.ImportFrom):
+                yield from ((layer, f"{node.module}.{alias.name}") for alias in node.names)
+
+
+def importers(*libraries):
+    return {layer for layer, name in imports() if name.partition(".")[0] in libraries}
+
+
+def test_every_package_and_module_has_a_layer():
+    assert {layer for layer, _ in imports()} <= set(LAYERS)
+
+
+def test_imports_run_one_way():
+    own = {(layer, name.split(".")[1]) for layer, name in imports() if name.startswith("radlake.")}
+    assert {(layer, other) for layer, other in own if LAYERS.index(other) < LAYERS.index(layer)} <= UPWARD
+
+
+def test_only_the_top_layers_know_spark_and_delta():
+    assert importers("pyspark", "delta", "deltalake") <= {"api", "stages", "lake"}
 
 
 def test_only_tracking_imports_mlflow():
-    assert {file.parent.name for file, name in imports_of("") if name.startswith("mlflow")} == {"tracking"}
+    assert importers("mlflow") == {"tracking"}
 
 
 def test_reading_loads_nothing_heavy():

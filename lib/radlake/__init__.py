@@ -3,8 +3,9 @@
 The public names load on first use, so that importing radlake costs nothing.
 """
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from radlake.exports import on_first_use
 
 if TYPE_CHECKING:
     from radlake.api import open_lake, register_catalogue, run
@@ -36,10 +37,4 @@ _HOMES = {
     "harmonize": ("ComBat", "CovBat", "JointComBat", "OPNestedComBat", "QuantileComBat"),
     "predict": ("load_model",),
 }
-
-
-def __getattr__(name: str) -> Any:
-    for module, names in _HOMES.items():
-        if name in names:
-            return getattr(import_module(f"radlake.{module}"), name)
-    raise AttributeError(f"module 'radlake' has no attribute '{name}'")
+__getattr__ = on_first_use(__name__, _HOMES)

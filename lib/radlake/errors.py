@@ -1,5 +1,6 @@
 """The errors that radlake explains to users. Each message names the item, the cause and the remedy."""
 
+import difflib
 from collections.abc import Iterable
 
 
@@ -19,3 +20,10 @@ def listing(names: Iterable[object], *, most: int = 10) -> str:
     """Join the first few names for a message."""
     texts = [str(name) for name in names]
     return ", ".join(texts[:most]) + (f" and {len(texts) - most} more" if len(texts) > most else "")
+
+
+def suggestion(word: object, known: Iterable[object]) -> str:
+    """Name the closest known word, or list them all."""
+    names = {str(name).lower(): str(name) for name in known}
+    close = difflib.get_close_matches(str(word).lower(), names, n=1)
+    return f"did you mean '{names[close[0]]}'?" if close else f"use one of: {', '.join(names.values())}"

@@ -2,18 +2,32 @@
 
 import hashlib
 import json
+from typing import Any
 
 from pydantic_core import to_jsonable_python
 
 KEY_LENGTH = 32
 NONE = "none"
 """Stands for no normalization, no harmonization, and any part of an identity that was not given."""
+FOR_KEY = "for_key"
+"""In a serialization context: leave out the settings that are not in use; see `radlake.options.Keyed`."""
 
 
 def digest(*parts: object) -> str:
-    """Hash JSON-like values, dataclasses and study sections; the order of mapping keys is ignored."""
-    text = json.dumps(parts, sort_keys=True, separators=(",", ":"), default=to_jsonable_python)
+    """Hash JSON-like values and settings; the order of mapping keys is ignored.
+
+    An object with a `key_fields` method is hashed by what that returns.
+    """
+    text = json.dumps(parts, sort_keys=True, separators=(",", ":"), default=_plain)
     return hashlib.sha256(text.encode()).hexdigest()[:KEY_LENGTH]
+
+
+def _plain(part: Any) -> Any:
+    return (
+        part.key_fields()
+        if hasattr(part, "key_fields")
+        else to_jsonable_python(part, context={FOR_KEY: True})
+    )
 
 
 def person_id(centre: str, subject: str) -> str:

@@ -20,7 +20,8 @@ from radlake.features.params import Discretization, load_params
 from radlake.features.single import extract_features
 from radlake.imaging.volume import Volume
 from radlake.normalize import fit_map, learn_standard, read_scan
-from radlake.study.normalization import TISSUE_METHODS, Normalization
+from radlake.normalize.options import Normalization
+from radlake.normalize.registry import TISSUE_METHODS
 from tests.benchmarks.timing import Row, best_of, print_table
 from tests.conftest import SHARED
 from tests.features.oracle import CLASSES, FILTERED, differences, ellipsoid, extractor

@@ -16,9 +16,9 @@ import SimpleITK as sitk
 from scipy import ndimage
 
 from radlake.imaging.volume import Volume
-from radlake.stages import images
+from radlake.ingest import stage as images
 from tests.benchmarks.timing import Row, best_of, print_table
-from tests.stages.images.harness import Site, same
+from tests.ingest.harness import Site, same
 from tests.synthetic_dicom import make_uid, write_series
 
 NIGHT_FILES = 100_000

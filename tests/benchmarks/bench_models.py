@@ -9,8 +9,8 @@ from radlake.models.concordance import concordance
 from radlake.models.cox import fit_cox, wald_scores
 from radlake.models.forests import SURVIVAL_LEAF, minimal_depths
 from radlake.models.lasso import Lasso
+from radlake.models.options import Selection
 from radlake.models.selection import make_selector, subsampler
-from radlake.study.experiments import Selection
 from tests.benchmarks.timing import Row, best_of, print_table
 from tests.models.cohorts import survival
 

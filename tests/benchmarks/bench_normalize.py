@@ -6,7 +6,7 @@ import subprocess
 from pathlib import Path
 
 from radlake.normalize import Scan, fit_map, learn_standard, read_scan
-from radlake.study.normalization import BUILT_IN, Normalization
+from radlake.normalize.options import BUILT_IN, Normalization
 from tests.benchmarks.timing import Row, best_of, print_table
 from tests.conftest import SHARED
 from tests.normalize import ms_brain

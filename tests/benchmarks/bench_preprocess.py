@@ -15,12 +15,12 @@ from radlake.imaging import steps
 from radlake.imaging.bias import fit_bias, remove_bias
 from radlake.imaging.brain import extract_brain
 from radlake.imaging.geometry import Grid
+from radlake.imaging.options import Preprocessing
 from radlake.imaging.registration import register
 from radlake.imaging.resampling import reorient, resample_cubic
 from radlake.imaging.series import Series
 from radlake.imaging.visit import preprocess_visit
 from radlake.imaging.volume import Volume
-from radlake.study.preprocessing import Preprocessing
 from tests.benchmarks.timing import Row, best_of, print_table
 from tests.conftest import SHARED
 from tests.imaging import heads, phantom

@@ -16,8 +16,8 @@ from pathlib import Path
 
 import pandas as pd
 
+from radlake.normalize.options import BUILT_IN
 from radlake.stages.track import log_once
-from radlake.study.normalization import BUILT_IN
 from radlake.tracking.runs import Run
 from tests.benchmarks.timing import Row, print_table
 from tests.report.lakes import Grid, write_lake

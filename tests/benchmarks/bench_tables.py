@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.csv
 
 from radlake.readers.feature_tables import read_features
-from radlake.study.sheets import TableSource
+from radlake.readers.table_options import TableSource
 from tests.benchmarks.timing import Row, best_of, print_table
 
 SCANS, FEATURES = 20_000, 1_130

@@ -8,7 +8,8 @@ from sklearn.metrics import roc_auc_score
 
 from radlake.demo import brains, hearts
 from radlake.normalize import fit_map, read_scan
-from radlake.study.normalization import PEAK_METHODS, TISSUE_METHODS, Normalization
+from radlake.normalize.options import Normalization
+from radlake.normalize.registry import PEAK_METHODS, TISSUE_METHODS
 
 
 def voxels(folder, person, name):

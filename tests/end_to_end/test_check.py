@@ -7,7 +7,7 @@ import pytest
 import yaml
 
 from tests.end_to_end.small import radlake
-from tests.stages.images.harness import Site, box, noise
+from tests.ingest.harness import Site, box, noise
 
 MANUAL = (Path(__file__).parents[2] / "docs" / "images.md").read_text()
 SOURCES = re.search(r"```yaml\n(sources:\n  - centre: zurich.*?)```", MANUAL, re.DOTALL)[1]

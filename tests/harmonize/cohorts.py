@@ -5,7 +5,7 @@ import pandas as pd
 
 from radlake.harmonize.effects import affected
 from radlake.harmonize.methods import fit_harmonization
-from radlake.study.harmonization import Harmonization
+from radlake.harmonize.options import Harmonization
 
 BATCH = ["vendor", "KernelResolution", "CE"]
 STUDY_COVARIATES = ["sex", "smoking", "histology"]

@@ -12,7 +12,7 @@ from radlake.harmonize.diagnostics import diagnose
 from radlake.harmonize.drift import drifted, measure_drift
 from radlake.harmonize.effects import unaffected_features
 from radlake.harmonize.methods import fit_harmonization
-from radlake.study.harmonization import Harmonization
+from radlake.harmonize.options import Harmonization
 from tests.harmonize.cohorts import counts, synthetic
 
 BATCH = ["b0", "b1"]

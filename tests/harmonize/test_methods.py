@@ -11,7 +11,7 @@ from pandas.testing import assert_frame_equal
 from radlake.errors import Refusal
 from radlake.harmonize.batches import prepare_batches
 from radlake.harmonize.fitted import Fitted
-from radlake.study.harmonization import METHODS, Harmonization
+from radlake.harmonize.options import METHODS, Harmonization
 from tests.harmonize.cohorts import fit, harmonized, synthetic
 
 SETTINGS = {"batch": ["b0", "b1"], "protect": ["age", "sex"]}

@@ -3,10 +3,10 @@ import pytest
 import SimpleITK as sitk
 
 from radlake.imaging.geometry import Grid
+from radlake.imaging.options import Preprocessing
 from radlake.imaging.reconstruction import reconstruct
 from radlake.imaging.series import Series
 from radlake.imaging.visit import preprocess_visit
-from radlake.study.preprocessing import Preprocessing
 from tests.imaging import heads, phantom
 
 

@@ -6,11 +6,11 @@ import SimpleITK as sitk
 
 from radlake.imaging import steps
 from radlake.imaging.geometry import Grid
+from radlake.imaging.options import Preprocessing
 from radlake.imaging.resampling import reorient
 from radlake.imaging.series import Series
 from radlake.imaging.visit import preprocess_visit
 from radlake.imaging.volume import Volume
-from radlake.study.preprocessing import Preprocessing
 from tests.imaging import heads, phantom
 
 RANDOM = np.random.default_rng(5)

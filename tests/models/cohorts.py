@@ -4,10 +4,10 @@ import numpy as np
 import pandas as pd
 from pydantic import TypeAdapter
 
+from radlake.harmonize.options import Harmonization
 from radlake.models.cells import STATUS, Cell, Setup, Subjects
+from radlake.models.options import Experiment
 from radlake.models.recipe import Block
-from radlake.study.experiments import Experiment
-from radlake.study.harmonization import Harmonization
 
 METRICS = {"survival": "c_index", "classification": "auc", "centre-identification": "balanced_accuracy"}
 

@@ -3,8 +3,8 @@ import pandas as pd
 import pytest
 
 from radlake.errors import Refusal
+from radlake.models.outcome_options import Duration, EventColumn
 from radlake.models.outcomes import class_outcome, duration_problems, survival_outcome
-from radlake.study.outcomes import Duration, EventColumn
 
 
 def events(statuses, **meanings):

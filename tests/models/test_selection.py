@@ -9,12 +9,12 @@ from scipy import stats
 from radlake.errors import Refusal
 from radlake.models.cells import Selected
 from radlake.models.families import family, matching
+from radlake.models.options import Redundancy, Selection
 from radlake.models.prediction import evaluate_prediction
 from radlake.models.redundancy import distinct_columns
 from radlake.models.selection import often_chosen, select_features, subsampler
 from radlake.models.stability import evaluate_stability
 from radlake.models.training import fit_transform
-from radlake.study.experiments import Redundancy, Selection
 from tests.models.cohorts import make_cell, noise, scores, survival
 
 QUICK = {"nested_subsamples": 20, "nested_keep": 19, "subsamples": 20, "keep": 19, "trees": 30}

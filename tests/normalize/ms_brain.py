@@ -3,7 +3,7 @@
 import numpy as np
 
 from radlake.normalize import Scan, fit_map, learn_standard, read_scan
-from radlake.study.normalization import Normalization
+from radlake.normalize.options import Normalization
 
 PREFIXES = {"T1w": "T1_", "T1wce": "T1POST_", "T2w": "T2_", "FLAIR": "FLAIR_"}
 LINEAR = ("zscore", "kde", "whitestripe", "csf", "gm", "wm")

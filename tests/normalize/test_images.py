@@ -8,9 +8,10 @@ import yaml
 from pydantic import TypeAdapter
 
 from radlake.errors import RadlakeError, StudyError
+from radlake.features.options import Extraction
 from radlake.normalize import Affine, learn_standard, normalize_image, read_scan, register
-from radlake.normalize.registry import code_key, find_method
-from radlake.study.normalization import REGISTERED, Extraction, Normalizations
+from radlake.normalize.options import Normalizations
+from radlake.normalize.registry import NORMALIZATIONS
 from tests.normalize import phantom
 from tests.normalize.phantom import BRAIN, LESION, MEANS, volume
 
@@ -25,7 +26,7 @@ def by_quantile(sample, scan, fraction=0.5):
 @pytest.fixture(autouse=True)
 def forget_registered_methods():
     yield
-    REGISTERED.clear()
+    NORMALIZATIONS.registered.clear()
 
 
 def test_paths_images_and_volumes_give_the_same_voxels(tmp_path):
@@ -91,7 +92,7 @@ def test_editing_a_methods_file_changes_its_maps_and_its_key(tmp_path):
     for scale in (1, 2):
         (tmp_path / "mine.py").write_text(SOURCE.format(scale=scale))
         assert np.median(normalize_image(phantom.image(), name).array[BRAIN]) == pytest.approx(scale)
-        keys.add(code_key(find_method(name)))
+        keys.add(str(NORMALIZATIONS.version(name)))
     assert len(keys) == 2
 
 

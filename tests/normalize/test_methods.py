@@ -7,8 +7,9 @@ from sklearn.mixture import GaussianMixture
 
 from radlake.errors import Refusal, StudyError
 from radlake.normalize import Affine, Map, Scan, Standard, fit_map, learn_standard, segment_tissues
+from radlake.normalize.options import Normalization
 from radlake.normalize.peaks import mode
-from radlake.study.normalization import BUILT_IN, MATCHING_METHODS, TISSUE_METHODS, Normalization
+from radlake.normalize.registry import MATCHING_METHODS, NORMALIZATIONS, TISSUE_METHODS
 from tests.normalize import phantom
 from tests.normalize.phantom import BRAIN, LESION, MASKS, MEANS, volume
 
@@ -165,7 +166,7 @@ def test_histogram_matching_equals_scikit_image_on_the_typical_template(dtype):
     assert fitted(1e6) == pytest.approx(template.max())
 
 
-@pytest.mark.parametrize("method", BUILT_IN[1:])
+@pytest.mark.parametrize("method", tuple(NORMALIZATIONS.built_in)[1:])
 def test_every_method_cancels_gain_and_survives_json(method):
     plain, doubled = phantom.scan("FLAIR"), phantom.scan("FLAIR", gain=4)
     fitted = fit_any(plain, method)
@@ -177,11 +178,13 @@ def test_every_method_cancels_gain_and_survives_json(method):
 
 def test_a_map_does_not_depend_on_the_methods_fitted_before_it():
     shared = phantom.scan("T2w")
-    together = {method: fit_any(shared, method) for method in reversed(BUILT_IN)}
-    assert together == {method: fit_any(phantom.scan("T2w"), method) for method in BUILT_IN}
+    together = {method: fit_any(shared, method) for method in reversed(tuple(NORMALIZATIONS.built_in))}
+    assert together == {
+        method: fit_any(phantom.scan("T2w"), method) for method in tuple(NORMALIZATIONS.built_in)
+    }
 
 
-@pytest.mark.parametrize("method", BUILT_IN[1:])
+@pytest.mark.parametrize("method", tuple(NORMALIZATIONS.built_in)[1:])
 def test_zero_spread_is_refused(method):
     flat = Scan(volume(BRAIN * 7.0), "T1w", brain_mask=volume(BRAIN))
     with pytest.raises(Refusal, match="voxels of the brain are 7, which leaves no spread"):

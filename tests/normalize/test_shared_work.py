@@ -6,7 +6,8 @@ import pytest
 from radlake.features.grid import extract_grid
 from radlake.features.params import Discretization, load_params
 from radlake.normalize import fit_map, learn_standard
-from radlake.study.normalization import BUILT_IN, MATCHING_METHODS, Normalization
+from radlake.normalize.options import Normalization
+from radlake.normalize.registry import MATCHING_METHODS, NORMALIZATIONS
 from tests.normalize import phantom
 from tests.normalize.phantom import LESION, volume
 
@@ -14,7 +15,7 @@ PARAMS = {
     "setting": {"resampledPixelSpacing": [1.7, 1.7, 1.7]},
     "imageType": {"Original": {}, "Wavelet": {}, "LoG": {"sigma": [2.0, 3.0]}, "Square": {}},
 }
-ENTRIES = [Normalization(method=method) for method in BUILT_IN] + [
+ENTRIES = [Normalization(method=method) for method in tuple(NORMALIZATIONS.built_in)] + [
     Normalization(method=method, over=over)
     for method in ("zscore", "rescale", *MATCHING_METHODS)
     for over in ("image", "region")

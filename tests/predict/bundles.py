@@ -4,7 +4,7 @@ import numpy as np
 
 from radlake.models.validation import Validator
 from radlake.predict.bundle import Bundle, Summary
-from radlake.study.sheets import Variable
+from radlake.readers.table_options import Variable
 from tests.models.cohorts import make_cell, survival
 
 

@@ -7,7 +7,7 @@ import pytest
 from radlake.errors import Refusal
 from radlake.keys import person_id
 from radlake.readers.clinical import read_sheet
-from radlake.study.sheets import Sheet
+from radlake.readers.table_options import Sheet
 
 
 def read(content, *, kinds=None, forgotten=(), **keys):

@@ -7,7 +7,7 @@ import pytest
 from radlake.readers.dicom_headers import HeaderReader
 from radlake.readers.dicom_layout import Elements
 from radlake.readers.dicom_pixels import decode_files
-from tests.stages.images.harness import noise
+from tests.ingest.harness import noise
 from tests.synthetic_dicom import item, write_series
 
 

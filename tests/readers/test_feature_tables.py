@@ -6,7 +6,7 @@ import pytest
 
 from radlake.errors import Refusal
 from radlake.readers.feature_tables import read_features
-from radlake.study.sheets import TableSource
+from radlake.readers.table_options import TableSource
 
 
 def read(content, *, clinical=(), **keys):

@@ -3,7 +3,7 @@ import pytest
 from radlake.readers.dicom_headers import HeaderReader
 from radlake.readers.dicom_stacks import Frame
 from radlake.readers.sequences import is_localiser, label
-from tests.stages.images.harness import noise
+from tests.ingest.harness import noise
 from tests.synthetic_dicom import write_series
 
 AGENT = {"ContrastBolusAgent": "Gadovist"}

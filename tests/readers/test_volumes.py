@@ -15,7 +15,7 @@ from radlake.readers.archives import Archive
 from radlake.readers.isolation import isolated
 from radlake.readers.transforms import read_transform
 from radlake.readers.volumes import read_volume
-from tests.stages.images.harness import noise, same
+from tests.ingest.harness import noise, same
 
 OBLIQUE = tuple(Rotation.from_euler("xy", [80, 15], degrees=True).as_matrix().ravel())
 

@@ -3,8 +3,8 @@ import json
 import pytest
 
 from radlake.errors import StudyError
+from radlake.ingest import sheets
 from radlake.keys import person_id
-from radlake.stages import sheets
 from radlake.stages.cohort import cohort_table
 from radlake.stages.context import Context
 from radlake.study.file import study_from

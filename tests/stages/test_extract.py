@@ -17,10 +17,10 @@ from radlake.features.params import Discretization, load_params
 from radlake.lake import upkeep
 from radlake.lake.session import get_session
 from radlake.normalize import Scan, fit_map, learn_standard
+from radlake.normalize.options import Normalization
 from radlake.stages.context import Context
 from radlake.stages.extract.standards import current_standard
 from radlake.study.file import study_from
-from radlake.study.normalization import Normalization
 from tests.normalize import phantom
 from tests.normalize.phantom import BRAIN, LESION, volume
 

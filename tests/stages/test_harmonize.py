@@ -19,7 +19,7 @@ from radlake.stages import enrol
 from radlake.stages.harmonize.cells import unpack
 from radlake.study.file import study_from
 from tests.harmonize.cohorts import counts, fit, synthetic
-from tests.stages.images.harness import InProcess
+from tests.ingest.harness import InProcess
 
 LABELS = ["combat", "scores+joint", "opnested+gmm"]
 SETTINGS = {"batch": "centre", "protect": ["age", "sex"]}
@@ -290,7 +290,7 @@ def test_the_radiogenomics_study_gives_the_papers_counts_and_associations(data, 
 LARGE_GROUP = """
 import resource, numpy as np, pandas as pd
 from radlake.stages.harmonize.fitting import _Task, _fit_cell
-from radlake.study.harmonization import Harmonization
+from radlake.harmonize.options import Harmonization
 rng, index = np.random.default_rng(0), pd.Index(map(str, range(20_000)))
 batch = {name: rng.choice(list("ABC"), len(index)) for name in ("b0", "b1", "b2")}
 covariates = pd.DataFrame({"person_id": index, "age": rng.normal(size=len(index)), **batch}, index)

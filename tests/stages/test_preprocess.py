@@ -9,7 +9,7 @@ from radlake.imaging.geometry import Grid
 from radlake.resources import locate
 from radlake.stages import preprocess
 from tests.imaging import heads, phantom
-from tests.stages.images.harness import Site, box, noise
+from tests.ingest.harness import Site, box, noise
 from tests.synthetic_dicom import make_uid, write_registration, write_rtstruct, write_series
 
 MOVE = heads.random_move(np.random.default_rng(0), 8, 10)

@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 
 from radlake.errors import StudyError
+from radlake.harmonize.options import Harmonization
 from radlake.study.file import study_from
-from radlake.study.harmonization import Harmonization
 
 
 def test_labels_name_the_variable_only_when_there_are_several():

@@ -2,7 +2,8 @@ import pytest
 from pydantic import TypeAdapter, ValidationError
 
 from radlake.errors import StudyError
-from radlake.study.normalization import Extraction, Normalization, Normalizations
+from radlake.features.options import Extraction
+from radlake.normalize.options import Normalization, Normalizations
 
 
 def test_labels_show_the_voxels_and_centres_but_never_a_subject():

@@ -1,8 +1,8 @@
 import pytest
 from pydantic import ValidationError
 
-from radlake.study.outcomes import Duration
-from radlake.study.sheets import Sheet, Variable, ancestry
+from radlake.models.outcome_options import Duration
+from radlake.readers.table_options import Sheet, Variable, ancestry
 
 
 def test_columns_mix_plain_and_renamed_entries():

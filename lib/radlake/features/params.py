@@ -10,9 +10,9 @@ from typing import Any, Literal, TypeVar
 import yaml
 from pydantic import BaseModel, ValidationError
 
+from radlake.errors import suggestion
 from radlake.features.names import FEATURES, ON_REQUEST, REMOVED, SHAPE_FAMILIES
 from radlake.features.settings import Discretization, ImageSettings, ParamsError, RegionSettings
-from radlake.study.section import suggestion
 
 __all__ = ["Discretization", "ImageType", "Params", "ParamsError", "load_params"]
 
@@ -41,6 +41,10 @@ class ImageType:
     settings: ImageSettings
     own_width: float | None = None
     own_count: int | None = None
+
+    def key_fields(self) -> dict[str, Any]:
+        """Return what the keys of vectors hold of it. A later field may join only while it is in use."""
+        return {name: getattr(self, name) for name in ("kind", "settings", "own_width", "own_count")}
 
     def bins(self, general: Discretization) -> Discretization:
         """Apply the entry's own bins over the general ones. As in PyRadiomics, a count beats a width."""
@@ -85,6 +89,11 @@ class Params:
     families: tuple[tuple[str, tuple[str, ...]], ...]
     mask_interpolation: MaskInterpolation = "nearest"
     planar: bool = False
+
+    def key_fields(self) -> dict[str, Any]:
+        """Return what the keys of vectors hold of it. A later field may join only while it is in use."""
+        names = ("region", "general", "image_types", "families", "mask_interpolation", "planar")
+        return {name: getattr(self, name) for name in names}
 
     @property
     def discretization(self) -> Discretization:

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
 from pydantic import (
-    BaseModel,
     ConfigDict,
     Field,
     NonNegativeFloat,
@@ -16,8 +15,8 @@ from pydantic import (
     model_validator,
 )
 
-from radlake.errors import Refusal, StudyError
-from radlake.study.section import suggestion
+from radlake.errors import Refusal, StudyError, suggestion
+from radlake.options import Keyed
 
 MAX_BINS = 65_535
 MAX_DISTANCE = 16
@@ -64,7 +63,7 @@ class Discretization:
         return f"count:{self.count}" if self.width is None else f"width:{self.width:.12g}"
 
 
-class _Block(BaseModel):
+class _Block(Keyed):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
 
     @classmethod
@@ -75,6 +74,12 @@ class _Block(BaseModel):
 
 class RegionSettings(_Block):
     """What happens before any filter, and so holds for every image type."""
+
+    KEY_FIELDS = (
+        "label label_channel minimum_dimensions minimum_size geometry_tolerance correct_mask "
+        "additional_info normalize normalize_scale remove_outliers spacing_mm interpolator "
+        "pad_distance pre_crop resegment_range resegment_mode resegment_shape"
+    )
 
     label: PositiveInt = 1
     label_channel: NonNegativeInt = 0
@@ -110,6 +115,12 @@ class RegionSettings(_Block):
 
 class ImageSettings(_Block):
     """Filter, binning and texture settings, which an image type may override."""
+
+    KEY_FIELDS = (
+        "bin_width bin_count force_2d force_2d_dimension distances symmetrical_glcm weighting "
+        "gldm_a voxel_shift sigma wavelet start_level level gradient_uses_spacing lbp_2d_radius "
+        "lbp_2d_samples lbp_2d_method lbp_3d_levels lbp_3d_radius lbp_3d_subdivision"
+    )
 
     bin_width: PositiveFloat = Field(25.0, alias="binWidth")
     bin_count: int | None = Field(None, alias="binCount", ge=1, le=MAX_BINS)

@@ -9,10 +9,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from radlake.errors import Refusal, listing
+from radlake.errors import Refusal, listing, suggestion
+from radlake.harmonize.options import Harmonization
 from radlake.harmonize.rows import Codes
-from radlake.study.harmonization import Harmonization
-from radlake.study.section import suggestion
 
 SMALLEST_BATCH = 3
 RELIABLE_BATCH = 10

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from radlake.harmonize.options import EmpiricalBayes
 from radlake.harmonize.rows import Floats
-from radlake.study.harmonization import EmpiricalBayes
 
 TOLERANCE = 1e-4
 MOST_ITERATIONS = 1000

@@ -9,13 +9,12 @@ from typing import Literal, Self
 
 import numpy as np
 
-from radlake.errors import Refusal
+from radlake.errors import Refusal, suggestion
 from radlake.harmonize.batches import SMALLEST_BATCH
 from radlake.harmonize.bayes import FLAT_VARIANCE, Estimator
 from radlake.harmonize.design import COLLINEAR
 from radlake.harmonize.rows import ROUNDING, Codes, Floats, Rows
 from radlake.jit import kernel
-from radlake.study.section import suggestion
 
 SCALE_SWEEPS = 10
 """Rounds in which each of several batch variables refits its variances, given the others'."""

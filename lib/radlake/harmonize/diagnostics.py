@@ -12,9 +12,9 @@ from radlake.harmonize.design import Term, design_matrix, residuals
 from radlake.harmonize.effects import AndersonDarling
 from radlake.harmonize.fitted import Fitted
 from radlake.harmonize.methods import fit_harmonization
+from radlake.harmonize.options import Harmonization
 from radlake.harmonize.rows import Floats
 from radlake.harmonize.tables import feature_array
-from radlake.study.harmonization import Harmonization
 
 COMPONENTS = 5
 """As many as a survival experiment uses by default."""

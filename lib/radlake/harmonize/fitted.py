@@ -15,10 +15,10 @@ from radlake.harmonize.covbat import CovarianceAdjustment
 from radlake.harmonize.design import Term, design_matrix
 from radlake.harmonize.mixture import GROUPS, Split
 from radlake.harmonize.opnested import Search
+from radlake.harmonize.options import GMM_GROUP
 from radlake.harmonize.quantiles import BatchQuantileMaps, NormalScores
 from radlake.harmonize.rows import Codes, Floats, Rows
 from radlake.harmonize.tables import feature_array, matched
-from radlake.study.harmonization import GMM_GROUP
 
 Step = Annotated[Adjustment | CovarianceAdjustment | BatchQuantileMaps | NormalScores, Discriminator("kind")]
 

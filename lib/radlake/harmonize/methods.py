@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from radlake.errors import Refusal, listing
+from radlake.errors import Refusal, listing, suggestion
 from radlake.harmonize.batches import Batch, column
 from radlake.harmonize.bayes import Estimator
 from radlake.harmonize.combat import ComBatModel
@@ -14,12 +14,11 @@ from radlake.harmonize.design import Term, require_separable
 from radlake.harmonize.fitted import Fitted, Step
 from radlake.harmonize.mixture import GROUPS, Split
 from radlake.harmonize.opnested import OrderSearch, Search
+from radlake.harmonize.options import GMM_GROUP, METHODS, PER_VARIABLE, Harmonization
 from radlake.harmonize.quantiles import BatchQuantileMaps, NormalScores
 from radlake.harmonize.rows import Floats, Rows
 from radlake.harmonize.tables import feature_array, matched, unusable_features
 from radlake.keys import NONE
-from radlake.study.harmonization import GMM_GROUP, METHODS, PER_VARIABLE, Harmonization
-from radlake.study.section import suggestion
 
 
 def fit_harmonization(

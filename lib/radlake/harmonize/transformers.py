@@ -13,7 +13,7 @@ from radlake.errors import Refusal, listing
 from radlake.harmonize.batches import column
 from radlake.harmonize.fitted import Fitted
 from radlake.harmonize.methods import fit_harmonization
-from radlake.study.harmonization import EmpiricalBayes, Harmonization
+from radlake.harmonize.options import EmpiricalBayes, Harmonization
 
 Columns = str | Sequence[str]
 Reference = str | float | Mapping[str, str | float] | None

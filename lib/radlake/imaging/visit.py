@@ -11,11 +11,11 @@ from radlake.imaging import steps
 from radlake.imaging.alignment import Scan, align, align_stacks, choose_target, surviving
 from radlake.imaging.carrying import Carrier, limited
 from radlake.imaging.geometry import Grid
+from radlake.imaging.options import Preprocessing
 from radlake.imaging.reconstruction import covered_by
 from radlake.imaging.resampling import UNMOVED, inverse, resample_linear
 from radlake.imaging.series import BRAIN_MASK, Prepared, Series, zero_filled
 from radlake.imaging.volume import Volume
-from radlake.study.preprocessing import Preprocessing
 
 MIN_COVERAGE = 0.1
 

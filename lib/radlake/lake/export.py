@@ -10,10 +10,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from radlake.errors import RadlakeError, StudyError
+from radlake.errors import RadlakeError, StudyError, suggestion
 from radlake.lake.reader import Lake
 from radlake.lake.spreadsheets import write_csv
-from radlake.study.section import suggestion
 
 CELL = ("sequence", "phase", "region", "normalization", "discretization", "harmonization")
 ROWS_PER_BATCH = 8192

@@ -19,10 +19,9 @@ from deltalake.exceptions import TableNotFoundError
 from pyarrow import fs
 
 from radlake import storage
-from radlake.errors import RadlakeError, StudyError
+from radlake.errors import RadlakeError, StudyError, suggestion
 from radlake.lake import schemas
 from radlake.lake.cells import Cell, cells_in
-from radlake.study.section import suggestion
 
 if TYPE_CHECKING:
     import pandas as pd

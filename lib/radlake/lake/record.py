@@ -97,7 +97,7 @@ class Record(BaseModel):
 
 def settings_keys(study: Study) -> dict[str, str]:
     """Hash, for each stage, the settings that it and the stages before it read."""
-    settings, keys, key = study.settings(), {}, ""
+    settings, keys, key = study.settings(for_key=True), {}, ""
     for stage, sections in STAGE_SECTIONS.items():
         parts = [settings[section] for section in sections]
         if stage == "ingest" and any(source.manifest for source in study.image_sources):

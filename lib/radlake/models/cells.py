@@ -9,11 +9,11 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from radlake.harmonize.options import Harmonization
 from radlake.keys import digest
 from radlake.models.arrays import Flags, Floats, Ints
+from radlake.models.options import BaseExperiment
 from radlake.models.recipe import Block
-from radlake.study.experiments import BaseExperiment
-from radlake.study.harmonization import Harmonization
 
 NESTED = "nested"
 AS_PUBLISHED = "as-published"

@@ -3,7 +3,7 @@
 from math import log, perm, prod, sqrt
 
 from radlake.keys import NONE
-from radlake.study.experiments import (
+from radlake.models.options import (
     BaseExperiment,
     CentreIdentification,
     Classification,

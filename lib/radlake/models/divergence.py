@@ -13,13 +13,13 @@ from radlake.keys import NONE
 from radlake.models.arrays import Flags, Floats, Ints
 from radlake.models.cells import AS_PUBLISHED, Cell, Subjects
 from radlake.models.families import TEXTURE, family
+from radlake.models.options import Divergence
 from radlake.models.rank_tests import rank_tests
 from radlake.models.recipe import harmonized
 from radlake.models.redundancy import distinct_columns
 from radlake.models.resampling import Row, interval, null_rows
 from radlake.models.splits import Dealer, cross_validation
 from radlake.models.training import fit_blocks, standardise
-from radlake.study.experiments import Divergence
 
 GRID = 128
 REACH = 3.0

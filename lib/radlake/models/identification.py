@@ -8,11 +8,11 @@ import numpy as np
 from radlake.models.arrays import Floats
 from radlake.models.cells import Cell
 from radlake.models.metrics import balanced_accuracy
+from radlake.models.options import CentreIdentification
 from radlake.models.resampling import UNINFORMATIVE, Row, null_range, null_rows
 from radlake.models.scoring import fold_rows, fold_scores, importance_rows, prediction_rows, score_rows
 from radlake.models.splits import cross_validation
 from radlake.models.validation import Validator
-from radlake.study.experiments import CentreIdentification
 
 MODEL = "forest"
 

@@ -11,8 +11,8 @@ from radlake.models.arrays import Flags, Floats, Ints
 from radlake.models.cells import Cell
 from radlake.models.cox import fit_cox
 from radlake.models.forests import fit_forest
+from radlake.models.options import Classification, Survival
 from radlake.models.predictors import Linear, Model
-from radlake.study.experiments import Classification, Survival
 
 EMPTY = "empty signature"
 FAILED = "failed fit"

@@ -10,9 +10,9 @@ from scipy import sparse, special
 from radlake.models.arrays import Flags, Floats
 from radlake.models.cells import Cell, Subjects
 from radlake.models.concordance import Pairs
+from radlake.models.options import UNSEEN, CentreExperiment, Survival
 from radlake.models.resampling import Statistic
 from radlake.models.validation import Held
-from radlake.study.experiments import UNSEEN, CentreExperiment, Survival
 
 Metric = Callable[[Subjects, Held], Statistic]
 

@@ -3,11 +3,10 @@
 import numpy as np
 import pandas as pd
 
-from radlake.errors import Refusal
+from radlake.errors import Refusal, suggestion
+from radlake.models.outcome_options import Duration, EventColumn
 from radlake.readers.dates import read_dates
 from radlake.readers.values import Notation, as_text, mapped, read_numbers
-from radlake.study.outcomes import Duration, EventColumn
-from radlake.study.section import suggestion
 
 STATUS_WORDS = {
     **dict.fromkeys(["1", "true", "yes", "y", "event", "dead", "deceased", "died", "death", "1:deceased"], 1),

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import cast
 
 from radlake.models.cells import Cell
+from radlake.models.options import UNSEEN, OutcomeExperiment, Survival
 from radlake.models.resampling import Row
 from radlake.models.scoring import (
     centre_rows,
@@ -16,7 +17,6 @@ from radlake.models.scoring import (
 from radlake.models.splits import cross_validation, unseen_centres
 from radlake.models.survival import survival_rows
 from radlake.models.validation import Validator
-from radlake.study.experiments import UNSEEN, OutcomeExperiment, Survival
 
 
 def evaluate_prediction(cell: Cell) -> Iterator[Row]:

@@ -14,11 +14,11 @@ from pydantic import TypeAdapter
 from radlake.errors import Refusal, listing
 from radlake.harmonize.design import Term, design_matrix
 from radlake.harmonize.fitted import Fitted
+from radlake.harmonize.options import GMM_GROUP
 from radlake.harmonize.tables import feature_array, matched
 from radlake.keys import NONE
 from radlake.models.arrays import Floats
 from radlake.models.predictors import Model, StoredFloats, StoredInts
-from radlake.study.harmonization import GMM_GROUP
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from radlake.models.arrays import Floats, Ints
-from radlake.study.experiments import Redundancy
+from radlake.models.options import Redundancy
 
 CHUNK = 512
 """Correlations are computed for this many features at a time, which bounds their memory."""

@@ -9,7 +9,7 @@ from radlake.models.arrays import Flags, Floats, Ints
 from radlake.models.cox import wald_scores
 from radlake.models.forests import minimal_depths
 from radlake.models.lasso import Lasso, tune_penalty
-from radlake.study.experiments import Selection
+from radlake.models.options import Selection
 
 Selector = Callable[[Ints, Flags], Flags]
 """Takes a subsample's rows and the features still undecided; says which of those it chooses."""

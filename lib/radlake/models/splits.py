@@ -9,7 +9,7 @@ import pandas as pd
 from radlake.harmonize.batches import RELIABLE_BATCH
 from radlake.models.arrays import Flags, Ints
 from radlake.models.cells import Cell, Subjects
-from radlake.study.experiments import CentreExperiment
+from radlake.models.options import CentreExperiment
 
 
 @dataclass(frozen=True)

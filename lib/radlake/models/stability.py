@@ -10,12 +10,12 @@ import numpy as np
 from radlake.errors import Refusal
 from radlake.models.arrays import Floats, Ints
 from radlake.models.cells import AS_PUBLISHED, Cell, Selected
+from radlake.models.options import OutcomeExperiment, Stability
 from radlake.models.redundancy import unit_columns
 from radlake.models.resampling import Row
 from radlake.models.scoring import fold_scores, score_rows
 from radlake.models.splits import cross_validation
 from radlake.models.validation import Validator
-from radlake.study.experiments import OutcomeExperiment, Stability
 
 
 def evaluate_stability(cells: Mapping[str, Cell], selections: Sequence[Selected]) -> Iterator[Row]:

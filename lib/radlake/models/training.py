@@ -14,10 +14,10 @@ from radlake.harmonize.methods import fit_harmonization
 from radlake.harmonize.rows import ROUNDING
 from radlake.models.arrays import Flags, Floats, Ints
 from radlake.models.cells import Cell
+from radlake.models.options import CentreIdentification, OutcomeExperiment
 from radlake.models.recipe import Block, Reduction, Transform, harmonized
 from radlake.models.redundancy import distinct_columns
 from radlake.models.selection import select_features
-from radlake.study.experiments import CentreIdentification, OutcomeExperiment
 
 
 def fit_blocks(cell: Cell, features: pd.DataFrame, covariates: pd.DataFrame) -> tuple[Block, ...]:

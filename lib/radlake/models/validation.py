@@ -10,11 +10,11 @@ import numpy as np
 from radlake.models.arrays import Flags, Floats, Ints
 from radlake.models.cells import AS_PUBLISHED, Cell
 from radlake.models.learners import Learned, learn
+from radlake.models.options import Survival
 from radlake.models.predictors import Forest
 from radlake.models.recipe import Recipe, Transform
 from radlake.models.splits import Split
 from radlake.models.training import fit_transform
-from radlake.study.experiments import Survival
 
 Signatures = Mapping[tuple[int, int], Collection[str]]
 """The features to use in each repetition and fold, in place of selecting them."""

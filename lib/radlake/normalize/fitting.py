@@ -12,11 +12,11 @@ from radlake.imaging.volume import Volume
 from radlake.keys import NONE
 from radlake.normalize.maps import Affine, Map, Piecewise, Thresholded
 from radlake.normalize.matching import Standard, find_landmarks
-from radlake.normalize.registry import Method, find_method
+from radlake.normalize.options import Normalization
+from radlake.normalize.registry import NORMALIZATIONS, PEAK_METHODS, TISSUE_METHODS, Method
 from radlake.normalize.sample import Sample
 from radlake.normalize.scan import Scan
 from radlake.normalize.sequences import is_ct
-from radlake.study.normalization import PEAK_METHODS, TISSUE_METHODS, Normalization
 
 ALGORITHM = 1
 """Raise it when a change moves any fitted map."""
@@ -49,7 +49,7 @@ def fit_map(
         return Affine(1.0)
     sample = sample_for(scan, normalization, region)
     if not normalization.is_matching:
-        return call_method(find_method(normalization.method), sample, scan, normalization)
+        return call_method(NORMALIZATIONS.find(normalization.method), sample, scan, normalization)
     if standard is None or standard.method != normalization.method:
         raise StudyError(
             f"{normalization.method} needs a standard learned with that method; see learn_standard"
@@ -86,8 +86,9 @@ def sample_for(scan: Scan, normalization: Normalization, region: Volume | None) 
 
 def call_method(method: Method, sample: Sample, scan: Scan, normalization: Normalization) -> Map:
     """Run a method's function, and check that what it returns can be stored."""
+    variant = {"variant": normalization.method} if normalization.method in TISSUE_METHODS else {}
     try:
-        fitted = method(sample, scan, **normalization.options)
+        fitted = method(sample, scan, **normalization.options, **variant)
     except Refusal:
         raise
     except Exception as error:

@@ -13,9 +13,9 @@ from radlake.imaging.series import zero_filled
 from radlake.imaging.volume import Volume
 from radlake.normalize.fitting import MethodLike, as_normalization, fit_map, sample_for
 from radlake.normalize.matching import Standard, find_landmarks, learn
+from radlake.normalize.registry import MATCHING_METHODS
 from radlake.normalize.scan import Scan
 from radlake.normalize.tissues import TISSUES
-from radlake.study.normalization import MATCHING_METHODS
 
 
 def read_scan(

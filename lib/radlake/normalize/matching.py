@@ -12,8 +12,8 @@ from numpy.typing import ArrayLike, NDArray
 from radlake.errors import Refusal
 from radlake.normalize import histogram_matching, nyul
 from radlake.normalize.maps import Piecewise
+from radlake.normalize.options import Normalization
 from radlake.normalize.sample import Sample
-from radlake.study.normalization import Normalization
 
 SCALED_FRACTIONS = (0.01, 0.99)
 """The quantiles that go to the ends of `output_range`."""

@@ -5,12 +5,12 @@ from typing import Any, Self
 from pydantic import BaseModel, ConfigDict
 
 from radlake.errors import RadlakeError
+from radlake.features.options import Extraction
+from radlake.imaging.options import Preprocessing
 from radlake.keys import NONE, digest
 from radlake.models.recipe import Block, Recipe
-from radlake.study.normalization import Extraction
-from radlake.study.preprocessing import Preprocessing
-from radlake.study.sheets import Variable
-from radlake.study.sources import NiftiTransform, Region
+from radlake.readers.source_options import NiftiTransform, Region
+from radlake.readers.table_options import Variable
 
 FORMAT = 1
 KEY_PREFIX = "model-"

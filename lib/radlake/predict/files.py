@@ -8,14 +8,14 @@ from radlake.errors import Refusal
 from radlake.imaging.geometry import Grid
 from radlake.imaging.series import BRAIN_MASK, Series, with_gaps
 from radlake.imaging.volume import Volume
+from radlake.ingest.jobs import Made, Recipe
+from radlake.ingest.listing import PLAIN, Blob, Opener, look_up
+from radlake.ingest.recipes import FileImage, MaskFile, Part, RegionMask, SupportMask
+from radlake.ingest.regions import policy_flags
 from radlake.predict.bundle import Acquisition
 from radlake.predict.inputs import FILES, column_for, qualifiers
 from radlake.readers.dicom_stacks import Layout
-from radlake.stages.images.jobs import Made, Recipe
-from radlake.stages.images.listing import PLAIN, Blob, Opener, look_up
-from radlake.stages.images.recipes import FileImage, MaskFile, Part, RegionMask, SupportMask
-from radlake.stages.images.regions import policy_flags
-from radlake.study.sources import Region
+from radlake.readers.source_options import Region
 
 _COMPANIONS = FILES[2:]
 

@@ -14,7 +14,8 @@ from radlake.models.arrays import Floats
 from radlake.models.recipe import Block
 from radlake.normalize import fitting
 from radlake.normalize.matching import Standard
-from radlake.normalize.registry import code_key, find_method
+from radlake.normalize.options import Normalization
+from radlake.normalize.registry import NORMALIZATIONS
 from radlake.normalize.scan import Scan
 from radlake.normalize.tissues import TISSUES
 from radlake.predict.bundle import Acquisition, Method
@@ -22,7 +23,6 @@ from radlake.predict.files import Files
 from radlake.predict.inputs import FILES, column_for, qualifiers
 from radlake.stages.extract.scans import PreparedScan, tissue_lenders
 from radlake.stages.preprocess import visits
-from radlake.study.normalization import Normalization
 
 ALGORITHMS = (visits.ALGORITHM, fitting.ALGORITHM, grid.ALGORITHM)
 
@@ -45,7 +45,7 @@ class Extractor:
                 "This radlake computes features differently from the one that made the model; use "
                 "`radlake run`, or install the version that the model's requirements.txt names."
             )
-        if self.method.code and code_key(find_method(self.normalization.method)) != self.method.code:
+        if self.method.code and str(NORMALIZATIONS.version(self.normalization.method)) != self.method.code:
             raise RadlakeError(
                 f"The code of the normalization '{self.normalization.label}' has changed since the model was "
                 "made; restore it, or use `radlake run`."

@@ -10,12 +10,12 @@ import numpy as np
 import pandas as pd
 
 from radlake.errors import Refusal, listing
+from radlake.normalize.options import Normalization
 from radlake.predict.bundle import Bundle
 from radlake.predict.inputs import FILES, PREPROCESSED, qualifiers
 from radlake.predict.scoring import NOTE, REASON, score
 from radlake.predict.variables import covariates_of, derived_for
 from radlake.readers.values import Notation, as_text, read_numbers
-from radlake.study.normalization import Normalization
 
 
 @dataclass(frozen=True)

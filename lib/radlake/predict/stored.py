@@ -7,13 +7,12 @@ from typing import NamedTuple
 
 import pyarrow.dataset as ds
 
-from radlake.errors import RadlakeError, StudyError
+from radlake.errors import RadlakeError, StudyError, suggestion
 from radlake.lake.reader import Lake
 from radlake.lake.record import Record
 from radlake.predict.bundle import PLACE, Bundle, Summary
 from radlake.predict.model import Model
 from radlake.study.file import load_study
-from radlake.study.section import suggestion
 from radlake.study.study import Study
 
 STAGE = "models"

@@ -8,14 +8,14 @@ import pandas as pd
 from radlake.errors import Refusal
 from radlake.harmonize.batches import labels_of
 from radlake.harmonize.design import Term
+from radlake.harmonize.options import GMM_GROUP
 from radlake.models.recipe import Block, Recipe
 from radlake.predict.bundle import Bundle
 from radlake.predict.inputs import column_for
 from radlake.readers.subjects import without_missing
+from radlake.readers.table_options import IDENTITY, Variable, ancestry
 from radlake.readers.values import Notation, as_text, category, read_numbers
 from radlake.stages.cohort import derive
-from radlake.study.harmonization import GMM_GROUP
-from radlake.study.sheets import IDENTITY, Variable, ancestry
 
 
 def raw_names(recipe: Recipe, variables: Mapping[str, Variable]) -> list[str]:

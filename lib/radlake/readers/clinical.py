@@ -6,8 +6,8 @@ from typing import Any
 
 from radlake.keys import NONE
 from radlake.readers.subjects import Problem, read_subjects
+from radlake.readers.table_options import DAYS_PER, Kind, Sheet
 from radlake.readers.values import number_text
-from radlake.study.sheets import DAYS_PER, Kind, Sheet
 
 ONLY_CENTRE = "taken to be from the study's only centre"
 """The next run looks for these words in `deliveries`: such a version is not held among several centres."""

@@ -6,7 +6,7 @@ from contextlib import suppress
 from datetime import date, timedelta
 
 from radlake.errors import Refusal
-from radlake.study.sheets import DateOrder
+from radlake.readers.table_options import DateOrder
 
 _ORDERS: tuple[DateOrder, ...] = ("day-first", "month-first")
 _SERIAL_ZERO = date(1899, 12, 30)

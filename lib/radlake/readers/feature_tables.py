@@ -12,11 +12,11 @@ from numpy.typing import NDArray
 from radlake.errors import Refusal, listing
 from radlake.features.names import FEATURES
 from radlake.keys import NONE
+from radlake.readers.source_options import matches
 from radlake.readers.subjects import Problem, SubjectRows, quoted, read_subjects
+from radlake.readers.table_options import EVERY_COLUMN, Kind, TableSource
 from radlake.readers.tables import fold
 from radlake.readers.values import is_missing, read_numbers, why_not_a_number
-from radlake.study.sheets import EVERY_COLUMN, Kind, TableSource
-from radlake.study.sources import matches
 
 LABELS = ("centre", "visit", "sequence", "phase", "region", "normalization", "discretization")
 MAX_FEATURES = 20_000

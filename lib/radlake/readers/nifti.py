@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from radlake.errors import Refusal
 from radlake.imaging.geometry import Floats, Grid, check_size, moved
 from radlake.readers.isolation import decoding
-from radlake.study.sources import NiftiTransform
+from radlake.readers.source_options import NiftiTransform
 
 RAS_TO_LPS = np.diag([-1.0, -1.0, 1.0, 1.0])
 MILLIMETRES = {1: 1000.0, 3: 0.001}

@@ -13,9 +13,8 @@ from itertools import chain, islice
 
 from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
-from radlake.errors import Refusal
+from radlake.errors import Refusal, suggestion
 from radlake.storage import encoding_of
-from radlake.study.section import suggestion
 
 HEAD_ROWS = 100
 """The header is looked for in this many rows."""

@@ -10,6 +10,7 @@ import pandas as pd
 from radlake.errors import Refusal
 from radlake.keys import NONE, person_id
 from radlake.readers.dates import orders_shown, read_dates
+from radlake.readers.table_options import EVERY_COLUMN, DateOrder, FromColumn, Kind, Label, SubjectTable
 from radlake.readers.tables import SUBJECT_HEADERS, parse_table, require_columns, subject_position
 from radlake.readers.values import (
     Notation,
@@ -20,7 +21,6 @@ from radlake.readers.values import (
     read_numbers,
     why_not_a_number,
 )
-from radlake.study.sheets import EVERY_COLUMN, DateOrder, FromColumn, Kind, Label, SubjectTable
 
 QUOTED_CHARACTERS = 40
 

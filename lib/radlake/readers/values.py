@@ -15,8 +15,8 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from radlake.readers.dates import is_date
-from radlake.study.sheets import Kind
-from radlake.study.sources import matches
+from radlake.readers.source_options import matches
+from radlake.readers.table_options import Kind
 
 Meaning = TypeVar("Meaning")
 

@@ -15,7 +15,7 @@ from radlake.imaging.geometry import Grid, check_size
 from radlake.imaging.volume import Volume
 from radlake.readers.archives import check_deflated
 from radlake.readers.isolation import decoding, isolated
-from radlake.study.sources import NiftiTransform
+from radlake.readers.source_options import NiftiTransform
 
 NIFTI_SUFFIXES = (".nii", ".nii.gz", ".hdr")
 ITK_FORMATS = {".nrrd": "Nrrd", ".nhdr": "Nrrd", ".mha": "Meta", ".mhd": "Meta"}

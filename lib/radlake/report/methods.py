@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 from importlib.metadata import version
 
+from radlake.harmonize.options import Harmonization
+from radlake.imaging.options import Preprocessing
 from radlake.keys import NONE
+from radlake.normalize.options import Normalization
 from radlake.report.facts import Facts, where
 from radlake.report.methods_models import experiment_sentences, protocol_sentences
 from radlake.report.wording import counted, series
-from radlake.study.harmonization import Harmonization
-from radlake.study.normalization import Normalization
-from radlake.study.preprocessing import Preprocessing
 from radlake.study.study import Study
 
 _NORMALIZATIONS = {

@@ -2,9 +2,7 @@
 
 from collections.abc import Iterator
 
-from radlake.report.facts import Facts
-from radlake.report.wording import AS_PUBLISHED, OUTCOME_KINDS, series
-from radlake.study.experiments import (
+from radlake.models.options import (
     BaseExperiment,
     CentreIdentification,
     Divergence,
@@ -14,6 +12,8 @@ from radlake.study.experiments import (
     Redundancy,
     Survival,
 )
+from radlake.report.facts import Facts
+from radlake.report.wording import AS_PUBLISHED, OUTCOME_KINDS, series
 from radlake.study.shareable import from_subject
 from radlake.study.study import Study
 

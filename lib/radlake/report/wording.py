@@ -6,8 +6,8 @@ from typing import Any
 import pandas as pd
 
 from radlake.keys import NONE
+from radlake.models.options import UNSEEN
 from radlake.report.facts import METHOD, PLACE
-from radlake.study.experiments import UNSEEN
 
 Row = Mapping[Any, Any]
 

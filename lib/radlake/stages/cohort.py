@@ -7,16 +7,15 @@ from collections.abc import Collection, Iterator, Mapping
 import numpy as np
 import pandas as pd
 
-from radlake.errors import StudyError
+from radlake.errors import StudyError, suggestion
 from radlake.keys import NONE
 from radlake.lake.reader import Lake
+from radlake.models.outcome_options import Duration, EventColumn
 from radlake.readers.dates import needs_order, orders_shown
+from radlake.readers.source_options import matches
 from radlake.readers.subjects import read_column, without_missing
+from radlake.readers.table_options import IDENTITY, Kind, Variable
 from radlake.readers.values import Notation, as_text, category, infer_kind, mapped, read_numbers
-from radlake.study.outcomes import Duration, EventColumn
-from radlake.study.section import suggestion
-from radlake.study.sheets import IDENTITY, Kind, Variable
-from radlake.study.sources import matches
 from radlake.study.study import Study
 
 _BOOKKEEPING = ["attributes", "stage"]

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import pandas as pd
 
-from radlake.errors import RadlakeError, StudyError, listing
+from radlake.errors import RadlakeError, StudyError, listing, suggestion
 from radlake.harmonize.batches import RELIABLE_BATCH, labels_of, without_small_levels
 from radlake.harmonize.fitted import Fitted
 from radlake.keys import digest
@@ -14,7 +14,6 @@ from radlake.stages.context import Context, Group, Row
 from radlake.stages.harmonize.cells import STAGE, load_cells, unpack
 from radlake.stages.harmonize.fitting import Details, Enrolment, Fit, settle_fits, spellings_of, stored_fits
 from radlake.stages.harmonize.scoring import harmonize_scans, with_features_of
-from radlake.study.section import suggestion
 
 
 @dataclass(frozen=True, eq=False)

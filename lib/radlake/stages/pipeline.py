@@ -8,11 +8,10 @@ from contextlib import contextmanager
 from datetime import UTC, datetime
 from importlib import import_module
 
-from radlake.errors import StudyError
+from radlake.errors import StudyError, suggestion
 from radlake.lake.lock import writer_lock
 from radlake.lake.record import STAGE_SECTIONS, LastRun, Record, settings_keys
 from radlake.stages.context import Context
-from radlake.study.section import suggestion
 from radlake.study.study import Study
 
 STAGES = tuple(STAGE_SECTIONS)
@@ -24,9 +23,9 @@ def validate(study: Study) -> None:
     if study.image_sources:
         study.extraction.load_params()
     for method in [each.method for each in study.normalizations if each.is_custom]:
-        from radlake.normalize.registry import find_method
+        from radlake.normalize.registry import NORMALIZATIONS
 
-        find_method(method)
+        NORMALIZATIONS.find(method)
 
 
 @contextmanager

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
+from radlake.errors import suggestion
 from radlake.keys import NONE
-from radlake.study.experiments import OutcomeExperiment
-from radlake.study.section import suggestion
-from radlake.study.sheets import ancestry
+from radlake.models.options import OutcomeExperiment
+from radlake.readers.table_options import ancestry
 
 if TYPE_CHECKING:
     from radlake.study.study import Study

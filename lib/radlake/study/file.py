@@ -9,9 +9,9 @@ from typing import Any, ClassVar
 import yaml
 from pydantic import TypeAdapter, ValidationError
 
-from radlake.errors import StudyError
+from radlake.errors import StudyError, suggestion
+from radlake.options import Location
 from radlake.storage import encoding_of
-from radlake.study.section import Location, suggestion
 from radlake.study.study import Study
 
 MAX_BYTES = 2_000_000

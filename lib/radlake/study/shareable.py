@@ -4,7 +4,7 @@ from pathlib import PurePath
 
 import yaml
 
-from radlake.study.sheets import ancestry
+from radlake.readers.table_options import ancestry
 from radlake.study.study import Study
 
 WITHHELD = "(withheld)"

@@ -16,15 +16,17 @@ from pydantic import (
     model_validator,
 )
 
+from radlake.features.options import Extraction
+from radlake.harmonize.options import Harmonization
+from radlake.imaging.options import Preprocessing
+from radlake.keys import FOR_KEY
+from radlake.models.options import Experiment, Protocol
+from radlake.normalize.options import Normalizations
+from radlake.options import Location, Names, OneOrMany, Section
+from radlake.readers.source_options import Region, Source
+from radlake.readers.table_options import Cohort, Sheet, TableSource, Variable
 from radlake.storage import is_remote
 from radlake.study.experiment_checks import check_experiments
-from radlake.study.experiments import Experiment, Protocol
-from radlake.study.harmonization import Harmonization
-from radlake.study.normalization import Extraction, Normalizations
-from radlake.study.preprocessing import Preprocessing
-from radlake.study.section import Location, Names, OneOrMany, Section
-from radlake.study.sheets import Cohort, Sheet, TableSource, Variable
-from radlake.study.sources import Region, Source
 
 
 def _kind_of_source(source: Any) -> str:
@@ -52,6 +54,8 @@ AnySource = Annotated[
 class Reference(Section):
     """The scans that population fits learn from. An empty list sets no condition."""
 
+    KEY_FIELDS = "centres subjects"
+
     centres: Names
     subjects: Names
 
@@ -65,11 +69,18 @@ class Reference(Section):
 class Tracking(Section):
     """Where MLflow runs go; by default to MLFLOW_TRACKING_URI, else to SQLite in the lake's folder."""
 
+    KEY_FIELDS = "tracking_uri"
+
     tracking_uri: str | None
 
 
 class Study(Section):
     """A validated study file, with every default filled in and every path absolute."""
+
+    KEY_FIELDS = (
+        "name lake sources regions clinical variables cohort preprocessing normalizations "
+        "extraction reference harmonization protocol experiments seed spark mlflow"
+    )
 
     name: Annotated[str, Field(min_length=1, max_length=200)]
     lake: Annotated[Location, AfterValidator(_delta_can_open)]
@@ -93,9 +104,9 @@ class Study(Section):
     def model_post_init(self, context: Any) -> None:
         self._folder = (context or {}).get("folder")
 
-    def settings(self) -> dict[str, Any]:
+    def settings(self, *, for_key: bool = False) -> dict[str, Any]:
         """Return every setting as plain data that stays the same when the study's folder is moved."""
-        return self.model_dump(mode="json", by_alias=True, context={"folder": self._folder})
+        return self.model_dump(mode="json", by_alias=True, context={"folder": self._folder, FOR_KEY: for_key})
 
     def imported_columns(self) -> list[str]:
         """Return the columns that sheets and feature tables declare."""

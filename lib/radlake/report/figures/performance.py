@@ -8,6 +8,7 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 
 from radlake.keys import NONE
+from radlake.models.options import UNSEEN
 from radlake.report.facts import COMPARISON, METHOD, where
 from radlake.report.figures.canvas import (
     BLUE,
@@ -24,7 +25,6 @@ from radlake.report.figures.canvas import (
 )
 from radlake.report.figures.rows import MethodRows
 from radlake.report.wording import chance_of, metric_name, named
-from radlake.study.experiments import UNSEEN
 
 _BASELINES = {"clinical": (GREEN, "--"), "volume": ("#cc79a7", "-."), "centre": ("#e69f00", "--")}
 _RANKING_COLUMNS = [

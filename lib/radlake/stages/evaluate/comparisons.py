@@ -8,20 +8,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from radlake.errors import Refusal
+from radlake.errors import Refusal, suggestion
 from radlake.harmonize.batches import SMALLEST_BATCH
 from radlake.keys import NONE
 from radlake.lake.reader import Lake
 from radlake.lake.status import WHOLE_STUDY
 from radlake.lake.writer import Row
 from radlake.models.cells import Subjects
+from radlake.models.options import BaseExperiment, OutcomeExperiment
 from radlake.models.recipe import Block
 from radlake.stages.cohort import cohort_table
 from radlake.stages.evaluate.subjects import covariates_of, eligible, require_people, subjects_of, too_rare
 from radlake.stages.evaluate.tasks import Source
 from radlake.stages.harmonize.cells import CELL, UNHARMONIZED
-from radlake.study.experiments import BaseExperiment, OutcomeExperiment
-from radlake.study.section import suggestion
 from radlake.study.study import Study
 
 PLACE, METHOD = CELL[:3], CELL[3:]

@@ -10,13 +10,13 @@ import numpy as np
 from radlake.keys import NONE
 from radlake.lake.reader import Lake
 from radlake.models.cells import NESTED, Selected
+from radlake.models.options import CentreIdentification, OutcomeExperiment, Survival
 from radlake.models.rank_tests import rank_tests
 from radlake.models.ranking import Candidate, Score, rank_methods
 from radlake.models.resampling import UNINFORMATIVE
 from radlake.stages.evaluate.comparisons import describe
 from radlake.stages.evaluate.listing import Entry
 from radlake.stages.evaluate.tasks import Task
-from radlake.study.experiments import CentreIdentification, OutcomeExperiment, Survival
 from radlake.study.study import Study
 
 _WANTED = "key IN (SELECT unnest($keys::VARCHAR[]))"

@@ -6,9 +6,7 @@ from typing import Any
 
 from radlake.keys import NONE
 from radlake.models.cells import AS_PUBLISHED, Setup, Subjects
-from radlake.stages.evaluate.comparisons import Comparison, describe
-from radlake.stages.evaluate.tasks import Task
-from radlake.study.experiments import (
+from radlake.models.options import (
     UNSEEN,
     CentreIdentification,
     Classification,
@@ -17,6 +15,8 @@ from radlake.study.experiments import (
     Predictors,
     Survival,
 )
+from radlake.stages.evaluate.comparisons import Comparison, describe
+from radlake.stages.evaluate.tasks import Task
 from radlake.study.study import Study
 
 _CENTRE = "centre of the scan"

@@ -3,13 +3,12 @@
 import numpy as np
 import pandas as pd
 
-from radlake.errors import Refusal, StudyError
+from radlake.errors import Refusal, StudyError, suggestion
 from radlake.harmonize.batches import SMALLEST_BATCH, prepare_batches
+from radlake.harmonize.options import Harmonization
 from radlake.keys import NONE
 from radlake.models.cells import STATUS, Subjects
-from radlake.models.outcomes import class_outcome, survival_outcome
-from radlake.readers.values import as_text, category
-from radlake.study.experiments import (
+from radlake.models.options import (
     BaseExperiment,
     CentreExperiment,
     CentreIdentification,
@@ -17,9 +16,9 @@ from radlake.study.experiments import (
     OutcomeExperiment,
     Survival,
 )
-from radlake.study.harmonization import Harmonization
-from radlake.study.section import suggestion
-from radlake.study.sources import matches
+from radlake.models.outcomes import class_outcome, survival_outcome
+from radlake.readers.source_options import matches
+from radlake.readers.values import as_text, category
 
 MAX_SCANS = 50_000
 MAX_PREDICTIONS = 20_000_000

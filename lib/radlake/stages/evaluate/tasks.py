@@ -15,10 +15,10 @@ from radlake.errors import Refusal
 from radlake.keys import NONE, digest
 from radlake.models.cells import Cell, Selected, Setup, Subjects
 from radlake.models.families import matching
+from radlake.models.options import CentreIdentification, Divergence, OutcomeExperiment
 from radlake.models.recipe import Block
 from radlake.models.resampling import Row
 from radlake.stages.harmonize.cells import unpack
-from radlake.study.experiments import CentreIdentification, Divergence, OutcomeExperiment
 
 ALGORITHM = 2
 """Raise this when a change to the models or to harmonization changes what a cell computes."""
@@ -85,7 +85,7 @@ class Task:
         setup = self.setup
         unused = _PLANNING_KEYS if self.role == "stability" else {*_PLANNING_KEYS, "stability"}
         settings = (
-            setup.settings.model_dump(exclude={"methods", "held_out_folds"})
+            setup.settings.key_fields(without=("methods", "held_out_folds"))
             if self.subjects.batches
             else None
         )
@@ -94,7 +94,7 @@ class Task:
             name: ([(b.sequence, b.phase, b.region) for b in each.blocks], each.keys)
             for name, each in self.sources.items()
         }
-        experiment = setup.experiment.model_dump(exclude=unused)
+        experiment = setup.experiment.key_fields(without=tuple(unused))
         selections = [
             (s.normalization, s.harmonization, s.final, sorted(s.by_fold.items())) for s in self.selections
         ]

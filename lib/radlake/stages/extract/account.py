@@ -9,11 +9,11 @@ from collections.abc import Iterator, Sequence
 from radlake.errors import StudyError
 from radlake.keys import NONE
 from radlake.normalize.fitting import CT_LEFT_ALONE, reaches
+from radlake.normalize.options import Normalization
 from radlake.stages.context import Row
 from radlake.stages.extract.maps import ScanMap
 from radlake.stages.extract.scans import PreparedScan
 from radlake.stages.extract.vectors import Vector
-from radlake.study.normalization import Normalization
 
 COLLAPSED_LEVELS = 2
 

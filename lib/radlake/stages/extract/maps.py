@@ -24,12 +24,12 @@ from radlake.lake.cells import Cell
 from radlake.normalize.fitting import ALGORITHM, call_method, fit_map, reaches, sample_for
 from radlake.normalize.maps import Map
 from radlake.normalize.matching import find_landmarks
-from radlake.normalize.registry import Method, code_key, find_method
+from radlake.normalize.options import Normalization
+from radlake.normalize.registry import NORMALIZATIONS, TISSUE_METHODS, Method
 from radlake.normalize.scan import Scan
 from radlake.stages.context import Context, Row
 from radlake.stages.extract.scans import PreparedScan, tissue_lenders
 from radlake.stages.extract.stored import fetch
-from radlake.study.normalization import TISSUE_METHODS, Normalization
 from radlake.study.study import Study
 
 TABLE = "intensity_maps"
@@ -71,9 +71,11 @@ class _Visit:
 def fit_maps(context: Context, scans: Sequence[PreparedScan]) -> list[ScanMap]:
     """Fit and store what is missing; return every wanted map with its outcome."""
     methods = {
-        each.method: find_method(each.method) for each in context.study.normalizations if each.is_custom
+        each.method: NORMALIZATIONS.find(each.method)
+        for each in context.study.normalizations
+        if each.is_custom
     }
-    maps = list(_wanted(context.study, scans, {name: code_key(method) for name, method in methods.items()}))
+    maps = list(_wanted(context.study, scans, {name: str(NORMALIZATIONS.version(name)) for name in methods}))
     keyed = {each.key: each for each in maps if each.key}
     missing = context.lake.missing(TABLE, keyed)
     if missing:

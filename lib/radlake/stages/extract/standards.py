@@ -14,10 +14,10 @@ from radlake.keys import digest
 from radlake.lake.reader import Lake
 from radlake.normalize.fitting import ALGORITHM
 from radlake.normalize.matching import Standard, learn
+from radlake.normalize.options import Normalization
 from radlake.stages.context import Context, Row
 from radlake.stages.extract.maps import TABLE, ScanMap, map_columns, with_outcomes
 from radlake.stages.extract.stored import fetch
-from radlake.study.normalization import Normalization
 from radlake.study.study import Reference
 
 STAGE = "extract"

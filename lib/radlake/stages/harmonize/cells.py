@@ -96,7 +96,7 @@ def _recipes(study: Study) -> dict[str, str]:
         return {}
     shared = digest(study.preprocessing, study.extraction.load_params())
     return {
-        entry.label: digest(shared, entry.model_dump(exclude={"method", "bin_widths"}))
+        entry.label: digest(shared, entry.key_fields(without=("method", "bin_widths")))
         for entry in study.normalizations
     }
 

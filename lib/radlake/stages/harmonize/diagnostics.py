@@ -11,16 +11,16 @@ from radlake.errors import Refusal, listing
 from radlake.harmonize.associations import associate, logrank
 from radlake.harmonize.batches import labels_of
 from radlake.harmonize.effects import SIGNIFICANCE
+from radlake.harmonize.options import GMM_GROUP
 from radlake.keys import NONE
+from radlake.models.options import OutcomeExperiment
 from radlake.models.outcomes import survival_outcome
+from radlake.readers.table_options import ancestry
 from radlake.readers.values import as_text, infer_kind
 from radlake.stages.cohort import survival_outcomes
 from radlake.stages.context import Context, Row
 from radlake.stages.harmonize.cells import CELL
 from radlake.stages.harmonize.fitting import Details, Fit
-from radlake.study.experiments import OutcomeExperiment
-from radlake.study.harmonization import GMM_GROUP
-from radlake.study.sheets import ancestry
 from radlake.study.study import Study
 
 _TABLES = ("batch_effects", "harmonization_fits", "harmonization_orders", "set_aside_features", "enrolments")

@@ -14,10 +14,10 @@ from radlake.harmonize.diagnostics import Diagnosis, diagnose
 from radlake.harmonize.fitted import Fitted
 from radlake.harmonize.methods import fit_harmonization
 from radlake.harmonize.opnested import Search
+from radlake.harmonize.options import Harmonization
 from radlake.keys import NONE, digest
 from radlake.stages.context import Context, Group, Row
 from radlake.stages.harmonize.cells import STAGE, Cell, unpack
-from radlake.study.harmonization import Harmonization
 from radlake.study.study import Study
 
 ALGORITHM = 1
@@ -125,7 +125,7 @@ def stored_fits(context: Context, keys: Iterable[str], columns: str) -> dict[str
 
 def slot_of(study: Study, cell: Cell, label: str) -> str:
     """Hash what is fitted, without the data."""
-    settings = study.harmonization.model_dump(exclude={"methods", "held_out_folds"})
+    settings = study.harmonization.key_fields(without=("methods", "held_out_folds"))
     return digest(STAGE, cell.identity, cell.recipe, label, settings, study.seed)
 
 

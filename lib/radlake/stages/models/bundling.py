@@ -8,14 +8,15 @@ from typing import Any
 import yaml
 
 from radlake import storage
+from radlake.features.options import Extraction
 from radlake.keys import digest
 from radlake.lake.reader import Lake
 from radlake.models.recipe import Block, Recipe
+from radlake.normalize.options import Normalization
 from radlake.predict.bundle import Acquisition, Bundle, Method, Summary
 from radlake.predict.variables import raw_names
-from radlake.study.normalization import Extraction, Normalization
-from radlake.study.sheets import Variable, ancestry
-from radlake.study.sources import Region
+from radlake.readers.source_options import Region
+from radlake.readers.table_options import Variable, ancestry
 from radlake.study.study import Study
 
 PERSONAL = ("subject", "person_id", "scan_id")
@@ -80,7 +81,7 @@ class Bundler:
         if (extraction := self._extraction(entry, summary.discretization)) is None:
             return None
         # These load the imaging code, which a study of tables can do without.
-        from radlake.normalize.registry import code_key, find_method
+        from radlake.normalize.registry import NORMALIZATIONS
         from radlake.predict.images import ALGORITHMS
         from radlake.stages.extract.standards import current_standard
 
@@ -89,7 +90,7 @@ class Bundler:
             preprocessing=self.study.preprocessing,
             seed=self.study.seed,
             normalization=_shareable(entry),
-            code=code_key(find_method(entry.method)) if entry.is_custom else None,
+            code=str(NORMALIZATIONS.version(entry.method)) if entry.is_custom else None,
             standards=tuple(each.targets if each else None for each in standards),
             extraction=extraction,
             regions={block.region: self._region(block.region) for block in blocks},
@@ -128,4 +129,4 @@ class Bundler:
 def _shareable(entry: Normalization) -> dict[str, Any]:
     module, _, function = entry.method.rpartition(":")
     method = function if module.endswith(".py") else entry.method
-    return entry.model_dump(mode="json", exclude={"subject", "bin_widths"}) | {"method": method}
+    return entry.key_fields(without=("subject", "bin_widths")) | {"method": method}

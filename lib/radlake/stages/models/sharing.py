@@ -10,10 +10,10 @@ from radlake.keys import digest
 from radlake.predict.bundle import KEY_PREFIX, Bundle
 from radlake.predict.stored import current_models, read_bundle
 from radlake.predict.variables import terms_of
+from radlake.readers.table_options import ancestry
 from radlake.stages.context import Context
 from radlake.stages.models.bundling import PERSONAL
 from radlake.stages.track import log_once
-from radlake.study.sheets import ancestry
 from radlake.study.study import Study
 from radlake.tracking.model import sync_models
 from radlake.tracking.tracker import Tracker

@@ -9,6 +9,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from radlake.errors import Refusal
+from radlake.imaging.options import Preprocessing
 from radlake.imaging.series import Prepared, Series, with_gaps
 from radlake.imaging.steps import Outcome
 from radlake.imaging.visit import preprocess_visit
@@ -16,7 +17,6 @@ from radlake.imaging.volume import Volume
 from radlake.keys import digest
 from radlake.stages.context import Row
 from radlake.stages.preprocess.visits import ALGORITHM, Delivered, Task
-from radlake.study.preprocessing import Preprocessing
 
 
 def preprocess(task: Task, *, settings: Preprocessing, seed: int) -> list[Row]:

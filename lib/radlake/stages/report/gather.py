@@ -7,6 +7,7 @@ import pandas as pd
 
 from radlake.errors import Refusal
 from radlake.lake.reader import Lake
+from radlake.models.options import Classification, Survival
 from radlake.models.outcomes import class_outcome, survival_outcome
 from radlake.report.causes import cause_of
 from radlake.report.distributions import survival_on_grid
@@ -14,7 +15,6 @@ from radlake.report.facts import COMPARISON, METHOD, SMALLEST_GROUP, Facts
 from radlake.stages.cohort import cohort_table
 from radlake.stages.report import queries
 from radlake.stages.report.samples import batch_levels, densities, histograms
-from radlake.study.experiments import Classification, Survival
 from radlake.study.study import Study
 
 

@@ -1,0 +1,81 @@
+"""Images that could become a scan, and those among them that come as one file."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from radlake.errors import Refusal
+from radlake.ingest.account import Ignored, Item
+from radlake.ingest.jobs import Job
+from radlake.ingest.offers import Identity, Offer
+from radlake.ingest.recipes import FileImage
+from radlake.readers.sequences import modality_of
+from radlake.readers.source_options import Source, matches
+
+MODALITY_NAMES = {"MRI": "MR", "PET": "PT"}
+
+
+@dataclass(frozen=True, eq=False)
+class Image:
+    """A candidate for a scan.
+
+    Attributes:
+        offer: Its file, or one of them.
+        columns: What its headers or its source say, for its row of `scans`.
+        frame: Its frame in a four-dimensional image.
+        phases: How many phases are taken from that image.
+        instances: For DICOM, the stand-ins of the UIDs of every slice of its series.
+    """
+
+    identity: Identity
+    item: Item
+    offer: Offer
+    job: Job
+    columns: dict[str, Any]
+    plane: str | None
+    frame: int | None
+    phases: int
+    notes: list[str] = field(default_factory=list)
+    instances: frozenset[str] = frozenset()
+
+    @property
+    def header(self) -> dict[str, Any]:
+        """Its listed DICOM tags, if it has any."""
+        return self.offer.entry.header
+
+
+def modality_code(name: str) -> str:
+    """Spell a modality as DICOM does."""
+    return MODALITY_NAMES.get(name.upper(), name.upper())
+
+
+def check_wanted(source: Source, modality: str | None, description: str) -> None:
+    """Apply a source's `modality`, `series` and `ignore_series`."""
+    if modality and source.modality and modality not in map(modality_code, source.modality):
+        raise Ignored(f"its modality is {modality}, and the source takes {', '.join(source.modality)}")
+    if matches(description, source.ignore_series):
+        raise Ignored("it matches the source's 'ignore_series'")
+    if source.series and not matches(description, source.series):
+        raise Ignored("it matches none of the source's 'series'")
+
+
+def file_images(offer: Offer) -> Iterator[Image]:
+    """Make a candidate of an image file, or of each named phase in it."""
+    source, claim = offer.source, offer.claim
+    sequence = offer.sequence or source.sequence
+    if not sequence:
+        raise Refusal(
+            "its sequence is not stated; fill the manifest's sequence column, or the source's 'sequence'"
+        )
+    only = source.modality[0] if len(source.modality) == 1 else None
+    stated = (claim.attributes or {}).get("modality") or modality_of(sequence) or only
+    modality = stated and modality_code(stated)
+    check_wanted(source, modality, claim.sequence or sequence)
+    columns = {"modality": modality, "sequence_evidence": "stated by the source"}
+    phases = offer.phases()
+    for phase, frame in phases:
+        job = Job(offer.entry.person_id or "", FileImage(frame, source.nifti_transform), (offer.blob,))
+        plane = claim.plane and claim.plane.lower()
+        yield Image(
+            offer.identity(sequence, phase), offer.item, offer, job, columns, plane, frame, len(phases)
+        )

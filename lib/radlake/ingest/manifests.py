@@ -1,0 +1,132 @@
+"""Reads a manifest: one row per image and mask, with the files' paths."""
+
+import os
+import re
+from dataclasses import dataclass
+
+from radlake import storage
+from radlake.errors import Refusal, StudyError, listing
+from radlake.imaging.geometry import PLANES
+from radlake.ingest.claims import Claim
+from radlake.ingest.listing import File, list_files
+from radlake.keys import digest
+from radlake.readers.source_options import FIELDS, PATTERN_ROLES, Source
+from radlake.readers.tables import fold, parse_table, read_file
+from radlake.study.study import Study
+
+ROLES = tuple(PATTERN_ROLES.values())
+SETTINGS = (*FIELDS, "frame", "transform_to")
+SCAN_COLUMNS = (
+    "modality",
+    "manufacturer",
+    "model",
+    "scanner",
+    "field_strength",
+    "kernel",
+    "slice_thickness_mm",
+    "contrast",
+)
+CHOICES = {"plane": PLANES, "transform_to": ("target", "planning_ct")}
+
+
+@dataclass(frozen=True)
+class Row:
+    """A manifest's row: the files that it names, or what is wrong with it.
+
+    Attributes:
+        files: Each claim with its file, or with None when the file has not arrived.
+    """
+
+    number: int
+    centre: str | None
+    subject: str | None
+    files: list[tuple[Claim, File | None]]
+    problem: str | None = None
+
+
+def read_manifest(source: Source, study: Study) -> tuple[list[Row], tuple[str, ...]]:
+    """Read each row and look for its files; return the rows, and the repairs made to find them.
+
+    Of the other columns, only those that the study names are kept: any of them may be personal.
+
+    Raises:
+        Refusal: The manifest is missing, is not a table or lacks a column that it needs.
+    """
+    own = (*SETTINGS, *ROLES, *SCAN_COLUMNS)
+    # A header that only resembles a sheet's column must not take its place.
+    named, exact = study.named_columns(), {fold(name) for name in (*own, *study.imported_columns())}
+    expect = [*(name for name in sorted(named) if fold(name) not in exact), *own]
+    parsed = parse_table(read_file(source.location), expect=expect)
+    table, rows = parsed.cells, []
+    needed = ["subject", "image", *([] if source.centre else ["centre"])]
+    if lacking := [column for column in needed if column not in table]:
+        raise Refusal(f"it has no column {' or '.join(lacking)}; name it in the header row")
+    unknown = [name for name in table if name not in own and name not in named]
+    repairs = [f"left out, as the study file does not name them: {listing(unknown)}"] if unknown else []
+    table = table.drop(columns=unknown)
+    for number, row in zip(table.index, table.to_dict("records"), strict=True):
+        cells = {name: cell for name, cell in row.items() if cell}
+        centre, subject = cells.get("centre", source.centre), cells.get("subject")
+        try:
+            rows.append(
+                Row(number, centre, subject, _files(source, _claim(centre, cells), cells, study.lake))
+            )
+        except Refusal as refusal:
+            rows.append(Row(number, centre, subject, [], str(refusal)))
+    return rows, (*parsed.repairs, *repairs)
+
+
+def _claim(centre: str | None, cells: dict[str, str]) -> Claim:
+    if blank := [name for name in ("subject", "image") if name not in cells] or (
+        [] if centre else ["centre"]
+    ):
+        raise Refusal(f"its {blank[0]} is blank; fill it in")
+    for name, choices in CHOICES.items():
+        if cells.get(name, choices[0]).lower() not in choices:
+            raise Refusal(f"its {name} is '{cells[name]}'; use one of: {', '.join(choices)}")
+    frame = cells.get("frame")
+    if frame and not (re.fullmatch(r"[0-9]{1,6}(\.0*)?", frame) and "phase" in cells):
+        raise Refusal(f"its frame is '{frame}'; give a whole number counted from 0, and name it under phase")
+    return Claim(
+        centre=centre or "",
+        subject=cells["subject"],
+        visit=cells.get("visit"),
+        sequence=cells.get("sequence"),
+        phase=cells.get("phase"),
+        plane=cells.get("plane"),
+        frame=int(float(frame)) if frame else None,
+        transform_to=cells.get("transform_to", "").lower() or None,
+    )
+
+
+def _files(source: Source, claim: Claim, cells: dict[str, str], lake: str) -> list[tuple[Claim, File | None]]:
+    attributes = {name: cell for name, cell in cells.items() if name not in (*SETTINGS, *ROLES)}
+    own = {"image": claim._replace(attributes=attributes), "mask": claim._replace(region=cells.get("region"))}
+    found: list[tuple[Claim, File | None]] = []
+    for role in filter(cells.__contains__, ROLES):
+        name = cells[role].replace("\\", "/").rstrip("/")
+        one = own.get(role, claim)._replace(
+            role=role, name=name, row=digest(cells["image"]), cell=digest(name)
+        )
+        location = _resolved(source, name)
+        try:
+            files, _ = list_files(location, skip=lake)
+        except (FileNotFoundError, NotADirectoryError):
+            files = []
+        except (OSError, ValueError, StudyError):
+            raise Refusal(f"its {role} cannot be opened; check the path and its permissions") from None
+        for file in files:
+            alone = file.location == location
+            named = file._replace(name=name if alone else f"{name}/{file.name}")
+            found.append((one._replace(name=named.name, strict=alone), named))
+        if not files:
+            found.append((one, None))
+    return found
+
+
+def _resolved(source: Source, name: str) -> str:
+    if storage.is_remote(name):
+        return name
+    folder = source.path or source.location.rpartition("/")[0]
+    scheme, mark, root = folder.rpartition("://")
+    return scheme + mark + os.path.normpath(name if name.startswith("/") else f"{root}/{name}")

@@ -1,0 +1,47 @@
+"""The `time` and `event` of a survival experiment. Each may be written as just a column's name."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from radlake.options import Names, Section, Word
+
+
+class Duration(Section):
+    """Follow-up in days: the first of `columns` that is present, or from `start` to the first `end` present.
+
+    Attributes:
+        zero: What a duration of zero means: an error, a subject to leave out, or half a day.
+    """
+
+    KEY_FIELDS = "columns start end zero"
+
+    columns: Names
+    start: str | None
+    end: Names
+    zero: Literal["refuse", "exclude", "half-day"]
+
+    @model_validator(mode="after")
+    def _one_form(self) -> Self:
+        if bool(self.columns) == bool(self.start) or bool(self.start) != bool(self.end):
+            raise ValueError("give either the columns that hold durations, or the dates start and end")
+        return self
+
+    def names(self) -> tuple[str, ...]:
+        """Return every column that is read."""
+        return (self.start, *self.end) if self.start else self.columns
+
+
+class EventColumn(Section):
+    """A status column, and what its values mean: 1 an event, 0 censored, null unknown."""
+
+    KEY_FIELDS = "column map"
+
+    column: str
+    map: dict[Word, Annotated[int, Field(ge=0, le=1)] | None]
+
+
+Time = Annotated[
+    Duration, BeforeValidator(lambda v: {"columns": v} if isinstance(v, str | list | tuple) else v)
+]
+Event = Annotated[EventColumn, BeforeValidator(lambda v: {"column": v} if isinstance(v, str) else v)]

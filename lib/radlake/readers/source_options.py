@@ -1,0 +1,164 @@
+"""Where a study's images come from, and which regions it wants from their masks."""
+
+import re
+from fnmatch import fnmatchcase
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
+
+from radlake.options import Location, Names, OneOrMany, Section
+
+PLACEHOLDER = re.compile(r"\{([^{}]*)\}")
+FIELDS = ("subject", "visit", "sequence", "phase", "region", "plane", "centre")
+PATTERN_ROLES = {
+    "images": "image",
+    "masks": "mask",
+    "brain_masks": "brain_mask",
+    "csf": "csf",
+    "gm": "gm",
+    "wm": "wm",
+    "transforms": "transform",
+}
+"""The keys that hold path patterns, and the manifest column that stands for each."""
+
+Preference = Literal[
+    "3d",
+    "outlined",
+    "original",
+    "thinnest",
+    "most_slices",
+    "latest",
+    "earliest",
+    "axial",
+    "coronal",
+    "sagittal",
+]
+NiftiTransform = Literal["qform", "sform", "pixdim"]
+
+
+def matches(name: str, patterns: tuple[str, ...]) -> bool:
+    """Tell whether a name equals or fits any of the shell-style patterns, whatever its case."""
+    folded = name.strip().casefold()
+    return any(folded == pattern or fnmatchcase(folded, pattern) for pattern in map(str.casefold, patterns))
+
+
+class Region(Section):
+    """One region of interest. A bare list stands for its `names` (text) and `labels` (numbers)."""
+
+    KEY_FIELDS = "names labels merge threshold lesions border min_voxels"
+
+    names: Names
+    labels: Annotated[tuple[PositiveInt, ...], OneOrMany]
+    merge: bool
+    threshold: Annotated[float, Field(gt=0, le=1)] | None
+    lesions: Literal["all", "largest", "refuse"]
+    border: Literal["flag", "refuse"]
+    min_voxels: PositiveInt
+
+    @model_validator(mode="before")
+    @classmethod
+    def _expand(cls, given: Any) -> Any:
+        if isinstance(given, str | int):
+            given = [given]
+        if not isinstance(given, list | tuple):
+            return given
+        return {
+            "names": [entry for entry in given if isinstance(entry, str)],
+            "labels": [entry for entry in given if not isinstance(entry, str)],
+        }
+
+
+class Source(Section):
+    """A folder of DICOM, a folder of image files named by patterns, or a manifest."""
+
+    KEY_FIELDS = (
+        "name centre path manifest images masks brain_masks csf gm wm transforms transform_to "
+        "nifti_transform modality sequence sequences visit visit_from phase phases "
+        "masks_span_phases regions series ignore_series echo_ms prefer resample_slices wait "
+        "settle_minutes"
+    )
+
+    name: str
+    centre: str | None
+    path: Location | None
+    manifest: Location | None
+
+    images: str | None
+    masks: Names
+    brain_masks: str | None
+    csf: str | None
+    gm: str | None
+    wm: str | None
+    transforms: str | None
+    transform_to: Literal["target", "planning_ct"]
+    nifti_transform: NiftiTransform | None
+
+    modality: Names
+    sequence: str | None
+    sequences: dict[str, Names]
+    visit: str | None
+    visit_from: Literal["StudyDate", "ClinicalTrialTimePointID"] | None
+    phase: str | None
+    phases: dict[str, NonNegativeInt]
+    masks_span_phases: bool
+    regions: dict[str, Region] | None
+
+    series: Names
+    ignore_series: Names
+    echo_ms: PositiveFloat | None
+    prefer: Annotated[tuple[Preference, ...], OneOrMany]
+    resample_slices: bool
+    wait: bool
+    settle_minutes: NonNegativeFloat
+
+    @property
+    def location(self) -> str:
+        """The manifest, or else the folder."""
+        return self.manifest or self.path or ""
+
+    @property
+    def patterns(self) -> list[tuple[str, str]]:
+        """Each path pattern, after the role of the files that it names."""
+        given = ((role, getattr(self, key) or ()) for key, role in PATTERN_ROLES.items())
+        return [
+            (role, one) for role, value in given for one in ([value] if isinstance(value, str) else value)
+        ]
+
+    @model_validator(mode="before")
+    @classmethod
+    def _name(cls, given: Any) -> Any:
+        """Name a source after its location as written, which survives moving the study's folder."""
+        if not isinstance(given, dict):
+            return given
+        keys = {str(key).lower(): value for key, value in given.items()}
+        return {"name": str(keys.get("manifest") or keys.get("path"))} | given
+
+    @model_validator(mode="after")
+    def _check_kind(self) -> Self:
+        if not self.location:
+            raise ValueError("a source needs 'path' (a folder), 'manifest' or 'features' (a table)")
+        if self.manifest and self.patterns:
+            raise ValueError("a manifest lists its own files; remove the path patterns or 'manifest'")
+        if not (self.centre or self.manifest or self.patterns):
+            raise ValueError("a source needs 'centre', the name of the site that delivers it")
+        for first, second in (("visit", "visit_from"), ("phase", "phases")):
+            if getattr(self, first) and getattr(self, second):
+                raise ValueError(f"give '{first}' or '{second}', not both")
+        return self
+
+    @model_validator(mode="after")
+    def _check_patterns(self) -> Self:
+        for _, pattern in self.patterns:
+            used = PLACEHOLDER.findall(pattern)
+            for field in used:
+                if field not in FIELDS:
+                    raise ValueError(
+                        f"unknown field {{{field}}} in '{pattern}'; use one of: {', '.join(FIELDS)}"
+                    )
+            for field in ("subject",) if self.centre else ("subject", "centre"):
+                if field not in used:
+                    other = "" if field == "subject" else ", or the source needs 'centre'"
+                    raise ValueError(f"the pattern '{pattern}' needs {{{field}}}{other}")
+        if self.images and not (self.sequence or "{sequence}" in self.images):
+            raise ValueError(f"put {{sequence}} in '{self.images}', or state the source's 'sequence'")
+        return self

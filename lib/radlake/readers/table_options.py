@@ -1,0 +1,221 @@
+"""The feature tables, clinical sheets, `variables` and `cohort` of a study file."""
+
+import codecs
+import re
+from collections.abc import Mapping
+from itertools import pairwise
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, Field, field_validator, model_validator
+
+from radlake.options import Location, Names, OneOrMany, Section, Word
+
+IDENTITY = ("scan_id", "person_id", "centre", "subject", "visit", "sequence", "phase")
+"""Columns of the cohort that say which scan a row is; nothing else may take these names."""
+EVERY_COLUMN = "*"
+DAYS_PER = {"days": 1.0, "weeks": 7.0, "months": 365.25 / 12, "years": 365.25}
+
+DateOrder = Literal["day-first", "month-first"]
+Kind = Literal["numeric", "categorical", "date"]
+
+
+def _pattern(pattern: str) -> str:
+    try:
+        compiled = re.compile(pattern)
+    except re.error as error:
+        raise ValueError(f"'{pattern}' is not a regular expression ({error})") from None
+    if compiled.groups == 0 or set(compiled.groupindex) - {"subject", "visit"}:
+        raise ValueError(
+            f"'{pattern}' must capture the subject in brackets; the only group names are subject and visit"
+        )
+    if compiled.groupindex and "subject" not in compiled.groupindex:
+        raise ValueError(f"'{pattern}' names the visit's group, so name the other too: (?P<subject>...)")
+    return pattern
+
+
+def _encoding(name: str) -> str:
+    try:
+        "".encode(name)  # Unlike a look-up, this fails for base64 and other codecs that give no text.
+        return codecs.lookup(name).name
+    except LookupError:
+        raise ValueError(f"'{name}' is not an encoding; use a name such as cp1250 or shift_jis") from None
+
+
+class FromColumn(Section):
+    """A label that each row states for itself."""
+
+    KEY_FIELDS = "column"
+
+    column: str
+
+
+Label = str | FromColumn | None
+
+
+class SubjectTable(Section):
+    """What clinical sheets and feature tables share: rows about subjects, and how their cells are written.
+
+    Attributes:
+        subject: The column of identifiers, by name or by position from 0; a usual name when omitted.
+        columns: The columns to import, as {name in the study: header in the file}.
+        missing: Codes for a missing value, by column name or under `*`.
+    """
+
+    KEY_FIELDS = "centre subject subject_pattern visit columns missing worksheet encoding decimal date_order"
+
+    centre: Label
+    subject: Annotated[int, Field(strict=True, ge=0)] | str | None
+    subject_pattern: Annotated[str, AfterValidator(_pattern)] | None
+    visit: Label
+    columns: dict[str, str]
+    missing: dict[str, Names]
+    worksheet: str | None
+    encoding: Annotated[str, AfterValidator(_encoding)] | None
+    decimal: Literal["point", "comma"] | None
+    date_order: DateOrder | None
+
+    @field_validator("columns", mode="before")
+    @classmethod
+    def _keep_headers_as_names(cls, given: Any) -> Any:
+        if isinstance(given, dict):
+            return given
+        columns: dict[Any, Any] = {}
+        for entry in given if isinstance(given, list | tuple) else [] if given is None else [given]:
+            columns |= entry if isinstance(entry, dict) else {str(entry): entry}
+        return columns
+
+    @field_validator("missing", mode="before")
+    @classmethod
+    def _codes_of_every_column(cls, given: Any) -> Any:
+        return given if isinstance(given, dict) else {EVERY_COLUMN: given}
+
+    @model_validator(mode="after")
+    def _names_are_free(self) -> Self:
+        for name in self.columns:
+            if name in IDENTITY:
+                raise ValueError(
+                    f"'{name}' identifies a scan; drop it from columns, or rename it: {{new_name: {name}}}"
+                )
+        for name in self.missing:
+            if name != EVERY_COLUMN and name not in self.columns:
+                raise ValueError(f"missing has codes for '{name}', which is not among columns; add it there")
+        return self
+
+
+class Sheet(SubjectTable):
+    """A clinical sheet: one row per subject, or per subject and visit.
+
+    Attributes:
+        units: The unit of each column of durations; the lake holds them in days.
+    """
+
+    KEY_FIELDS = "path units"
+
+    path: Location
+    units: dict[str, Literal["days", "weeks", "months", "years"]]
+
+    @property
+    def location(self) -> str:
+        """The file."""
+        return self.path
+
+    @model_validator(mode="after")
+    def _imports_something(self) -> Self:
+        if not self.columns:
+            raise ValueError("only declared columns are imported; list them under 'columns'")
+        for name in self.units:
+            if name not in self.columns:
+                raise ValueError(f"units names '{name}', which is not among columns; add it there")
+        return self
+
+
+class TableSource(SubjectTable):
+    """A wide table of features that were extracted elsewhere.
+
+    Attributes:
+        prefix: Take only the columns that start with this, and strip it from their names.
+        select: Patterns for the feature columns, where the default choice does not suit.
+        ignore: Patterns for columns that are not features.
+    """
+
+    KEY_FIELDS = "features sequence phase region normalization discretization modality prefix select ignore"
+
+    features: Location
+    sequence: Label
+    phase: Label
+    region: Label
+    normalization: Label
+    discretization: Label
+    modality: str | None
+    prefix: str
+    select: Names
+    ignore: Names
+
+    @property
+    def location(self) -> str:
+        """The file."""
+        return self.features
+
+
+class Variable(Section):
+    """A column derived from another, or the type of a column that exists.
+
+    Attributes:
+        map: Patterns of values and what replaces them; null makes a value missing.
+        groups: Names for ranges of numbers, each from its first bound up to but not including its second.
+        keep_case: Treat values such as Aa and AA as different categories.
+    """
+
+    KEY_FIELDS = "source type map groups keep_case"
+
+    source: str | None = Field(alias="from")
+    type: Kind | None
+    map: dict[Word, Word | None]
+    groups: dict[str, tuple[float | None, float | None]]
+    keep_case: bool
+
+    @model_validator(mode="after")
+    def _one_rule(self) -> Self:
+        if self.map and self.groups:
+            raise ValueError("map and groups both say what a value becomes; keep one")
+        if self.groups and self.type not in (None, "categorical"):
+            raise ValueError("groups are categories; remove type")
+        ranges = sorted(self.ranges().items(), key=lambda item: item[1])
+        for name, (low, high) in ranges:
+            if low >= high:
+                raise ValueError(f"group '{name}' is empty; write [low, high], which leaves out high")
+        for (name, (_, high)), (other, (low, _)) in pairwise(ranges):
+            if low < high:
+                raise ValueError(f"groups '{name}' and '{other}' overlap; end one where the other starts")
+        return self
+
+    def ranges(self) -> dict[str, tuple[float, float]]:
+        """Return the groups, with infinity for an open end."""
+        endless = float("inf")
+        return {
+            name: (-endless if low is None else low, endless if high is None else high)
+            for name, (low, high) in self.groups.items()
+        }
+
+
+def ancestry(name: str, variables: Mapping[str, Variable]) -> list[str]:
+    """List a column, then the one that it comes from, and so on. A variable sees only those above it."""
+    names = [name]
+    for derived, variable in reversed(list(variables.items())):
+        if derived == names[-1] and variable.source and variable.source != derived:
+            names.append(variable.source)
+    return names
+
+
+class Cohort(Section):
+    """Who takes part in harmonization and experiments.
+
+    Attributes:
+        exclude: Subjects to leave out, as `subject` or `centre/subject`.
+        where: Keep only the scans that have one of these values in each of these columns.
+    """
+
+    KEY_FIELDS = "exclude where"
+
+    exclude: Names
+    where: dict[str, Annotated[tuple[Word, ...], OneOrMany]]
