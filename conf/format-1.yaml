@@ -3,3 +3,5 @@
 #
 # A lake that 0.2.0 froze, and a model that it stored, take these in place of today's defaults. A setting that was
 # added since enters a key only when it differs from its value here, or from its default if it has none here.
+Duration:
+  contradiction: keep

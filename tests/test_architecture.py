@@ -28,7 +28,6 @@ UPWARD = {
     ("imaging", "readers"),
     ("ingest", "lake"),
     ("ingest", "stages"),
-    ("models", "readers"),
     ("models", "study"),
     ("predict", "lake"),
     ("predict", "stages"),

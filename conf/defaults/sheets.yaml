@@ -43,3 +43,4 @@ Duration:
   start: null
   end: []
   zero: refuse
+  contradiction: refuse

@@ -9,7 +9,7 @@ from radlake.ingest import sheets
 from radlake.keys import person_id
 from radlake.lake import schemas
 from radlake.lake.reader import Lake
-from radlake.models.outcomes import survival_outcome
+from radlake.readers.outcomes import survival_outcome
 from radlake.stages.cohort import cohort_table
 from radlake.stages.context import Context
 from radlake.study.file import load_study, study_from

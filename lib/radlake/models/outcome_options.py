@@ -12,6 +12,7 @@ class Duration(Section):
 
     Attributes:
         zero: What a duration of zero means: an error, a subject to leave out, or half a day.
+        contradiction: What becomes of a subject whose status contradicts the column that gave their time.
     """
 
     KEY_FIELDS = "columns start end zero"
@@ -20,6 +21,7 @@ class Duration(Section):
     start: str | None
     end: Names
     zero: Literal["refuse", "exclude", "half-day"]
+    contradiction: Literal["refuse", "keep"]
 
     @model_validator(mode="after")
     def _one_form(self) -> Self:

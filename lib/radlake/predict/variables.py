@@ -12,10 +12,9 @@ from radlake.harmonize.options import GMM_GROUP
 from radlake.models.recipe import Block, Recipe
 from radlake.predict.bundle import Bundle
 from radlake.predict.inputs import column_for
-from radlake.readers.subjects import without_missing
 from radlake.readers.table_options import IDENTITY, Variable, ancestry
-from radlake.readers.values import Notation, as_text, category, read_numbers
-from radlake.stages.cohort import derive
+from radlake.readers.values import Notation, as_text, category, read_numbers, without_missing
+from radlake.readers.variables import derive
 
 
 def raw_names(recipe: Recipe, variables: Mapping[str, Variable]) -> list[str]:

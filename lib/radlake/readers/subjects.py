@@ -9,17 +9,14 @@ import pandas as pd
 
 from radlake.errors import Refusal
 from radlake.keys import NONE, person_id
-from radlake.readers.dates import orders_shown, read_dates
-from radlake.readers.table_options import EVERY_COLUMN, DateOrder, FromColumn, Kind, Label, SubjectTable
+from radlake.readers.dates import orders_shown
+from radlake.readers.kinds import infer_kind, read_column
+from radlake.readers.table_options import EVERY_COLUMN, FromColumn, Kind, Label, SubjectTable
 from radlake.readers.tables import SUBJECT_HEADERS, parse_table, require_columns, subject_position
 from radlake.readers.values import (
     Notation,
-    category,
-    infer_kind,
-    is_missing,
-    number_text,
-    read_numbers,
     why_not_a_number,
+    without_missing,
 )
 
 QUOTED_CHARACTERS = 40
@@ -179,22 +176,3 @@ def _values(
             unreadable.append((row, f"{quoted(text)} in column '{declared.columns[name]}' {why}"))
         values[name] = read
     return values.astype(object).where(values.notna(), None), types, unreadable
-
-
-def without_missing(cells: pd.Series, codes: Collection[str] = ()) -> pd.Series:
-    """Drop the cells that mean no value."""
-    return cells[~cells.isin([text for text in cells.unique() if is_missing(text, codes)])]
-
-
-def read_column(cells: pd.Series, kind: Kind, notation: Notation, *, order: DateOrder | None) -> pd.Series:
-    """Rewrite cells in one notation (1234.5, 2024-01-31), with None for those that are unreadable."""
-    if kind == "numeric":
-        texts = [
-            None if pd.isna(number) else number_text(number) for number in read_numbers(cells, notation)[0]
-        ]
-    elif kind == "date":
-        dates = read_dates(cells, name=str(cells.name), order=order)
-        texts = [dates[text].isoformat() if text in dates else None for text in cells]
-    else:
-        texts = [category(text) for text in cells]
-    return pd.Series(texts, cells.index, object)

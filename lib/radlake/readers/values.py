@@ -1,8 +1,7 @@
-"""Reads cells as numbers, dates and categories, however their locale writes them."""
+"""Reads cells as numbers and categories, however their locale writes them."""
 
 import re
 import unicodedata
-from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,16 +13,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from radlake.readers.dates import is_date
 from radlake.readers.source_options import matches
-from radlake.readers.table_options import Kind
 
 Meaning = TypeVar("Meaning")
 
 MISSING_WORDS = frozenset(
     {"", "-", "--", "–", "—", ".", "?", "na", "n/a", "n.a.", "n.a", "nan", "nat", "<na>", "null", "missing"}
     | {"unknown", "unk", "no data", "not available", "not applicable", "not known", "not reported"}
-    | {"not recorded", "[not available]", "[not applicable]", "[unknown]"}
+    | {"not recorded", "[not available]", "[not applicable]", "[unknown]", "'--"}
+    | {"[not evaluated]", "[discrepancy]", "[pending]"}
     | {"#n/a", "#name?", "#value!", "#div/0!", "#ref!", "#num!", "#null!", "#spill!", "#calc!"}
 )
 SAMPLE_ROWS = 200
@@ -81,6 +79,13 @@ def is_missing(text: str, codes: Collection[str] = ()) -> bool:
     return word in MISSING_WORDS or any(word == category(code).casefold() for code in codes)
 
 
+def without_missing(cells: pd.Series, codes: Collection[str] = ()) -> pd.Series:
+    """Drop the cells that mean no value."""
+    texts = cells.unique()
+    suspects = texts if codes else texts[~_are_plain(texts)]
+    return cells[~cells.isin([text for text in suspects if is_missing(text, codes)])]
+
+
 def category(text: str) -> str:
     """Give one spelling to text that looks the same: composed accents, single spaces, 1 for 1.0."""
     tidy = " ".join(unicodedata.normalize("NFC", text).split())
@@ -95,8 +100,11 @@ def number_text(number: float) -> str:
 def as_text(column: pd.Series) -> pd.Series:
     """Return the values of a column of any type as text, without its nulls."""
     present = column.dropna()
-    texts = [number_text(value) if isinstance(value, float) else str(value) for value in present]
-    return pd.Series(texts, present.index, object, column.name)
+    if pd.api.types.infer_dtype(present) == "string":
+        return present.astype(object)
+    places, values = pd.factorize(present)
+    texts = [number_text(value) if isinstance(value, float) else str(value) for value in values]
+    return pd.Series(np.array(texts, object)[places], present.index, object, column.name)
 
 
 def mapped(text: str, patterns: Mapping[str, Meaning], default: Meaning) -> Meaning:
@@ -105,13 +113,11 @@ def mapped(text: str, patterns: Mapping[str, Meaning], default: Meaning) -> Mean
     return next((patterns[each] for each in ordered if matches(text, (category(each),))), default)
 
 
-def infer_kind(present: Collection[str]) -> Kind:
-    """Call a column numeric, or dates, when at least half of its values that are not missing are."""
-    counts = Counter(present).items()
-    if 2 * sum(count for text, count in counts if _readings(text)) >= len(present):
-        return "numeric"
-    dates = sum(count for text, count in counts if is_date(text))
-    return "date" if 2 * dates >= len(present) else "categorical"
+def are_numbers(texts: Collection[str]) -> NDArray[np.bool_]:
+    """Tell which texts are numbers under either decimal mark."""
+    numbers = _are_plain(texts)
+    numbers[~numbers] = [bool(_readings(text)) for text in np.asarray(texts, object)[~numbers]]
+    return numbers
 
 
 def read_numbers(cells: pd.Series, notation: Notation) -> tuple[NDArray[np.float64], NDArray[np.bool_]]:
@@ -139,6 +145,10 @@ def why_not_a_number(text: str) -> str:
     if len(set(_readings(text).values())) > 1:
         return "may hold a decimal or a thousands mark; set `decimal` to point or comma"
     return "is not a number, so it is missing for now; correct it, or list it under `missing`"
+
+
+def _are_plain(texts: Collection[str]) -> NDArray[np.bool_]:
+    return np.array(pc.match_substring_regex(pa.array(np.asarray(texts, object), pa.string()), _PLAIN), bool)
 
 
 def _plain_numbers(text: pa.Array) -> NDArray[np.float64]:

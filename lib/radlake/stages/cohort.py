@@ -11,11 +11,10 @@ from radlake.errors import StudyError, suggestion
 from radlake.keys import NONE
 from radlake.lake.reader import Lake
 from radlake.models.outcome_options import Duration, EventColumn
-from radlake.readers.dates import needs_order, orders_shown
 from radlake.readers.source_options import matches
-from radlake.readers.subjects import read_column, without_missing
-from radlake.readers.table_options import IDENTITY, Kind, Variable
-from radlake.readers.values import Notation, as_text, category, infer_kind, mapped, read_numbers
+from radlake.readers.table_options import IDENTITY, Kind
+from radlake.readers.values import as_text, category, without_missing
+from radlake.readers.variables import derive, typed
 from radlake.study.study import Study
 
 _BOOKKEEPING = ["attributes", "stage"]
@@ -72,12 +71,12 @@ def joined(study: Study, scans: pd.DataFrame, clinical: pd.DataFrame) -> pd.Data
     """Give each scan its subject's clinical values and its own attributes; rows are never multiplied."""
     table = scans.set_index("scan_id").sort_index().drop(columns=_BOOKKEEPING)
     kinds = declared_kinds(study)
-    typed = {}
+    columns = {}
     for text in stated(study, scans, clinical):
         kind = kinds.get(str(text.name))
         parts = [own for _, own in text.groupby(table["centre"])] if kind == "date" else []
-        typed[text.name] = pd.concat([_typed(part, kind) for part in parts or [text]])
-    return pd.DataFrame(dict(table.where(table.notna(), np.nan).items()) | typed, index=table.index)
+        columns[text.name] = pd.concat([typed(part, kind) for part in parts or [text]])
+    return pd.DataFrame(dict(table.where(table.notna(), np.nan).items()) | columns, index=table.index)
 
 
 def stated(study: Study, scans: pd.DataFrame, clinical: pd.DataFrame) -> Iterator[pd.Series]:
@@ -122,20 +121,6 @@ def with_variables(study: Study, table: pd.DataFrame, frozen: Spellings) -> pd.D
     return table
 
 
-def derive(variable: Variable, source: pd.Series) -> pd.Series:
-    """Apply a variable's map, groups or type to the column that it comes from."""
-    text = without_missing(as_text(source))
-    if variable.groups:
-        numbers = read_numbers(text, Notation())[0]
-        groups = pd.Series(np.nan, text.index, object)
-        for name, (low, high) in variable.ranges().items():
-            groups[(numbers >= low) & (numbers < high)] = name
-        return groups.reindex(source.index)
-    if variable.map:
-        text = text.map({value: mapped(value, variable.map, value) for value in text.unique()}).dropna()
-    return _typed(text, variable.type or ("categorical" if variable.map else None)).reindex(source.index)
-
-
 def selected(study: Study, table: pd.DataFrame) -> pd.DataFrame:
     """Apply `cohort.exclude` and `cohort.where`."""
     kept = ~names_of(table).isin(study.cohort.exclude).any(axis="columns")
@@ -161,19 +146,3 @@ def column_of(table: pd.DataFrame, name: str, key: str) -> pd.Series:
         f"{key}: there is no column '{name}'; {suggestion(name, table.columns)} "
         "(A sheet's column must be listed under its `columns`.)"
     )
-
-
-def _typed(text: pd.Series, kind: Kind | None) -> pd.Series:
-    kind = kind or ("numeric" if infer_kind(text) == "numeric" else "categorical")
-    if kind == "date":
-        return _dates(text)
-    column = read_column(text, kind, Notation(), order=None).dropna()
-    return column.astype(float) if kind == "numeric" else column
-
-
-def _dates(text: pd.Series) -> pd.Series:
-    """Read a manifest's dates in the order that they show. If they show none, those in doubt are missing."""
-    orders = orders_shown(text)
-    order = orders.pop() if len(orders) == 1 else None
-    clear = text if order else text.loc[[not needs_order(each) for each in text]]
-    return read_column(clear, "date", Notation(), order=order).dropna()

@@ -11,8 +11,8 @@ from radlake.errors import Refusal, listing
 from radlake.ingest.sheets.account import delivery
 from radlake.keys import NONE
 from radlake.lake.writer import Row, arrow_of, frame_of
-from radlake.models.outcomes import duration_problems
 from radlake.readers.dates import needs_order
+from radlake.readers.outcomes import outcome_problems
 from radlake.readers.subjects import quoted
 from radlake.readers.values import as_text
 from radlake.stages.cohort import (
@@ -172,9 +172,11 @@ def _idle_exclusions(study: Study, table: pd.DataFrame) -> Iterator[Row]:
 
 
 def _durations(study: Study, cohort: pd.DataFrame) -> Iterator[Row]:
-    for experiment, time, _ in survival_outcomes(study):
+    for experiment, time, event in survival_outcomes(study):
         with suppress(Refusal):  # The experiment itself reports a column that cannot be used at all.
-            problems = cohort[list(WHO)].join(duration_problems(cohort, time=time).rename("why"), how="inner")
+            problems = cohort[list(WHO)].join(
+                outcome_problems(cohort, time=time, event=event).rename("why"), how="inner"
+            )
             for centre, subject, visit, person, why in problems.drop_duplicates().to_numpy():
                 yield delivery(
                     centre, f"{_named(subject, visit)} in experiment {experiment}", "refused", why, person

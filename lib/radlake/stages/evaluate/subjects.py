@@ -16,7 +16,7 @@ from radlake.models.options import (
     OutcomeExperiment,
     Survival,
 )
-from radlake.models.outcomes import class_outcome, survival_outcome
+from radlake.readers.outcomes import class_outcome, survival_outcome
 from radlake.readers.source_options import matches
 from radlake.readers.values import as_text, category
 

@@ -14,9 +14,10 @@ from radlake.harmonize.effects import SIGNIFICANCE
 from radlake.harmonize.options import GMM_GROUP
 from radlake.keys import NONE
 from radlake.models.options import OutcomeExperiment
-from radlake.models.outcomes import survival_outcome
+from radlake.readers.kinds import infer_kind
+from radlake.readers.outcomes import survival_outcome
 from radlake.readers.table_options import ancestry
-from radlake.readers.values import as_text, infer_kind
+from radlake.readers.values import as_text
 from radlake.stages.cohort import survival_outcomes
 from radlake.stages.context import Context, Row
 from radlake.stages.harmonize.cells import CELL

@@ -8,7 +8,7 @@ import pandas as pd
 from radlake.errors import Refusal
 from radlake.lake.reader import Lake
 from radlake.models.options import Classification, Survival
-from radlake.models.outcomes import class_outcome, survival_outcome
+from radlake.readers.outcomes import class_outcome, survival_outcome
 from radlake.report.causes import cause_of
 from radlake.report.distributions import survival_on_grid
 from radlake.report.facts import COMPARISON, METHOD, SMALLEST_GROUP, Facts

@@ -1,5 +1,7 @@
 """Turns columns of the cohort into the outcomes that models predict."""
 
+import re
+
 import numpy as np
 import pandas as pd
 
@@ -14,34 +16,33 @@ STATUS_WORDS = {
 }
 HALF_DAY = 0.5
 MAX_CLASSES = 50
+NEARLY_ALL = 0.8
+"""Two time columns that give this share of events, and of censored rows, are taken to be made for them."""
+
 _UNDECIDED = -1
+_EVENT_HEADER = re.compile(r"death|died|dead|deceased|\bdod\b|event|progress|recur|relapse", re.IGNORECASE)
+_CENSORING_HEADER = re.compile(r"follow|contact|censor|alive|seen|last|\bl?fup?\b", re.IGNORECASE)
 
 
 def survival_outcome(table: pd.DataFrame, *, time: Duration | str, event: EventColumn | str) -> pd.DataFrame:
     """Return `time` (days, above zero) and `event` (bool) for the rows in which both are known.
 
     The other rows are left out, never censored: those with no status or no time, and those that
-    `duration_problems` lists.
+    `outcome_problems` lists.
 
     Raises:
         Refusal: A column is not there, or a status has no meaning yet.
     """
     time = Duration.model_validate({"columns": time}) if isinstance(time, str) else time
     event = EventColumn.model_validate({"column": event}) if isinstance(event, str) else event
-    days = _days(table, time)
-    if time.zero == "half-day":
-        days = days.mask(days == 0, HALF_DAY)
-    outcome = pd.DataFrame({"time": days, "event": _status(table, event)})
-    return outcome[(outcome["time"] > 0) & outcome["event"].notna()].astype({"event": bool})
+    outcome = _outcome(table, time, event)
+    usable = (outcome["time"] > 0) & outcome["event"].notna() & outcome["problem"].isna()
+    return outcome.loc[usable, ["time", "event"]].astype({"event": bool})
 
 
-def duration_problems(table: pd.DataFrame, *, time: Duration) -> pd.Series:
-    """Return the cause and the remedy for each row whose duration is refused."""
-    days = _days(table, time)
-    negative = "its follow-up is negative; correct the duration or the dates"
-    zero = "its follow-up is zero; correct it, or set time.zero to exclude or half-day"
-    refused = days[(days < 0) | ((days == 0) & (time.zero == "refuse"))]
-    return pd.Series(np.where(refused < 0, negative, zero), refused.index, object)
+def outcome_problems(table: pd.DataFrame, *, time: Duration, event: EventColumn) -> pd.Series:
+    """Return the cause and the remedy for each row whose outcome is refused."""
+    return _outcome(table, time, event)["problem"].dropna()
 
 
 def class_outcome(table: pd.DataFrame, *, target: str) -> pd.Series:
@@ -69,11 +70,48 @@ def _column(table: pd.DataFrame, name: str) -> pd.Series:
     return table[name]
 
 
-def _days(table: pd.DataFrame, time: Duration) -> pd.Series:
+def _outcome(table: pd.DataFrame, time: Duration, event: EventColumn) -> pd.DataFrame:
+    """Return each row's `time`, its `event` as 1 or 0, and the `problem` for which it is refused."""
     read = _day_numbers if time.start else _durations
-    columns = [read(as_text(_column(table, name))).reindex(table.index) for name in time.names()]
-    start = columns.pop(0) if time.start else 0.0
-    return pd.concat(columns, axis="columns").bfill(axis="columns").iloc[:, 0] - start
+    columns = {name: read(as_text(_column(table, name))).reindex(table.index) for name in time.names()}
+    ends = pd.DataFrame({name: columns[name] for name in time.end or time.columns})
+    days = ends.bfill(axis="columns").iloc[:, 0] - (columns[time.start] if time.start else 0.0)
+    status, problem = _status(table, event), pd.Series(None, table.index, object)
+    if time.contradiction == "refuse" and ends.shape[1] > 1:
+        source = ends.notna().idxmax(axis="columns").where(days.notna() & status.notna())
+        for name, meant in _meant_status(status.groupby(source).mean(), list(ends)).items():
+            said = "no event" if meant else "an event"
+            problem[(source == name) & (status != meant)] = (
+                f"'{event.column}' shows {said}, which contradicts a time from '{name}'; correct either, "
+                "or set time.contradiction to keep"
+            )
+    problem[days < 0] = "its follow-up is negative; correct the duration or the dates"
+    if time.zero == "refuse":
+        problem[days == 0] = "its follow-up is zero; correct it, or set time.zero to exclude or half-day"
+    days = days.mask((days == 0) & (time.zero == "half-day"), HALF_DAY)
+    return pd.DataFrame({"time": days, "event": status, "problem": problem})
+
+
+def _meant_status(shares: pd.Series, names: list[str]) -> dict[str, int]:
+    """Find the time columns that are only for events (1) or only for censored rows (0).
+
+    Names show it, as in days_to_death and days_to_last_follow_up. Where they do not, `shares` may: the
+    share of events among the rows that take their time from each column. Columns that are mere
+    alternatives, such as one per centre, show neither.
+    """
+    words = {name: name.replace("_", " ") for name in names}
+    events = [name for name in names if _EVENT_HEADER.search(words[name])]
+    censored = [name for name in names if _CENSORING_HEADER.search(words[name])]
+    events, censored = (
+        [it for it in events if it not in censored],
+        [it for it in censored if it not in events],
+    )
+    if not (events and censored):
+        events = events or [name for name in names if shares.get(name, np.nan) >= NEARLY_ALL]
+        censored = censored or [name for name in names if 1 - shares.get(name, np.nan) >= NEARLY_ALL]
+    censored = [name for name in censored if name not in events[:1]]
+    # A later kind of event may censor the first, as death does a progression.
+    return {events[0]: 1, **dict.fromkeys(censored, 0)} if events and censored else {}
 
 
 def _durations(text: pd.Series) -> pd.Series:

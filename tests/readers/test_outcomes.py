@@ -4,7 +4,7 @@ import pytest
 
 from radlake.errors import Refusal
 from radlake.models.outcome_options import Duration, EventColumn
-from radlake.models.outcomes import class_outcome, duration_problems, survival_outcome
+from radlake.readers.outcomes import class_outcome, outcome_problems, survival_outcome
 
 
 def events(statuses, **meanings):
@@ -43,6 +43,39 @@ def test_the_first_duration_present_wins():
     assert outcome["time"].to_dict() == {0: 5, 1: 7}
 
 
+def judged(names, rows, **time):
+    table = pd.DataFrame(rows, columns=[*names, "status"])
+    keys = {"time": Duration(columns=names, **time), "event": EventColumn(column="status")}
+    return survival_outcome(table, **keys)["time"].to_dict(), outcome_problems(table, **keys).to_dict()
+
+
+def test_a_status_that_contradicts_the_column_of_its_time_is_refused():
+    names = ["days_to_death", "days_to_last_follow_up"]
+    rows = [(900, 100, "Alive"), (None, 30, "Dead"), (50, 40, "Dead"), (None, 60, "Alive")]
+    times, problems = judged(names, rows)
+    assert times == {2: 50, 3: 60}
+    assert problems[0].startswith("'status' shows no event, which contradicts a time from 'days_to_death'")
+    assert "shows an event, which contradicts a time from 'days_to_last_follow_up'" in problems[1]
+    assert judged(names, rows, contradiction="keep") == ({0: 900, 1: 30, 2: 50, 3: 60}, {})
+
+
+def test_a_death_is_not_dated_by_a_follow_up_that_is_listed_first():
+    assert list(judged(["last_contact", "death"], [(40, 50, "dead"), (None, 70, "dead")])[1]) == [0]
+
+
+def test_the_rows_show_what_columns_are_for_when_their_names_do_not():
+    rows = [(9, 8, "alive"), (None, 7, "dead"), *[(5, None, "dead"), (None, 6, "alive")] * 9]
+    assert list(judged(["Tod", "Kontakt"], rows)[1]) == [0, 1]
+
+
+def test_alternative_columns_and_competing_deaths_contradict_nothing():
+    rows = [(1, None, "dead"), (2, None, "alive"), (None, 3, "dead"), (None, 4, "alive")]
+    assert judged(["os_lyon", "os_oslo"], rows)[1] == {}
+    assert judged(["death_or_last_seen", "follow_up"], rows)[1] == {}
+    rows = [(1, None, None, "1"), (None, 2, None, "0"), (None, None, 3, "0")]
+    assert judged(["progression", "death", "last_seen"], rows) == ({0: 1, 1: 2, 2: 3}, {})
+
+
 def test_two_dates_give_days():
     table = pd.DataFrame(
         {
@@ -65,7 +98,7 @@ def test_two_dates_give_days():
 def test_negative_durations_are_refused_and_zero_follows_its_policy(zero, times, refused):
     table, time = pd.DataFrame({"days": [-3.0, 0, 4], "event": 1.0}), Duration(columns="days", zero=zero)
     assert survival_outcome(table, time=time, event="event")["time"].to_dict() == times
-    assert list(duration_problems(table, time=time).index) == refused
+    assert list(outcome_problems(table, time=time, event=EventColumn(column="event")).index) == refused
 
 
 def test_classes_are_text_and_measurements_are_refused():

@@ -1,0 +1,70 @@
+"""Decides whether a column holds numbers, dates or categories, and rewrites its cells in one notation."""
+
+import re
+from collections.abc import Collection
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+
+from radlake.readers.dates import is_date, read_dates
+from radlake.readers.table_options import DateOrder, Kind
+from radlake.readers.values import Notation, are_numbers, category, number_text, read_numbers
+
+Hint = Kind | Literal["labels"]
+"""A column's type. `labels` name groups, such as batches: they are numeric only if all are plain numbers."""
+
+MOST_PADDED_CODES = 20
+"""With more different values than this, 007 and 045 are amounts written to a fixed width."""
+
+_ZERO_PADDED = re.compile(r"0[0-9]+")
+_CODE = re.compile(r"[0-9A-Za-z]+")
+_GRADE = re.compile(r"[0-9]|10")
+_SUBGRADE = re.compile(r"[a-z]{0,3}[0-9] ?(?:[a-z]{1,2}[0-9]?|\+[0-9]?)?|x|is|(?:i{1,3}|iv)[abc]?", re.I)
+
+
+def infer_kind(present: pd.Series, hint: Hint | None = None) -> Kind:
+    """Call a column numeric, or dates, when at least half of its values are, unless they are codes.
+
+    Args:
+        present: The cells that are not missing.
+        hint: What the study file says or implies.
+    """
+    if hint and hint != "labels":
+        return hint
+    counts = present.value_counts(sort=False)
+    numeric = are_numbers(counts.index)
+    if 2 * counts[numeric].sum() >= len(present):
+        coded = _are_codes(counts.index[numeric], counts.index[~numeric], labels=hint == "labels")
+        return "categorical" if coded else "numeric"
+    dates = counts[np.array([is_date(text) for text in counts.index], bool)].sum()
+    return "date" if 2 * dates >= len(present) else "categorical"
+
+
+def _are_codes(numbers: Collection[str], others: Collection[str], *, labels: bool) -> bool:
+    """Tell site codes (02, 12, CS) and stages (3, 4a) from amounts with a faulty cell (3, <5)."""
+    if labels and len(others):
+        return True
+    if not all(text.removesuffix(".0").isdigit() for text in numbers):
+        return False
+    words = [text for text in others if _CODE.fullmatch(text)]
+    if any(map(_ZERO_PADDED.fullmatch, numbers)) and (labels or words or len(numbers) <= MOST_PADDED_CODES):
+        return True
+    if all(_GRADE.fullmatch(category(text)) for text in numbers) and any(map(_SUBGRADE.fullmatch, others)):
+        return True
+    return len(words) > 1 and len({len(text) for text in (*numbers, *others)}) == 1
+
+
+def read_column(cells: pd.Series, kind: Kind, notation: Notation, *, order: DateOrder | None) -> pd.Series:
+    """Rewrite cells in one notation (1234.5, 2024-01-31), with None for those that are unreadable."""
+    if kind == "numeric":
+        places, numbers = pd.factorize(read_numbers(cells, notation)[0])
+        texts: list[str | None] = [*map(number_text, numbers), None]
+    elif kind == "date":
+        places, spellings = pd.factorize(cells)
+        dates = read_dates(spellings, name=str(cells.name), order=order)
+        texts = [dates[text].isoformat() if text in dates else None for text in spellings]
+    else:
+        places, spellings = pd.factorize(cells)
+        texts = list(map(category, spellings))
+    return pd.Series(np.array(texts, object)[places], cells.index, object)
