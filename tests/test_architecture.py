@@ -24,7 +24,6 @@ LAYERS = (
     *("cell", "registry", "options", "storage", "jit", "exports", "resources", "keys", "errors"),
 )
 UPWARD = {
-    ("imaging", "features"),
     ("imaging", "readers"),
     ("ingest", "lake"),
     ("ingest", "stages"),

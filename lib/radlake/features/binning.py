@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from radlake.errors import Refusal
-from radlake.features.field import Array, Floats
 from radlake.features.settings import MAX_BINS, Discretization
+from radlake.imaging.field import Array, Floats
 from radlake.jit import kernel
 
 

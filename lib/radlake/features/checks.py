@@ -3,9 +3,9 @@
 import numpy as np
 
 from radlake.errors import Refusal
-from radlake.features.field import Field, Floats
 from radlake.features.params import Params
 from radlake.features.region import Region
+from radlake.imaging.field import Field, Floats
 from radlake.imaging.geometry import bounding_box
 from radlake.imaging.volume import Volume
 

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from radlake.features.field import Floats
+from radlake.imaging.field import Floats
 from radlake.jit import kernel
 
 _TABLE_SIZE = 2048

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from radlake.features.field import Array, Floats
+from radlake.imaging.field import Array, Floats
 from radlake.jit import kernel
 
 

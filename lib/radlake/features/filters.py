@@ -7,11 +7,11 @@ import numpy as np
 import SimpleITK as sitk
 
 from radlake.features import laplacian
-from radlake.features.field import Array, Field, Floats, grow, relative_to
 from radlake.features.params import ImageType
 from radlake.features.region import Region
 from radlake.features.settings import RegionSettings
 from radlake.features.wavelet import wavelet_bands
+from radlake.imaging.field import Array, Field, Floats, grow, relative_to
 from radlake.imaging.volume import Volume
 
 LINEAR = frozenset({"Original", "Wavelet", "LoG"})

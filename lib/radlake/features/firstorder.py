@@ -7,7 +7,7 @@ import numpy as np
 
 from radlake.features.binning import Binned
 from radlake.features.entropy import entropy
-from radlake.features.field import Array, Floats
+from radlake.imaging.field import Array, Floats
 from radlake.jit import vector_kernel
 
 QUANTILES = np.array([0, 0.1, 0.25, 0.5, 0.75, 0.9, 1])

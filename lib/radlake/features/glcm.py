@@ -6,9 +6,9 @@ import numpy as np
 
 from radlake.features.binning import Binned
 from radlake.features.entropy import entropy
-from radlake.features.field import Array, Floats
 from radlake.features.mcc import maximal_correlation
 from radlake.features.neighbours import Neighbourhood
+from radlake.imaging.field import Array, Floats
 from radlake.jit import kernel, vector_kernel
 
 (

@@ -4,8 +4,8 @@ import numpy as np
 
 from radlake.features import sizes
 from radlake.features.binning import Binned
-from radlake.features.field import Array, Floats
 from radlake.features.neighbours import Links, Neighbourhood
+from radlake.imaging.field import Array, Floats
 from radlake.jit import kernel
 
 _ORDER = np.array([

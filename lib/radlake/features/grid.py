@@ -13,7 +13,6 @@ import numpy as np
 from radlake.errors import Refusal
 from radlake.features.cells import Cells, Extracted, IntensityMap
 from radlake.features.checks import checked_region, explain_undefined, flag_anisotropy
-from radlake.features.field import Field, Floats
 from radlake.features.filters import LINEAR, derive, standardize
 from radlake.features.measure import Measurer, Selection, Setting, require_finite
 from radlake.features.params import Discretization, Params
@@ -21,6 +20,7 @@ from radlake.features.region import Region
 from radlake.features.resampling import plan_sampling
 from radlake.features.shape import shape_features
 from radlake.features.shape2d import shape2d_features
+from radlake.imaging.field import Field, Floats
 from radlake.imaging.volume import Volume
 
 __all__ = ["ALGORITHM", "Extracted", "IntensityMap", "extract_grid"]

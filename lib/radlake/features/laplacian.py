@@ -10,9 +10,9 @@ from functools import lru_cache
 
 import numpy as np
 
-from radlake.features.field import Array, Field, Floats
 from radlake.features.region import Region
-from radlake.features.separable import AxisFilter, along, axis_filter
+from radlake.imaging.field import Array, Field, Floats
+from radlake.imaging.separable import AxisFilter, along, axis_filter
 
 EXPONENTS = np.array([-1.3932 + 0.6681j, -1.3732 + 2.0787j])
 GAUSSIAN = np.array([1.3530 - 1.8151j, -0.3531 - 0.0902j])

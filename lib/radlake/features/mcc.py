@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from radlake.features.field import Array, Floats
+from radlake.imaging.field import Array, Floats
 from radlake.jit import kernel, vector_kernel
 
 EPSILON = float(np.spacing(1))

@@ -8,13 +8,13 @@ import numpy as np
 
 from radlake.errors import Refusal
 from radlake.features.binning import Binned, discretize
-from radlake.features.field import Array, Floats
 from radlake.features.firstorder import Statistics, histogram_features
 from radlake.features.names import FEATURES
 from radlake.features.params import Params
 from radlake.features.region import Region
 from radlake.features.settings import Discretization, ImageSettings
 from radlake.features.texture import texture_features
+from radlake.imaging.field import Array, Floats
 
 
 class Setting(NamedTuple):

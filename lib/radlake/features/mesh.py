@@ -4,7 +4,7 @@ from functools import cache
 
 import numpy as np
 
-from radlake.features.field import Array, Floats
+from radlake.imaging.field import Array, Floats
 
 CORNERS = np.array([(corner >> 2, corner >> 1 & 1, corner & 1) for corner in range(8)])
 MIDPOINTS = np.array([corner + step / 2 for step in np.eye(3) for corner in CORNERS if not corner @ step])

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from radlake.errors import Refusal
-from radlake.features.field import Array, Floats
+from radlake.imaging.field import Array, Floats
 from radlake.jit import kernel
 
 MAX_PAIRS = 2**28

@@ -3,8 +3,8 @@
 import numpy as np
 
 from radlake.features.binning import Binned
-from radlake.features.field import Array, Floats
 from radlake.features.neighbours import Neighbourhood
+from radlake.imaging.field import Array, Floats
 from radlake.jit import kernel, vector_kernel
 
 FLAT_COARSENESS = 1e6

@@ -6,9 +6,9 @@ from functools import cached_property
 import numpy as np
 
 from radlake.errors import Refusal
-from radlake.features.field import Array, Box, Field, relative_to
 from radlake.features.neighbours import Neighbourhood, find_neighbours
 from radlake.features.settings import RegionSettings
+from radlake.imaging.field import Array, Box, Field, relative_to
 from radlake.imaging.geometry import bounding_box
 
 

@@ -8,12 +8,12 @@ import numpy as np
 import SimpleITK as sitk
 
 from radlake.errors import Refusal
-from radlake.features.bspline import MARGIN, REACH, interpolate, spline_filter
-from radlake.features.field import HELD_VOXELS, Array, Box, Field, Floats, grow
 from radlake.features.params import MaskInterpolation, Params
 from radlake.features.region import Region
-from radlake.features.separable import AxisFilter
+from radlake.imaging.bspline import MARGIN, REACH, interpolate, spline_filter
+from radlake.imaging.field import HELD_VOXELS, Array, Box, Field, Floats, grow
 from radlake.imaging.geometry import bounding_box
+from radlake.imaging.separable import AxisFilter
 from radlake.imaging.volume import Volume
 
 MAX_VOXELS = 2**26

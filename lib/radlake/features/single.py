@@ -7,10 +7,10 @@ import numpy as np
 import SimpleITK as sitk
 
 from radlake.errors import Refusal
-from radlake.features.field import Array
 from radlake.features.grid import extract_grid
 from radlake.features.params import Params, ParamsSource, load_params
 from radlake.features.settings import RegionSettings
+from radlake.imaging.field import Array
 from radlake.imaging.geometry import align_mask, bounding_box
 from radlake.imaging.opening import Image, open_volume
 from radlake.imaging.volume import Volume

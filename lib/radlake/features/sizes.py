@@ -7,7 +7,7 @@ import numpy as np
 
 from radlake.features.binning import Binned
 from radlake.features.entropy import entropy
-from radlake.features.field import Array, Floats
+from radlake.imaging.field import Array, Floats
 from radlake.jit import kernel, vector_kernel
 
 (

@@ -8,7 +8,6 @@ import numpy as np
 
 from radlake.errors import Refusal
 from radlake.features.binning import Binned
-from radlake.features.field import Floats
 from radlake.features.glcm import glcm_features
 from radlake.features.gldm import gldm_features
 from radlake.features.glrlm import glrlm_features
@@ -17,6 +16,7 @@ from radlake.features.neighbours import Links, Neighbourhood
 from radlake.features.ngtdm import ngtdm_features
 from radlake.features.region import Region
 from radlake.features.settings import ImageSettings
+from radlake.imaging.field import Floats
 
 MAX_GREY_LEVELS = 4096
 ADJACENT = (1,)

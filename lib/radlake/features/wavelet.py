@@ -11,9 +11,9 @@ from typing import NamedTuple
 import numpy as np
 import pywt
 
-from radlake.features.field import Array, Field
 from radlake.features.region import Region
 from radlake.features.settings import ImageSettings
+from radlake.imaging.field import Array, Field
 from radlake.jit import kernel
 
 

@@ -5,10 +5,10 @@ import SimpleITK as sitk
 from scipy.interpolate import make_interp_spline
 
 from radlake.errors import Refusal
-from radlake.features.field import Array
-from radlake.features.separable import along
+from radlake.imaging.field import Array
 from radlake.imaging.geometry import Grid
 from radlake.imaging.resampling import UNMOVED, Matrix, regrid, resample_mask, shape_at, shrink
+from radlake.imaging.separable import along
 from radlake.imaging.volume import Volume
 
 VOXEL_MM = 2.0

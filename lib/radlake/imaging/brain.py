@@ -12,8 +12,8 @@ import numpy as np
 from scipy import ndimage
 
 from radlake.errors import Refusal
-from radlake.features.field import Array
 from radlake.imaging.cut import minimum_cut
+from radlake.imaging.field import Array
 from radlake.imaging.geometry import Grid
 from radlake.imaging.resampling import regrid, reorient, resample_linear, resample_mask, shape_at, shrink
 from radlake.imaging.volume import Volume

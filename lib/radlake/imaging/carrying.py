@@ -6,8 +6,8 @@ from functools import cache
 import numpy as np
 
 from radlake.errors import Refusal
-from radlake.features.field import Array
 from radlake.imaging.alignment import Scan
+from radlake.imaging.field import Array
 from radlake.imaging.geometry import Grid, moved
 from radlake.imaging.resampling import coincide, contains, inverse, positions, resample_linear, resample_mask
 from radlake.imaging.volume import Volume

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from radlake.features.field import Array
+from radlake.imaging.field import Array
 from radlake.jit import vector_kernel
 
 _PRIMAL_STEP = np.float32(0.8)

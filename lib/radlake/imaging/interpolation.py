@@ -7,7 +7,7 @@ inside a source up to half a voxel beyond the outer centres; outputs elsewhere a
 import numpy as np
 from numba import njit
 
-from radlake.features.field import Array
+from radlake.imaging.field import Array
 from radlake.jit import vector_kernel
 
 

@@ -13,7 +13,7 @@ from functools import partial
 import numpy as np
 from scipy.sparse.linalg import LinearOperator, cg
 
-from radlake.features.field import Array
+from radlake.imaging.field import Array
 from radlake.imaging.geometry import Grid
 from radlake.imaging.interpolation import gather_linear, scatter_linear
 from radlake.imaging.resampling import Matrix, coverage, index_map, inverse, regrid, resample_linear, shrink

@@ -8,7 +8,7 @@ from scipy import ndimage
 from scipy.optimize import minimize
 
 from radlake.errors import Refusal
-from radlake.features.field import Array
+from radlake.imaging.field import Array
 from radlake.imaging.geometry import Floats, Grid, moved
 from radlake.imaging.resampling import UNMOVED, Matrix, coverage, inverse, positions, shrink
 from radlake.imaging.similarity import Similarity

@@ -9,9 +9,9 @@ import SimpleITK as sitk
 from numpy.typing import NDArray
 from scipy import ndimage
 
-from radlake.features.separable import along
 from radlake.imaging.geometry import Floats, Grid, moved
 from radlake.imaging.interpolation import gather_cubic, gather_linear
+from radlake.imaging.separable import along
 from radlake.imaging.volume import Volume
 
 Matrix = Floats

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from radlake.features.field import Array
+from radlake.imaging.field import Array
 from radlake.imaging.geometry import Floats, Grid, moved
 from radlake.imaging.interpolation import inside, neighbours, project
 from radlake.imaging.resampling import Matrix

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from radlake.errors import Refusal
-from radlake.features.field import Array
 from radlake.imaging import steps
 from radlake.imaging.alignment import Scan, align, align_stacks, choose_target, surviving
 from radlake.imaging.carrying import Carrier, limited
+from radlake.imaging.field import Array
 from radlake.imaging.geometry import Grid
 from radlake.imaging.options import Preprocessing
 from radlake.imaging.reconstruction import covered_by

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from radlake.features.field import Array, Floats
+from radlake.imaging.field import Array, Floats
 
 
 class AxisFilter(NamedTuple):

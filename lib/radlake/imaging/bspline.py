@@ -9,8 +9,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from radlake.features.field import Field, Floats
-from radlake.features.separable import AxisFilter, along, axis_filter
+from radlake.imaging.field import Field, Floats
+from radlake.imaging.separable import AxisFilter, along, axis_filter
 
 POLE = math.sqrt(3) - 2
 REACH = 28
