@@ -15,3 +15,5 @@ Extraction:
   bin_widths: []
   engine: radlake
   mask_interpolation: nearest
+  by_modality: {}
+  by_sequence: {}

@@ -1,5 +1,7 @@
 """Work shared across the grid equals normalizing and extracting each setting directly."""
 
+import re
+import tracemalloc
 from dataclasses import dataclass
 from functools import cache
 
@@ -159,3 +161,16 @@ def test_the_pyradiomics_engine_computes_local_binary_patterns():
     params = load_params(source, engine="pyradiomics")
     (result,) = reference.extract_grid(*lesion(dtype=np.int16), params, [(None, params.discretization)])
     assert dict(zip(params.feature_names(), result.values, strict=True)) == {"lbp-2D_firstorder_Maximum": 9}
+
+
+@pytest.mark.parametrize("engine", [extract_grid, reference.extract_grid], ids=["radlake", "pyradiomics"])
+def test_a_region_beyond_the_memory_budget_is_refused_before_allocating(engine):
+    params = load_params({"setting": {"resampledPixelSpacing": [0.04, 0.04, 0.04]}, "imageType": IMAGES})
+    tracemalloc.start()
+    (refusal,) = engine(*lesion(), params, [(None, BINS[0])], memory_bytes=2 * 10**9)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert re.search(
+        r"46\.\d million voxels.* GB.*2\.00 GB; use a coarser spacing, or raise worker_", str(refusal)
+    )
+    assert peak < 10**6

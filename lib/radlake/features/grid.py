@@ -15,6 +15,7 @@ from radlake.features.cells import Cells, Extracted, IntensityMap
 from radlake.features.checks import checked_region, explain_undefined, flag_anisotropy
 from radlake.features.filters import LINEAR, derive, standardize
 from radlake.features.measure import Measurer, Selection, Setting, require_finite
+from radlake.features.memory import check_memory
 from radlake.features.params import Discretization, Params
 from radlake.features.region import Region
 from radlake.features.resampling import plan_sampling
@@ -32,7 +33,13 @@ UNFILTERED = -1
 
 
 def extract_grid(
-    image: Volume, mask: Volume, params: Params, cells: Cells, *, keep_pixel_type: bool = False
+    image: Volume,
+    mask: Volume,
+    params: Params,
+    cells: Cells,
+    *,
+    keep_pixel_type: bool = False,
+    memory_bytes: int | None = None,
 ) -> list[Extracted | Refusal]:
     """Extract the features of every cell. A cell's values do not depend on which others are asked for.
 
@@ -43,6 +50,7 @@ def extract_grid(
         cells: Pairs of an intensity map, applied before anything else, and a discretization.
         keep_pixel_type: Whether cells without a map keep the image's pixel type through resampling, as
             PyRadiomics does. By default everything is converted to float64 first.
+        memory_bytes: A region that would need more is refused before anything is allocated.
 
     Returns:
         For each cell, its features or the reason why it has none.
@@ -50,7 +58,9 @@ def extract_grid(
     # Non-finite voxels are found in the results and refused there.
     with np.errstate(all="ignore"):
         try:
-            extraction = _Extraction(image, mask, params, keep_pixel_type)
+            region = checked_region(image, mask)
+            check_memory(image, mask, region, params, memory_bytes)
+            extraction = _Extraction(image, region, params, keep_pixel_type)
         except Refusal as refusal:
             return [refusal] * len(cells)
         return extraction.run(cells)
@@ -72,9 +82,9 @@ _Readers = list[tuple[_Answer, float, float]]
 
 
 class _Extraction:
-    def __init__(self, image: Volume, mask: Volume, params: Params, keep_pixel_type: bool) -> None:
+    def __init__(self, image: Volume, region: Region, params: Params, keep_pixel_type: bool) -> None:
         self.params, self.selection = params, Selection(params)
-        self.sampling = plan_sampling(image, checked_region(image, mask), params)
+        self.sampling = plan_sampling(image, region, params)
         self.sampling.region.check(params.region)
         self.image = Field(image.array)
         if not keep_pixel_type:

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from functools import reduce
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Protocol
 
-from pydantic import Field, FiniteFloat
+from pydantic import BeforeValidator, Field, FiniteFloat, field_validator
 
+from radlake.errors import suggestion
 from radlake.options import Location, OneOrMany, Section
 
 if TYPE_CHECKING:
@@ -13,7 +15,21 @@ if TYPE_CHECKING:
 
 DEFAULT_BIN_COUNT = 32
 MAX_BIN_COUNT = 1024
+MODALITIES = ("CT", "PT", "MR", "NM", "MG", "DX", "CR", "US")
+"""DICOM's codes."""
+_MODALITY_ALIASES = {"PET": "PT", "MRI": "MR", "SPECT": "NM"}
 
+
+def _modality_code(name: str) -> str:
+    return _MODALITY_ALIASES.get(name.upper(), name.upper())
+
+
+def expand_configuration(given: Any) -> Any:
+    """Turn the name of an IBSI configuration, which is no path, into the mapping that it stands for."""
+    return {"standard": given} if isinstance(given, str) and given.lower().startswith("ibsi:") else given
+
+
+ParamsEntry = Annotated[dict[str, Any] | Location | None, BeforeValidator(expand_configuration)]
 BinWidths = Annotated[tuple[Annotated[FiniteFloat, Field(gt=0)], ...], OneOrMany]
 BinCounts = Annotated[tuple[Annotated[int, Field(ge=3, le=MAX_BIN_COUNT)], ...], OneOrMany]
 
@@ -25,28 +41,74 @@ class HasBinWidths(Protocol):
     def bin_widths(self) -> tuple[float, ...]: ...
 
 
+class OwnExtraction(Section):
+    """What one modality or sequence sets differently. Each key is as in `Extraction`; None keeps that one."""
+
+    params: ParamsEntry = None
+    bin_counts: BinCounts = ()
+    bin_widths: BinWidths = ()
+    mask_interpolation: Literal["nearest", "linear"] | None = None
+
+
 class Extraction(Section):
     """How features are computed.
 
     Attributes:
-        params: A PyRadiomics parameter file, inline or as a path.
+        params: A parameter file, inline or as a path, or the name of an IBSI configuration.
         bin_counts: Fixed bin counts, each giving one discretization.
         bin_widths: Fixed bin widths, likewise.
         engine: radlake's compiled engine, or PyRadiomics itself.
         mask_interpolation: How masks are resampled.
+        by_modality: The settings that differ for scans of a modality.
+        by_sequence: Those that differ for a sequence; they win over its modality's.
     """
 
     KEY_FIELDS = "params bin_counts bin_widths engine mask_interpolation"
 
-    params: dict[str, Any] | Location | None
+    params: ParamsEntry
     bin_counts: BinCounts
     bin_widths: BinWidths
     engine: Literal["radlake", "pyradiomics"]
     mask_interpolation: Literal["nearest", "linear"]
+    by_modality: dict[str, OwnExtraction]
+    by_sequence: dict[str, OwnExtraction]
+
+    @field_validator("by_modality")
+    @classmethod
+    def _use_codes(cls, given: dict[str, OwnExtraction]) -> dict[str, OwnExtraction]:
+        for name in given:
+            if _modality_code(name) not in MODALITIES:
+                raise ValueError(f"unknown modality '{name}'; {suggestion(name, MODALITIES)}")
+        coded = {_modality_code(name): own for name, own in given.items()}
+        if len(coded) < len(given):
+            raise ValueError(f"two of {', '.join(given)} name the same modality; keep one")
+        return coded
 
     def for_scan(self, sequence: str, modality: str | None) -> Extraction:
         """Return the settings that hold for scans of one sequence and modality."""
-        return self
+        if not self.by_modality and not self.by_sequence:
+            return self
+        entries = [own for name, own in self.by_modality.items() if name == _modality_code(modality or "")]
+        entries += [own for name, own in self.by_sequence.items() if name.lower() == sequence.lower()]
+        return reduce(Extraction._under, entries, self.general())
+
+    def general(self) -> Extraction:
+        """Return the settings of the scans that have none of their own."""
+        return self.model_copy(update={"by_modality": {}, "by_sequence": {}})
+
+    def variants(self) -> dict[str, Extraction]:
+        """Return the settings of each modality and sequence that has its own, by its name."""
+        return {
+            name: self.general()._under(own) for name, own in (self.by_modality | self.by_sequence).items()
+        }
+
+    def _under(self, own: OwnExtraction) -> Extraction:
+        """Apply an entry. Bins that it names, as lists or in its parameters, replace all the general ones."""
+        given = {"params": own.params, "mask_interpolation": own.mask_interpolation}
+        changed = self.model_copy(update={key: value for key, value in given.items() if value is not None})
+        if own.bin_counts or own.bin_widths or (own.params is not None and changed.load_params().names_bins):
+            return changed.model_copy(update={"bin_counts": own.bin_counts, "bin_widths": own.bin_widths})
+        return changed
 
     def load_params(self) -> Params:
         """Read and check the parameter file.

@@ -102,6 +102,11 @@ class Params:
         return Discretization(width=self.general.bin_width) if count is None else Discretization(count=count)
 
     @property
+    def names_bins(self) -> bool:
+        """Whether the file states its bins, rather than leaving them to the default."""
+        return bool({"bin_count", "bin_width"} & self.general.model_fields_set)
+
+    @property
     def shape_features(self) -> list[tuple[str, str]]:
         """The (class, feature) pairs computed once, from the mask."""
         enabled = dict(self.families)

@@ -9,19 +9,22 @@ from radlake.errors import Refusal, StudyError
 from radlake.features.binning import discretize
 from radlake.features.cells import Cells, Extracted, IntensityMap
 from radlake.features.checks import checked_region, explain_undefined
+from radlake.features.memory import check_memory
 from radlake.features.params import Discretization, ImageType, Params
 from radlake.features.texture import check_grey_levels
 from radlake.imaging.volume import Volume
 
 
-def extract_grid(image: Volume, mask: Volume, params: Params, cells: Cells) -> list[Extracted | Refusal]:
+def extract_grid(
+    image: Volume, mask: Volume, params: Params, cells: Cells, *, memory_bytes: int | None = None
+) -> list[Extracted | Refusal]:
     """Do what `radlake.features.grid.extract_grid` does, by normalizing and extracting each cell directly.
 
     Raises:
         StudyError: If PyRadiomics is not installed, or leaves out an image type for want of a package.
     """
     try:
-        checked_region(image, mask)
+        check_memory(image, mask, checked_region(image, mask), params, memory_bytes)
     except Refusal as refusal:
         return [refusal] * len(cells)
     answers: list[Extracted | Refusal] = []
