@@ -37,7 +37,7 @@ bench: .venv/.test-tools .venv-peers/.installed
 .venv/.test-tools: .venv/.installed
 	$(INSTALL) --editable '.[test]'
 	$(INSTALL) --no-build-isolation pyradiomics \
-	  || echo "PyRadiomics did not build (it needs Python 3.11 and a C compiler): its tests will skip."
+	  || echo "PyRadiomics did not build (it needs Python 3.11 and a C compiler): comparisons on real scans will skip."
 	touch $@
 
 PEERS_PYTHON ?= python3.12

@@ -1,4 +1,5 @@
 import io
+import os
 from importlib import import_module
 from pathlib import Path
 
@@ -10,9 +11,10 @@ SHARED = Path(__file__).parents[2] / "shared"
 
 @pytest.fixture(scope="session")
 def data():
-    """The folder of public data beside the checkout."""
+    """The folder of public data beside the checkout. With CI=true its absence fails the test."""
     if not (SHARED / "data").is_dir():
-        pytest.skip(f"the public data is not at {SHARED / 'data'}")
+        stop = pytest.fail if os.environ.get("CI", "").lower() == "true" else pytest.skip
+        stop(f"the public data is not at {SHARED / 'data'}")
     return SHARED / "data"
 
 

@@ -3,6 +3,7 @@
 import copy
 import logging
 import warnings
+from functools import partial
 
 import numpy as np
 import pytest
@@ -11,6 +12,7 @@ from scipy import ndimage
 
 from radlake.features.single import extract_features
 from radlake.imaging.volume import Volume
+from tests.features.recorded import fingerprint, recorded
 
 FILTERED = {"Original": {}, "Wavelet": {}, "LoG": {"sigma": [2.0, 3.0, 4.0]}}
 """With every feature class, the 1,130 features."""
@@ -32,11 +34,19 @@ def extractor(params):
     return built
 
 
-def pyradiomics(image, mask, params):
+def execute(image, mask, params, **options):
+    """Run PyRadiomics itself."""
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         inputs = (each if isinstance(each, sitk.Image) else str(each) for each in (image, mask))
-        return {name: float(value) for name, value in extractor(params).execute(*inputs).items()}
+        return extractor(params).execute(*inputs, **options)
+
+
+def pyradiomics(image, mask, params, *, live=False):
+    """Return PyRadiomics' features: as recorded for a synthetic case, or `live` for any other."""
+    ask = partial(execute, image, mask, params)
+    answer = ask() if live else recorded([fingerprint(image), fingerprint(mask), params], ask)
+    return {name: np.asarray(value).item() for name, value in answer.items()}
 
 
 def differences(found, expected, *, rtol=1e-6):
@@ -49,9 +59,9 @@ def differences(found, expected, *, rtol=1e-6):
     return {name: (found[name], expected[name]) for name, same in zip(names, close, strict=True) if not same}
 
 
-def assert_parity(image, mask, params):
+def assert_parity(image, mask, params, *, live=False):
     """Require PyRadiomics' names, order and values, and return the features."""
-    found, expected = extract_features(image, mask, params), pyradiomics(image, mask, params)
+    found, expected = extract_features(image, mask, params), pyradiomics(image, mask, params, live=live)
     assert list(found) == list(expected), set(found) ^ set(expected)
     different = differences(found, expected)
     assert not different, different

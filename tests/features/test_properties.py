@@ -60,12 +60,12 @@ def random_settings(rng):
     }
 
 
-def check_texture(seed, kind):
+def check_texture(seed, kind, live=False):
     rng, case = random_case(seed, kind)
-    assert_parity(*case, {"setting": random_settings(rng), "featureClass": CLASSES})
+    assert_parity(*case, {"setting": random_settings(rng), "featureClass": CLASSES}, live=live)
 
 
-def check_filters(seed, kind):
+def check_filters(seed, kind, live=False):
     rng, case = random_case(seed, kind)
     setting = {
         "resampledPixelSpacing": rng.uniform(0.8, 1.5, 3).tolist(),
@@ -73,7 +73,7 @@ def check_filters(seed, kind):
     }
     images = {"Original": {}, "Wavelet": {}, "LoG": {"sigma": [1.2]}}
     classes = dict.fromkeys(["shape", "firstorder", "gldm"])
-    assert_parity(*case, {"setting": setting, "imageType": images, "featureClass": classes})
+    assert_parity(*case, {"setting": setting, "imageType": images, "featureClass": classes}, live=live)
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -92,9 +92,9 @@ def test_resampling_and_filters_equal_pyradiomics(seed, kind):
 @pytest.mark.parametrize("kind", KINDS)
 def test_many_more_seeds(kind):
     for seed in range(8, 80):
-        check_texture(seed, kind)
+        check_texture(seed, kind, live=True)
     for seed in range(3, 3 if kind == "flat" else 20):
-        check_filters(seed, kind)
+        check_filters(seed, kind, live=True)
 
 
 @pytest.mark.parametrize("axis", range(3))

@@ -2,6 +2,7 @@
 
 import ast
 import csv
+from functools import partial
 
 import numpy as np
 import pytest
@@ -9,7 +10,10 @@ import SimpleITK as sitk
 
 from radlake.errors import Refusal
 from radlake.features.single import extract_features
-from tests.features.oracle import FILTERED, assert_parity, differences
+from tests.features import oracle
+from tests.features.oracle import FILTERED, differences
+
+assert_parity = partial(oracle.assert_parity, live=True)
 
 CASES = ["brain1", "brain2", "breast1"]
 ALL_FEATURES = {"setting": {"resampledPixelSpacing": [2, 2, 2], "binCount": 32}, "imageType": FILTERED}

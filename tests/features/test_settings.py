@@ -6,10 +6,11 @@ import SimpleITK as sitk
 from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
-from radlake.features import field, resampling
+from radlake.features import resampling
 from radlake.features.params import load_params
 from radlake.features.settings import INTERPOLATORS
 from radlake.features.single import extract_features
+from radlake.imaging import field
 from radlake.imaging.volume import Volume
 from tests.features.oracle import as_sitk, assert_parity, ellipsoid, lesion, texture
 

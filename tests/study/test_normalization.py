@@ -54,8 +54,7 @@ def test_discretizations(keys, own_widths, labels):
 
 
 def test_params_are_checked_for_the_chosen_engine():
-    params = {"imageType": {"LBP2D": {}}}
-    assert Extraction(params=params, engine="pyradiomics").load_params().image_types[0].kind == "LBP2D"
-    with pytest.raises(StudyError, match="LBP2D is not computed"):
-        Extraction(params=params).load_params()
-    assert Extraction(mask_interpolation="linear").load_params().mask_interpolation == "linear"
+    linear = {"mask_interpolation": "linear"}
+    assert Extraction.model_validate(linear).load_params().mask_interpolation == "linear"
+    with pytest.raises(StudyError, match="by nearest neighbour only"):
+        Extraction.model_validate(linear | {"engine": "pyradiomics"}).load_params()

@@ -1,7 +1,7 @@
 """Extract one region under many normalizations and discretizations, doing shared work once.
 
-Resampling and the wavelet and LoG filters are linear, so the filtered image of a·I + b follows from that of
-I. Such maps share one pass over the image as it is. Any other map gets a pass of its own.
+Resampling and most filters are linear, so the filtered image of a·I + b follows from that of I.
+Such maps share one pass over the image as it is. Any other map gets a pass of its own.
 """
 
 from collections import defaultdict
@@ -13,7 +13,8 @@ import numpy as np
 from radlake.errors import Refusal
 from radlake.features.cells import Cells, Extracted, IntensityMap
 from radlake.features.checks import checked_region, explain_undefined, flag_anisotropy
-from radlake.features.filters import LINEAR, derive, standardize
+from radlake.features.filters import Filter
+from radlake.features.filters.original import Original
 from radlake.features.measure import Measurer, Selection, Setting, require_finite
 from radlake.features.memory import check_memory
 from radlake.features.params import Discretization, Params
@@ -21,6 +22,7 @@ from radlake.features.region import Region
 from radlake.features.resampling import plan_sampling
 from radlake.features.shape import shape_features
 from radlake.features.shape2d import shape2d_features
+from radlake.features.standardize import standardize
 from radlake.imaging.field import Field, Floats
 from radlake.imaging.volume import Volume
 
@@ -95,15 +97,15 @@ class _Extraction:
     def run(self, cells: Cells) -> list[Extracted | Refusal]:
         answers = [_Answer(bins) for _, bins in cells]
         maps = {id(intensity_map): intensity_map for intensity_map, _ in cells} | {id(None): None}
-        kinds = {UNFILTERED: "Original"}
+        filters: dict[int, Filter] = {UNFILTERED: Original()}
         if self.params.image_features:
-            kinds |= dict(enumerate(image_type.kind for image_type in self.params.image_types))
-        shareable = self._shareable()
+            filters |= dict(enumerate(image_type.filter for image_type in self.params.image_types))
+        shared = {position: self._is_shared(each) for position, each in filters.items()}
         passes: dict[int, dict[int, _Readers]] = defaultdict(lambda: defaultdict(list))
         for answer, (intensity_map, _) in zip(answers, cells, strict=True):
             line = None if intensity_map is None else intensity_map.affine
-            for position, kind in kinds.items():
-                if line is not None and line[0] != 0 and np.isfinite(line).all() and kind in shareable:
+            for position in filters:
+                if line is not None and line[0] != 0 and np.isfinite(line).all() and shared[position]:
                     passes[id(None)][position].append((answer, *line))
                 else:
                     passes[id(intensity_map)][position].append((answer, 1.0, 0.0))
@@ -112,13 +114,13 @@ class _Extraction:
         flag = flag_anisotropy(self.sampling.region, self.params)
         return [answer.refusal or self._finish(answer, flag) for answer in answers]
 
-    def _shareable(self) -> frozenset[str]:
-        """Name the image types that an affine map passes through."""
+    def _is_shared(self, image_filter: Filter) -> bool:
+        """Tell whether an affine map passes through everything up to a filter's response."""
         settings = self.params.region
         if settings.normalize or settings.resegment_range is not None or self.keep_pixel_type:
-            return frozenset()
+            return False
         # Voxels beyond the image are zero whatever the offset, and filters carry that into the region.
-        return frozenset({"Original"}) if self.sampling.overhangs else LINEAR
+        return isinstance(image_filter, Original) if self.sampling.overhangs else image_filter.linear
 
     def _pass(self, intensity_map: IntensityMap | None, readers: dict[int, _Readers]) -> None:
         image = self.image if intensity_map is None else self.image.then(intensity_map)
@@ -168,7 +170,7 @@ class _Extraction:
     def _measure(self, image: Field, region: Region, position: int, cells: _Readers) -> None:
         """Fill in the features of one image type."""
         image_type = self.params.image_types[position]
-        images = derive(image, region, image_type, planar=self.params.planar)
+        images = image_type.filter.derive(image, region)
         for index, (name, (values, gain)) in enumerate(zip(image_type.image_names(), images, strict=True)):
             if values is None:
                 for answer, _, _ in cells:

@@ -3,12 +3,24 @@
 from __future__ import annotations
 
 from functools import reduce
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Protocol
 
-from pydantic import BeforeValidator, Field, FiniteFloat, field_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    FiniteFloat,
+    SerializationInfo,
+    SerializerFunctionWrapHandler,
+    ValidationInfo,
+    WrapSerializer,
+    field_validator,
+)
 
 from radlake.errors import suggestion
-from radlake.options import Location, OneOrMany, Section
+from radlake.features.filters import located, pinned, renamed
+from radlake.options import Location, OneOrMany, Section, as_written
 
 if TYPE_CHECKING:
     from radlake.features.params import Discretization, Params
@@ -29,7 +41,19 @@ def expand_configuration(given: Any) -> Any:
     return {"standard": given} if isinstance(given, str) and given.lower().startswith("ibsi:") else given
 
 
-ParamsEntry = Annotated[dict[str, Any] | Location | None, BeforeValidator(expand_configuration)]
+def _locate_filters(document: dict[str, Any], info: ValidationInfo) -> Any:
+    return located(document, (info.context or {}).get("folder", Path.cwd()))
+
+
+def _filters_as_written(params: Any, dump: SerializerFunctionWrapHandler, info: SerializationInfo) -> Any:
+    return renamed(dump(params), lambda name: as_written(name, info))
+
+
+InlineParams = Annotated[dict[str, Any], AfterValidator(_locate_filters)]
+"""Parameters in the study file, where the file of a user's filter is found from the study's folder."""
+ParamsEntry = Annotated[
+    InlineParams | Location | None, BeforeValidator(expand_configuration), WrapSerializer(_filters_as_written)
+]
 BinWidths = Annotated[tuple[Annotated[FiniteFloat, Field(gt=0)], ...], OneOrMany]
 BinCounts = Annotated[tuple[Annotated[int, Field(ge=3, le=MAX_BIN_COUNT)], ...], OneOrMany]
 
@@ -119,6 +143,17 @@ class Extraction(Section):
         from radlake.features.params import load_params
 
         return load_params(self.params, mask_interpolation=self.mask_interpolation, engine=self.engine)
+
+    def portable_params(self) -> dict[str, Any] | None:
+        """Return the parameters as a model stores them: no path, and own filters by their code's hash."""
+        from radlake.features.params import read_document
+
+        return None if self.params is None else pinned(read_document(self.params) or {})
+
+    def load_own_filters(self) -> None:
+        """Load the user's own filters of every sequence, so that a stored model finds them by their hash."""
+        for each in (self, *self.variants().values()):
+            each.portable_params()
 
     def discretizations(self, normalization: HasBinWidths, params: Params) -> list[Discretization]:
         """List the bin counts and widths of one normalization.

@@ -1,29 +1,23 @@
 """Read a PyRadiomics parameter file into frozen, checked settings. Imports nothing heavy."""
 
-import itertools
 import os
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 import yaml
-from pydantic import BaseModel, ValidationError
 
-from radlake.errors import suggestion
+from radlake.features.blocks import ParamsError, check_keys, mapping, validate
+from radlake.features.filters import FILTERS, Filter, check_image_names, find_filter, load_filter, located
 from radlake.features.names import FEATURES, ON_REQUEST, REMOVED, SHAPE_FAMILIES
-from radlake.features.settings import Discretization, ImageSettings, ParamsError, RegionSettings
+from radlake.features.settings import Discretization, ImageSettings, RegionSettings
 
 __all__ = ["Discretization", "ImageType", "Params", "ParamsError", "load_params"]
 
 ParamsSource = str | os.PathLike[str] | Mapping[str, Any] | None
 Engine = Literal["radlake", "pyradiomics"]
 MaskInterpolation = Literal["nearest", "linear"]
-Block = TypeVar("Block", bound=BaseModel)
-
-IMAGE_TYPES = ("Original", "Wavelet", "LoG", "Square", "SquareRoot", "Logarithm", "Exponential", "Gradient")
-PYRADIOMICS_IMAGE_TYPES = ("LBP2D", "LBP3D")
-_USE_PYRADIOMICS = "remove it, or set `extraction.engine: pyradiomics`"
 
 
 @dataclass(frozen=True)
@@ -33,18 +27,22 @@ class ImageType:
     Attributes:
         kind: Its key, such as `Wavelet`.
         settings: The general settings with this entry's own on top.
+        filter: What makes its images.
         own_width: The entry's own `binWidth`, if it has one.
         own_count: The entry's own `binCount`, if it has one.
     """
 
     kind: str
     settings: ImageSettings
+    filter: Filter
     own_width: float | None = None
     own_count: int | None = None
 
     def key_fields(self) -> dict[str, Any]:
         """Return what the keys of vectors hold of it. A later field may join only while it is in use."""
-        return {name: getattr(self, name) for name in ("kind", "settings", "own_width", "own_count")}
+        fields = {name: getattr(self, name) for name in ("kind", "settings", "own_width", "own_count")}
+        # A user's filter counts by its code and options, wherever its file is.
+        return fields | {"kind": self.filter} if self.filter.is_own or self.filter.version > 1 else fields
 
     def bins(self, general: Discretization) -> Discretization:
         """Apply the entry's own bins over the general ones. As in PyRadiomics, a count beats a width."""
@@ -56,18 +54,7 @@ class ImageType:
 
     def image_names(self) -> list[str]:
         """Name the derived images, in the order in which the filter yields them."""
-        match self.kind:
-            case "LoG":
-                return [f"log-sigma-{sigma}-mm-3D".replace(".", "-") for sigma in self.settings.sigma]
-            case "Wavelet":
-                low, *details = map("".join, itertools.product("LH", repeat=len(self.settings.axes)))
-                levels = ["wavelet", *(f"wavelet{level}" for level in range(2, self.settings.level + 1))]
-                return [*(f"{level}-{band}" for level in levels for band in details), f"{levels[-1]}-{low}"]
-            case "LBP2D":
-                return ["lbp-2D"]
-            case "LBP3D":
-                return [*(f"lbp-3D-m{m + 1}" for m in range(self.settings.lbp_3d_levels)), "lbp-3D-k"]
-        return [self.kind.lower()]
+        return self.filter.image_names()
 
 
 @dataclass(frozen=True)
@@ -138,70 +125,51 @@ def load_params(
     Args:
         source: A YAML or JSON parameter file, the same as a mapping, or None for PyRadiomics' defaults.
         mask_interpolation: `linear` keeps the resampled voxels whose interpolated mask is at least a half.
-        engine: The engine that will follow them; `pyradiomics` also allows local binary patterns.
+        engine: The engine that will follow them; `pyradiomics` takes none of a user's own filters.
         planar: Whether the images have two dimensions.
 
     Raises:
         ParamsError: Naming the setting that is unknown, out of range or not computed by the engine.
     """
-    document = _mapping(_read(source), "the parameter file")
+    document = mapping(read_document(source), "the parameter file")
     if document.get("voxelSetting"):
         raise ParamsError("voxelSetting is for feature maps, which radlake does not compute; remove it")
-    _check_keys(document, ("setting", "imageType", "featureClass", "voxelSetting"), "the parameter file")
-    setting = _mapping(document.get("setting"), "setting")
-    _check_keys(setting, RegionSettings.spellings() + ImageSettings.spellings(), "setting")
+    check_keys(document, ("setting", "imageType", "featureClass", "voxelSetting"), "the parameter file")
+    setting = mapping(document.get("setting"), "setting")
+    check_keys(setting, RegionSettings.spellings() + ImageSettings.spellings(), "setting")
     general = {key: value for key, value in setting.items() if key in ImageSettings.spellings()}
     region = {key: value for key, value in setting.items() if key not in general}
     plane = {"force2D": True, "force2Ddimension": 0} if planar else {}
-    image_types = _mapping(document.get("imageType"), "imageType") or {"Original": {}}
-    _check_keys(image_types, IMAGE_TYPES + PYRADIOMICS_IMAGE_TYPES, "imageType")
+    image_types = mapping(document.get("imageType"), "imageType") or {"Original": {}}
     params = Params(
         region=_region_settings(region, planar),
-        general=_validate(ImageSettings, general | plane, "setting"),
-        image_types=tuple(_image_type(kind, own, general, plane) for kind, own in image_types.items()),
+        general=validate(ImageSettings, general | plane, "setting"),
+        image_types=tuple(
+            _image_type(kind, own, general, plane, planar) for kind, own in image_types.items()
+        ),
         families=(),
         mask_interpolation=mask_interpolation,
         planar=planar,
     )
     _check_engine(params, engine)
+    check_image_names([each.filter for each in params.image_types], "imageType")
     return replace(params, families=_families(document.get("featureClass"), params))
 
 
-def _read(source: ParamsSource) -> Any:
+def read_document(source: ParamsSource) -> Any:
+    """Return a parameter file's content, unchecked. A user's filter files are found from its folder."""
     if source is None or isinstance(source, Mapping):
         return source
     try:
-        return yaml.safe_load(Path(source).read_bytes())
+        return located(yaml.safe_load(Path(source).read_bytes()), Path(source).absolute().parent)
     except OSError as error:
         raise ParamsError(f"cannot read the parameter file {source}: {error.strerror}") from error
     except (yaml.YAMLError, RecursionError) as error:
         raise ParamsError(f"the parameter file {source} is not valid YAML: {error}") from error
 
 
-def _mapping(value: Any, where: str) -> dict[str, Any]:
-    if value is not None and not isinstance(value, Mapping):
-        raise ParamsError(f"{where} must hold `key: value` pairs, not a {type(value).__name__}")
-    return dict(value or {})
-
-
-def _check_keys(given: Collection[str], known: Collection[str], where: str) -> None:
-    for key in given:
-        if key not in known:
-            raise ParamsError(f"unknown key '{key}' in {where}; {suggestion(key, known)}")
-
-
-def _validate(block: type[Block], values: dict[str, Any], where: str) -> Block:
-    """Validate a block. An empty value means the default, except that no interpolator means no resampling."""
-    try:
-        return block.model_validate({k: v for k, v in values.items() if v is not None or k == "interpolator"})
-    except ValidationError as error:
-        first = error.errors()[0]
-        path = ".".join([where, *map(str, first["loc"][:1])])
-        raise ParamsError(f"{path}: {first['msg'].removeprefix('Value error, ')}") from error
-
-
 def _region_settings(values: dict[str, Any], planar: bool) -> RegionSettings:
-    settings = _validate(RegionSettings, values, "setting")
+    settings = validate(RegionSettings, values, "setting")
     dimensions = 2 if planar else 3
     if settings.spacing_mm is not None and len(settings.spacing_mm) != dimensions:
         raise ParamsError(
@@ -211,36 +179,41 @@ def _region_settings(values: dict[str, Any], planar: bool) -> RegionSettings:
     return settings
 
 
-def _image_type(kind: str, given: Any, general: dict[str, Any], plane: dict[str, Any]) -> ImageType:
-    where = f"imageType.{kind}"
-    own = _mapping(given, where)
+def _image_type(
+    name: str, given: Any, general: dict[str, Any], plane: dict[str, Any], planar: bool
+) -> ImageType:
+    kind, declared = find_filter(name, where="imageType", standard="pyradiomics")
+    where = f"imageType.{kind.rpartition(':')[2]}"
+    own = mapping(given, where)
+    options = [] if kind in FILTERS.built_in else declared.spellings()
     for key in own:
-        if key in RegionSettings.spellings():
+        if key in RegionSettings.spellings() and key not in options:
             raise ParamsError(f"{where}.{key} would have no effect there; move it under `setting`")
-    _check_keys(own, ImageSettings.spellings(), where)
-    settings = _validate(ImageSettings, general | own | plane, where)
-    if kind == "LoG" and not settings.sigma:
-        raise ParamsError(f"{where} has no sigma; give widths in millimetres, such as `sigma: [2.0, 3.0]`")
+    check_keys(own, ImageSettings.spellings() + options, where)
+    chosen = {key: own.pop(key) for key in options if key in own}
+    settings = validate(ImageSettings, general | own | plane, where)
     settings = settings.model_copy(update={"sigma": tuple(dict.fromkeys(settings.sigma))})
+    shared = settings.model_dump(by_alias=True, exclude_unset=True) if kind in FILTERS.built_in else {}
+    built = load_filter(kind, chosen, where=where, standard="pyradiomics", planar=planar, **shared)
     if "binCount" in own and own["binCount"] is None and general.get("binCount") is not None:
         raise ParamsError(f"{where}.binCount cannot undo setting.binCount; give each image type its own bins")
     width = settings.bin_width if own.get("binWidth") else None
-    return ImageType(kind, settings, width, settings.bin_count if own.get("binCount") else None)
+    return ImageType(kind, settings, built, width, settings.bin_count if own.get("binCount") else None)
 
 
 def _check_engine(params: Params, engine: Engine) -> None:
-    if engine == "pyradiomics":
-        if params.mask_interpolation != "nearest":
-            raise ParamsError("PyRadiomics resamples masks by nearest neighbour only; use the radlake engine")
+    if engine != "pyradiomics":
         return
+    if params.mask_interpolation != "nearest":
+        raise ParamsError("PyRadiomics resamples masks by nearest neighbour only; use the radlake engine")
     for image_type in params.image_types:
-        if image_type.kind in PYRADIOMICS_IMAGE_TYPES:
-            raise ParamsError(f"imageType.{image_type.kind} is not computed by radlake; {_USE_PYRADIOMICS}")
+        if image_type.filter.is_own:
+            raise ParamsError(f"PyRadiomics has no image type '{image_type.kind}'; use the radlake engine")
 
 
 def _families(given: Any, params: Params) -> tuple[tuple[str, tuple[str, ...]], ...]:
-    listed = _mapping(given, "featureClass")
-    _check_keys(listed, FEATURES, "featureClass")
+    listed = mapping(given, "featureClass")
+    check_keys(listed, FEATURES, "featureClass")
     if not listed:
         listed = {family: None for family in FEATURES if family != "shape2D" or params.planar}
     if params.planar:
@@ -264,5 +237,5 @@ def _features(family: str, names: Any) -> tuple[str, ...]:
     for name in names:
         if (family, name) in REMOVED:
             raise ParamsError(f"{where}: PyRadiomics 3 has no {name}, as {REMOVED[family, name]}; remove it")
-    _check_keys(names, FEATURES[family], where)
+    check_keys(names, FEATURES[family], where)
     return tuple(dict.fromkeys(names))

@@ -4,23 +4,27 @@ from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
 from pydantic import (
-    ConfigDict,
     Field,
     NonNegativeFloat,
     NonNegativeInt,
     PositiveFloat,
     PositiveInt,
-    StrictInt,
     field_validator,
-    model_validator,
 )
 
-from radlake.errors import Refusal, StudyError, suggestion
-from radlake.options import Keyed
+from radlake.errors import suggestion
+from radlake.features.blocks import Block, ParamsError
+from radlake.features.filters.gradient import GradientOptions
+from radlake.features.filters.lbp2d import LBP2DOptions
+from radlake.features.filters.lbp3d import LBP3DOptions
+from radlake.features.filters.log import LoGOptions
+from radlake.features.filters.pyradiomics import PlaneOptions
+from radlake.features.filters.wavelet import WaveletOptions
+
+__all__ = ["Discretization", "ImageSettings", "ParamsError", "RegionSettings"]
 
 MAX_BINS = 65_535
 MAX_DISTANCE = 16
-MAX_WAVELET_LEVEL = 16
 INTERPOLATORS = (
     "sitkNearestNeighbor",
     "sitkLinear",
@@ -34,10 +38,6 @@ INTERPOLATORS = (
     "sitkBlackmanWindowedSinc",
 )
 """In the order of PyRadiomics' numbers for them, 1 to 10."""
-
-
-class ParamsError(StudyError, Refusal):
-    """A parameter file that cannot be followed."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -63,16 +63,7 @@ class Discretization:
         return f"count:{self.count}" if self.width is None else f"width:{self.width:.12g}"
 
 
-class _Block(Keyed):
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
-
-    @classmethod
-    def spellings(cls) -> list[str]:
-        """List the keys as a parameter file spells them."""
-        return [field.alias or name for name, field in cls.model_fields.items()]
-
-
-class RegionSettings(_Block):
+class RegionSettings(Block):
     """What happens before any filter, and so holds for every image type."""
 
     KEY_FIELDS = (
@@ -113,7 +104,7 @@ class RegionSettings(_Block):
         return given
 
 
-class ImageSettings(_Block):
+class ImageSettings(PlaneOptions, WaveletOptions, LoGOptions, GradientOptions, LBP2DOptions, LBP3DOptions):
     """Filter, binning and texture settings, which an image type may override."""
 
     KEY_FIELDS = (
@@ -124,8 +115,6 @@ class ImageSettings(_Block):
 
     bin_width: PositiveFloat = Field(25.0, alias="binWidth")
     bin_count: int | None = Field(None, alias="binCount", ge=1, le=MAX_BINS)
-    force_2d: bool = Field(False, alias="force2D")
-    force_2d_dimension: int = Field(0, alias="force2Ddimension", ge=0, le=2)
     distances: tuple[Annotated[int, Field(ge=1, le=MAX_DISTANCE)], ...] = Field((1,), min_length=1)
     symmetrical_glcm: bool = Field(True, alias="symmetricalGLCM")
     weighting: Literal["euclidean", "manhattan", "infinity", "no_weighting"] | None = Field(
@@ -133,30 +122,3 @@ class ImageSettings(_Block):
     )
     gldm_a: NonNegativeInt = 0
     voxel_shift: int = Field(0, alias="voxelArrayShift")
-    # An integer stays one: PyRadiomics names sigma 2 `log-sigma-2-mm-3D` and 2.0 `log-sigma-2-0-mm-3D`.
-    sigma: tuple[Annotated[StrictInt, Field(gt=0)] | PositiveFloat, ...] = ()
-    wavelet: str = "coif1"
-    start_level: int = Field(0, ge=0, le=MAX_WAVELET_LEVEL)
-    level: int = Field(1, ge=1, le=MAX_WAVELET_LEVEL)
-    gradient_uses_spacing: bool = Field(True, alias="gradientUseSpacing")
-    lbp_2d_radius: PositiveFloat = Field(1.0, alias="lbp2DRadius")
-    lbp_2d_samples: PositiveInt = Field(8, alias="lbp2DSamples")
-    lbp_2d_method: Literal["default", "ror", "uniform", "var"] = Field("uniform", alias="lbp2DMethod")
-    lbp_3d_levels: PositiveInt = Field(2, alias="lbp3DLevels")
-    lbp_3d_radius: PositiveFloat = Field(1.0, alias="lbp3DIcosphereRadius")
-    lbp_3d_subdivision: NonNegativeInt = Field(1, alias="lbp3DIcosphereSubdivision")
-
-    @model_validator(mode="after")
-    def _check_wavelet(self) -> "ImageSettings":
-        if "wavelet" in self.model_fields_set:
-            import pywt
-
-            known = pywt.wavelist(kind="discrete")
-            if self.wavelet not in known:
-                raise ValueError(f"unknown wavelet '{self.wavelet}'; {suggestion(self.wavelet, known)}")
-        return self
-
-    @property
-    def axes(self) -> tuple[int, ...]:
-        """The array axes along which texture and wavelets look."""
-        return ((1, 2), (0, 2), (0, 1))[self.force_2d_dimension] if self.force_2d else (0, 1, 2)

@@ -11,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 import pywt
 
+from radlake.features.filters.wavelet import Wavelet
 from radlake.features.region import Region
-from radlake.features.settings import ImageSettings
 from radlake.imaging.field import Array, Field
 from radlake.jit import kernel
 
@@ -25,7 +25,7 @@ class _Pass(NamedTuple):
     inputs: Array
 
 
-def wavelet_bands(image: Field, region: Region, settings: ImageSettings) -> Iterator[tuple[Array, float]]:
+def wavelet_bands(image: Field, region: Region, settings: Wavelet) -> Iterator[tuple[Array, float]]:
     """Yield each band's intensities in the region and its gain on a constant, the approximation last."""
     length = pywt.Wavelet(settings.wavelet).dec_len
     # Work back from the region to the voxels that each level reads; levels reuse the undilated filter.

@@ -1,7 +1,7 @@
 """An image whose intensities are converted only where they are read."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -17,10 +17,10 @@ SLAB_VOXELS = 2**17
 HELD_VOXELS = 2**23
 
 
-def grow(box: Box, margin: int, shape: tuple[int, ...]) -> Box:
-    """Add a margin on every side, as far as the image allows."""
-    sides = zip(box, shape, strict=True)
-    return tuple(slice(max(side.start - margin, 0), min(side.stop + margin, size)) for side, size in sides)
+def grow(box: Box, margin: int | Sequence[int], shape: tuple[int, ...]) -> Box:
+    """Add a margin, or one for each axis, on both sides, as far as the image allows."""
+    sides = zip(box, margin if isinstance(margin, Sequence) else [margin] * len(box), shape, strict=True)
+    return tuple(slice(max(side.start - more, 0), min(side.stop + more, size)) for side, more, size in sides)
 
 
 def relative_to(box: Box, outer: Box) -> Box:

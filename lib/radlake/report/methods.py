@@ -117,14 +117,7 @@ def _extraction(study: Study) -> Iterator[str]:
     if region.resegment_range:
         limits = " to ".join(f"{limit:g}" for limit in region.resegment_range)
         yield f"Regions were resegmented to intensities from {limits} ({region.resegment_mode})."
-    filters = {
-        each.kind: {
-            "Original": "the original image",
-            "Wavelet": f"{len(each.image_names())} {each.settings.wavelet} wavelet bands",
-            "LoG": f"LoG-filtered images (σ = {', '.join(f'{s:g}' for s in each.settings.sigma)} mm)",
-        }.get(each.kind, f"the {each.kind} image")
-        for each in params.image_types
-    }
+    images = series(each.filter.sentence for each in params.image_types)
     families = series(
         name if name.startswith(("shape", "first")) else name.upper() for name, _ in params.families
     )
@@ -141,7 +134,7 @@ def _extraction(study: Study) -> Iterator[str]:
     yield (
         f"{len(params.feature_names()):,} features with PyRadiomics' definitions "
         f"({families.replace('firstorder', 'first-order')}) were computed in "
-        f"{'two' if params.general.force_2d else 'three'} dimensions from {series(filters.values())}, "
+        f"{'two' if params.general.force_2d else 'three'} dimensions from {images}, "
         f"with {series(binning)}."
     )
 

@@ -4,6 +4,7 @@ from pathlib import PurePath
 
 import yaml
 
+from radlake.features.filters import renamed
 from radlake.readers.table_options import ancestry
 from radlake.study.study import Study
 
@@ -28,7 +29,11 @@ def shareable_yaml(study: Study) -> str:
     for section, key in private:
         if section.get(key):
             section[key] = WITHHELD
-    files = [(settings["extraction"], "params"), *((each, "method") for each in settings["normalizations"])]
+    extraction = settings["extraction"]
+    files = [(each, "method") for each in settings["normalizations"]]
+    for each in (extraction, *extraction["by_modality"].values(), *extraction["by_sequence"].values()):
+        each["params"] = renamed(each["params"], lambda name: PurePath(name).name)
+        files.append((each, "params"))
     for section, key in files:
         if isinstance(section[key], str):
             section[key] = PurePath(section[key]).name
