@@ -9,6 +9,12 @@ SubjectTable:
   encoding: null          # UTF-8 or UTF-16, else Windows-1252
   decimal: null           # as the file's other numbers show
   date_order: null        # as the file's other dates show
+  constants: {}
+  may_shrink: false
+
+FromColumn:
+  column: null            # the column of identifiers
+  pattern: null
 
 Sheet:
   units: {}

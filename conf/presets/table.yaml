@@ -4,7 +4,8 @@ name: table
 lake: table-lake
 
 sources:
-  - features: features.csv              # one row per scan, from PyRadiomics, CaPTk or anything wide
+  - features: features.csv              # one row per scan, with PyRadiomics', IBSI's or CaPTk's names
+    # select: ["deep_*"]                # patterns for features with other names
     subject: subject                    # the column of identifiers
     centre: {column: centre}            # or a name, if the whole table is from one centre
 

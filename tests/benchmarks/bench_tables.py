@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.csv
 
 from radlake.readers.feature_tables import read_features
+from radlake.readers.subjects import Known
 from radlake.readers.table_options import TableSource
 from tests.benchmarks.timing import Row, best_of, print_table
 
@@ -27,7 +28,9 @@ def rows():
     data, answers = synthetic_csv(), {}
 
     def ours():
-        answers["ours"] = read_features(data, TableSource(features="synthetic.csv")).values
+        answers["ours"] = read_features(
+            data, TableSource(features="synthetic.csv", select="f*"), Known()
+        ).values
 
     def peer():
         answers["peer"] = pd.read_csv(io.BytesIO(data), index_col=0, float_precision="round_trip").to_numpy()

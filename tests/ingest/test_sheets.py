@@ -5,11 +5,11 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from radlake.ingest import sheets
 from radlake.keys import person_id
 from radlake.lake import schemas
 from radlake.lake.reader import Lake
 from radlake.readers.outcomes import survival_outcome
+from radlake.stages import sheets
 from radlake.stages.cohort import cohort_table
 from radlake.stages.context import Context
 from radlake.study.file import load_study, study_from
@@ -30,9 +30,14 @@ REFUSED = "SELECT item, reason FROM deliveries WHERE status = 'refused' AND pers
 
 
 def study_in(folder, features="features.csv"):
-    source = {"features": features, "centre": "oslo", "sequence": "CT", "columns": "Scanner"}
+    source = {"features": features, "centre": "oslo", "sequence": "CT", "columns": "Scanner", "select": "f*"}
     clinical = {"path": "clinical.csv", "columns": "days"}
     return study_from({"name": "t", "lake": "lake", "sources": source, "clinical": clinical}, folder)
+
+
+def previewed(study):
+    lake = Lake(study.lake)
+    return sheets.preview(study, lake, lake.arrow("FROM scans LIMIT 0")).deliveries.to_pylist()
 
 
 @pytest.fixture(scope="module")
@@ -42,7 +47,7 @@ def first_run(tmp_path_factory, run_study):
     (folder / "clinical.csv").write_text(CLINICAL)
     context = Context(study_in(folder))
     context.append("forgotten", [{"tombstone": person_id("oslo", "GONE")}])
-    preview = sheets.preview(context.study, context.lake, [])[0]
+    preview = previewed(context.study)
     assert list(context.lake.versions(schemas.tables())) == ["forgotten"]
     return folder, preview, run_study(context.study, "sheets").lake
 
@@ -78,7 +83,8 @@ def test_a_table_becomes_scans_and_features(first_run):
 
 def test_the_preview_is_what_the_run_records(first_run):
     _, preview, lake = first_run
-    assert sorted(preview, key=str) == sorted(lake.rows("SELECT * FROM deliveries"), key=str)
+    columns = ", ".join(preview[0])
+    assert sorted(preview, key=str) == sorted(lake.rows(f"SELECT {columns} FROM deliveries"), key=str)
 
 
 def test_forgotten_people_and_undeclared_columns_are_nowhere(first_run):
@@ -132,14 +138,45 @@ def test_a_corrected_row_adds_one_vector(first_run, folder, run_study):
     assert lake.rows(VALUES)[-2] == {"subject": "P4", "region": "core", "feature": "f1", "value": 0.5}
 
 
+def test_tables_share_a_centre_in_any_case_and_state_constant_columns(tmp_path, run_study):
+    (tmp_path / "a.csv").write_text("centre,subject,stat_mean\nnorth,1,1\nNorth,2,2\n")
+    (tmp_path / "b.csv").write_text("centre,subject,stat_mean\nNORTH,3,3\n")
+    sources = [{"features": f"{name}.csv", "constants": {"scanner": name}} for name in "ab"]
+    study = study_from({"name": "t", "lake": "lake", "sources": sources}, tmp_path)
+    table = cohort_table(study, run_study(study, "sheets").lake).sort_values("subject")
+    assert list(table.person_id) == [person_id("North", subject) for subject in "123"]
+    assert (set(table.centre), list(table.scanner)) == ({"North"}, list("aab"))
+
+
+def test_a_scans_rows_may_complete_but_not_contradict_each_other(tmp_path, run_study):
+    (tmp_path / "a.csv").write_text(
+        "subject,region,kvp,Model,stat_mean\n1,a,80,,1\n1,b,,X,2\n2,a,80,,3\n2,b,90,,4\n"
+    )
+    source = {"features": "a.csv", "columns": ["kvp", "Model"]}
+    study = study_from({"name": "t", "lake": "lake", "sources": source}, tmp_path)
+    context = run_study(study, "sheets")
+    assert cohort_table(study, context.lake)[["subject", "kvp", "model"]].to_numpy().tolist() == [
+        ["1", 80, "X"]
+    ]
+    (refused,) = context.lake.rows("SELECT reason FROM deliveries WHERE status = 'refused'")
+    assert refused["reason"].startswith("a.csv, row 4; a.csv, row 5 are all 2 but differ in 'kvp', so none")
+
+
+def test_vectors_keep_the_keys_that_format_1_gave_them(tmp_path, run_study):
+    (tmp_path / "a.csv").write_text("subject,original_glcm_Id,original_glcm_Idm\nZoë,0.5,\n", "utf-8")
+    source = {"features": "a.csv", "centre": "Zürich", "sequence": "CT"}
+    lake = run_study(study_from({"name": "t", "lake": "lake", "sources": source}, tmp_path), "sheets").lake
+    assert lake.rows("SELECT key, scan_id FROM current_vectors") == [
+        {"key": "2babf219bb8b5bcf69d5b4653763c81e", "scan_id": "3ab635441d55b0eaa78bc7c24b3886e4"}
+    ]
+
+
 def test_tables_whose_features_differ_are_flagged(tmp_path):
     (tmp_path / "a.csv").write_text("subject,f1,f2\n1,1,2\n")
     (tmp_path / "b.csv").write_text("subject,f1,F2\n1,1,2\n")
-    sources = [{"features": f"{centre}.csv", "centre": centre} for centre in "ab"]
+    sources = [{"features": f"{centre}.csv", "centre": centre, "select": "f*"} for centre in "ab"]
     study = study_from({"name": "t", "lake": "lake", "sources": sources}, tmp_path)
-    assert sheets.preview(study, Lake(study.lake), [])[0][1]["reason"].endswith(
-        "this table and a.csv: F2, f2"
-    )
+    assert previewed(study)[1]["reason"].endswith("this table and a.csv: F2, f2")
 
 
 def test_the_radiogenomics_study_gives_191_patients_by_102_features(data, run_study, tmp_path):
@@ -157,7 +194,6 @@ def test_the_radiogenomics_study_gives_191_patients_by_102_features(data, run_st
     assert context.newly_refused == []
 
 
-@pytest.mark.slow
 def test_upenn_gives_four_sequences_and_25_censored_times(data, run_study, tmp_path):
     study = load_study(Path(__file__).parents[1] / "studies" / "upenn-sources.yaml", lake=tmp_path)
     context = run_study(study, "sheets")
@@ -173,4 +209,4 @@ def test_a_sheet_can_be_previewed_before_a_manifest_has_shown_its_centre(tmp_pat
     (tmp_path / "clinical.csv").write_text("subject,days\nP1,100\n")
     keys = {"sources": {"manifest": "scans.csv"}, "clinical": {"path": "clinical.csv", "columns": "days"}}
     study = study_from({"name": "t", "lake": "lake"} | keys, tmp_path)
-    assert [row["status"] for row in sheets.preview(study, Lake(study.lake), [])[0]] == ["accepted"]
+    assert [row["status"] for row in previewed(study)] == ["accepted"]

@@ -1,4 +1,5 @@
 import io
+from dataclasses import replace
 
 import openpyxl
 import pandas as pd
@@ -7,13 +8,16 @@ import pytest
 from radlake.errors import Refusal
 from radlake.keys import person_id
 from radlake.readers.clinical import read_sheet
+from radlake.readers.labels import People
+from radlake.readers.subjects import Known
 from radlake.readers.table_options import Sheet
 
 
 def read(content, *, kinds=None, forgotten=(), **keys):
     sheet = Sheet.model_validate({"path": "sheet.csv", "centre": "oslo", "columns": ["x"]} | keys)
     data = content if isinstance(content, bytes) else content.encode()
-    return read_sheet(data, sheet, kinds=kinds, forgotten=forgotten)
+    read = read_sheet(data, sheet, Known(People(forgotten=forgotten), kinds or {}))
+    return replace(read, values=read.values.to_pylist())
 
 
 def column(cells, separator=";", **keys):
@@ -135,6 +139,25 @@ def test_centres_visits_new_names_and_units():
     ]
 
 
+def test_site_codes_and_stages_are_kept():
+    assert column(["02", "06", "12", "CS"]) == (["02", "06", "12", "CS"], [])
+    assert column(["1", "2", "3", "4a"]) == (["1", "2", "3", "4a"], [])
+
+
+def test_the_centre_may_be_part_of_the_identifier_and_a_column_constant():
+    content = "subject,x\nTCGA-02-0003,1\nTCGA-CS-4941,2\nTCGA-cs-4942,3\nother,4\n"
+    sheet = read(content, centre={"pattern": "TCGA-(..)-"}, constants={"set": "test"})
+    said = [(row["centre"], row["subject"], row["value"]) for row in sheet.values if row["name"] == "set"]
+    assert said == [
+        ("02", "TCGA-02-0003", "test"),
+        ("CS", "TCGA-CS-4941", "test"),
+        ("CS", "TCGA-cs-4942", "test"),
+    ]
+    assert [(each.row, each.reason) for each in sheet.problems] == [
+        (5, "the pattern finds no centre; correct either")
+    ]
+
+
 def test_nothing_of_a_forgotten_person_or_an_undeclared_column_comes_out():
     sheet = read("subject,x,name\nP1,1,Secret\nGONE,<5,Secret\n", forgotten={person_id("oslo", "GONE")})
     assert [row["subject"] for row in sheet.values] == ["P1"]
@@ -154,6 +177,11 @@ def test_nothing_of_a_forgotten_person_or_an_undeclared_column_comes_out():
 def test_a_sheet_that_cannot_be_placed_is_refused(content, keys, message):
     with pytest.raises(Refusal, match=message):
         read(content, **keys)
+
+
+def test_the_footnotes_of_the_sarcoma_sheet_are_no_subjects(data):
+    sheet = read((data / "clinical-sheets" / "INFOclinical_STS.xlsx").read_bytes(), columns="Age")
+    assert [row["subject"] for row in sheet.values] == [f"STS_{number:03}" for number in range(1, 52)]
 
 
 def test_the_ucsf_sheet_equals_pandas(data):

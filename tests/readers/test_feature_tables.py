@@ -5,15 +5,16 @@ import pandas as pd
 import pytest
 
 from radlake.errors import Refusal
+from radlake.readers.feature_names import is_feature
 from radlake.readers.feature_tables import read_features
+from radlake.readers.subjects import Known
 from radlake.readers.table_options import TableSource
 
 
 def read(content, *, clinical=(), **keys):
-    source = TableSource.model_validate({"features": "table.csv", "centre": "oslo"} | keys)
-    return read_features(
-        content if isinstance(content, bytes) else content.encode(), source, clinical=clinical
-    )
+    source = TableSource.model_validate({"features": "table.csv", "centre": "oslo", "select": "?"} | keys)
+    data = content if isinstance(content, bytes) else content.encode()
+    return read_features(data, source, Known(), clinical=clinical)
 
 
 def excel(frame):
@@ -46,7 +47,8 @@ def test_pyradiomics_output_gives_only_its_features_under_their_own_spelling():
     table = read(
         "ID,Image,Label,Reader,diagnostics_Mask-original_VoxelNum,diagnostics_Image-original_Size,"
         "ORIGINAL_GLCM_IMC1,wavelet.llh_firstorder_Mean,log.sigma.2.0.mm.3D_ngtdm_Busyness\n"
-        '1,a.nii,1,2,4137,"(256, 256, 25)",0.5,1.5,2.5\n'
+        '1,a.nii,1,2,4137,"(256, 256, 25)",0.5,1.5,2.5\n',
+        select=None,
     )
     assert dict(zip(table.names, table.values[0], strict=True)) == {
         "original_glcm_Imc1": 0.5,
@@ -59,16 +61,51 @@ def test_pyradiomics_output_gives_only_its_features_under_their_own_spelling():
     )
 
 
-def test_outcomes_text_and_declared_columns_never_become_features():
-    content = "subject,f1,f2,Survival days,Age,KPS,kvp,note,f3\n1,1,2,300,61,90,120,ok,3\n"
-    table = read(content, columns=["kvp"], ignore="f3", clinical=["kps"])
-    assert table.names == ["f1", "f2"]
-    assert table.attributes.to_dict("records") == [{"kvp": "120"}]
-    assert read(content, select=["f1", "age"]).names == ["Age", "f1"]
+UNDECLARED = "OS_months,vital_status,accession_number,stat_death,ivh_grade,cm_size,Morphologic_type,loc_recur"
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "original_glcm_Id",
+        "firstorder_Mean",
+        "stat_mean",
+        "cm_contrast_3D_avg",
+        "ih_mean_fbn_n32",
+        "T1_ET_Intensity_Mean",
+    ],
+)
+def test_only_known_names_are_features(name):
+    table = read(f"subject,{UNDECLARED},{name}\n1,1,2,3,4,5,6,7,8,9\n", select=None)
+    assert (table.names, table.values.tolist()) == ([name], [[9]])
+
+
+def test_every_published_name_is_known(data):
+    tags = {tag for file in data.glob("ibsi1-*/*.csv") for tag in pd.read_csv(file, sep=";").tag}
+    names = {tag for tag in tags if not tag.endswith(("_img", "_roi"))}  # These describe the input.
+    for file in (
+        "upenn-gbm/Radiomic_Features_CaPTk_automaticsegm_T2_ET",
+        "opnested-radiogenomics/Sandy-Captk",
+    ):
+        names |= set(pd.read_csv(data / f"{file}.csv", nrows=1).columns[1:])
+    assert len(names) > 700
+    assert [name for name in names if not is_feature(name)] == []
+
+
+def test_other_names_are_refused_with_the_line_to_add():
+    content = f"subject,{UNDECLARED},deep_01,deep_02,deep_03,deep_04\n1,1,2,3,4,5,6,7,8,9,10,11,12\n"
+    with pytest.raises(Refusal, match=r'`select: \["deep_\*"\]`'):
+        read(content, select=None)
+    assert read(content, select="deep_*", ignore="*4").names == ["deep_01", "deep_02", "deep_03"]
+
+
+def test_declared_columns_never_become_features():
+    table = read("subject,f1,KPS,kvp\n1,1,90,120\n", select="*", columns=["kvp"], clinical=["kps"])
+    assert (table.names, table.attributes.to_dict("records")) == (["f1"], [{"kvp": "120"}])
 
 
 def test_a_prefix_chooses_and_renames():
-    table = read("subject,T1_Mean,T2_Mean,T1_Max\n1,1,2,3\n", prefix="t1_")
+    table = read("subject,T1_Mean,T2_Mean,T1_Max\n1,1,2,3\n", prefix="t1_", select=None)
     assert (table.names, table.values.tolist()) == (["Max", "Mean"], [[3, 1]])
 
 

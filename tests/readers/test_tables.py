@@ -39,7 +39,7 @@ SAVED = {
     "headers": CLEAN.replace("subject,site name,age", "SUBJECT,Site_Name,Age").encode(),
     "title": ('Export, "final" version\n\nWho,,What\n' + CLEAN).encode(),
     "empty rows": CLEAN.replace("61\n", "61\n,,\n  \n\n").encode(),
-    "short row": CLEAN.removesuffix(",\n").encode(),
+    "short row": CLEAN.replace(",\n", "\n").encode(),
     "units and total": (CLEAN.replace("age\n", "age\n,,(years)\n") + "Total,,61\n").encode(),
     "appended": CLEAN.replace("61\n", "61\nsubject,site name,age\n").encode(),
     "fenced": f"```csv\n{CLEAN}```\n".encode(),
@@ -66,6 +66,18 @@ def test_rows_keep_their_numbers_and_repairs_are_recorded():
 def test_a_total_resection_is_no_summary(header, subject):
     text = f"resection,{header},age\nTotal,17,61\nSubtotal,18,59\nMean,17.5,60\n,Total,120\nTotal,,120\n"
     assert list(parse_table(text.encode(), subject=subject).cells.index) == [2, 3]
+
+
+@pytest.mark.parametrize(
+    "header", ["Survival  (months)", "Survival\xa0(months)", "Survival\n(months)", "OS "]
+)
+def test_a_header_copied_exactly_is_found(header):
+    assert list(parse_table(f'id,"{header}"\n1,2\n'.encode(), expect=[header]).cells[header]) == ["2"]
+
+
+@pytest.mark.parametrize("end", ["2,48,M", "2,48\n3,50", "Exported by hand", "# end"])
+def test_a_last_line_without_a_line_break_need_not_be_cut(end):
+    assert parse_table(f"subject,age,sex\n1,61,F\n{end}".encode()).cells.age[2] == "61"
 
 
 def test_decimal_commas_are_not_taken_for_separators():
@@ -120,6 +132,7 @@ def test_many_chunks_keep_their_order(monkeypatch):
         (b"subject,age\n1,61,5\n", "row 2 has 3 cells under 2 headers"),
         (b'subject,age\n1,2\n3,"4\n5,6\n', "row 3 has a quotation mark that is never closed"),
         (b"subject,age,age\n1,2,3\n", "2 columns are named 'age'"),
+        (b"subject,age,sex\n1,61,F\n2,4", "cut short in copying: row 3 stops after 2 of 3 cells"),
         (SAVED["workbook"][:900], "not a readable workbook"),
         (SAVED["workbook"][:46] + b"\xff" * 8 + SAVED["workbook"][54:], "not a readable workbook"),
         (SAVED["parquet"][:200], "not a readable Parquet file"),
@@ -130,6 +143,7 @@ def test_many_chunks_keep_their_order(monkeypatch):
         "shifted",
         "quote",
         "twice",
+        "cut text",
         "cut workbook",
         "damaged workbook",
         "cut parquet",

@@ -42,6 +42,7 @@ class Centres:
         self.file, self.run_study = folder / "features.csv", run_study
         source = {
             "features": str(self.file),
+            "select": "f*",
             "centre": {"column": "centre"},
             "subject": "subject",
             "sequence": "CT",

@@ -2,7 +2,7 @@ import pytest
 from pydantic import ValidationError
 
 from radlake.models.outcome_options import Duration
-from radlake.readers.table_options import Sheet, Variable, ancestry
+from radlake.readers.table_options import Sheet, TableSource, Variable, ancestry
 
 
 def test_columns_mix_plain_and_renamed_entries():
@@ -27,6 +27,9 @@ def test_a_variable_comes_only_from_those_above_it():
         (Sheet, {"path": "a.csv", "columns": "a", "subject_pattern": "("}, "not a regular expression"),
         (Sheet, {"path": "a.csv", "columns": "a", "encoding": "ansi-ish"}, "is not an encoding"),
         (Sheet, {"path": "a.csv", "columns": "a", "encoding": "base64"}, "is not an encoding"),
+        (Sheet, {"path": "a.csv", "columns": "a", "centre": {"pattern": "P.*"}}, "one pair of brackets"),
+        (Sheet, {"path": "a.csv", "columns": "a", "constants": {"a": 1}}, "drop it from constants"),
+        (TableSource, {"features": "a.csv", "centre": "any"}, "only a sheet can say"),
         (Variable, {"groups": {"a": [0, 2], "b": [1, None]}}, "'a' and 'b' overlap"),
         (Variable, {"groups": {"a": [1, 1]}}, "group 'a' is empty"),
         (Variable, {"groups": {"a": [0, 1]}, "map": {"x": "y"}}, "keep one"),

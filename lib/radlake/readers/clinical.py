@@ -1,16 +1,20 @@
-"""Reads a clinical sheet into one value per subject, visit and declared column."""
+"""Reads a clinical sheet into one value per subject, visit and imported column."""
 
-from collections.abc import Collection, Mapping
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
 
 from radlake.keys import NONE
-from radlake.readers.subjects import Problem, read_subjects
-from radlake.readers.table_options import DAYS_PER, Kind, Sheet
-from radlake.readers.values import number_text
+from radlake.readers.endings import Ending
+from radlake.readers.labels import Problem
+from radlake.readers.subjects import Known, SubjectRows, read_subjects
+from radlake.readers.table_options import DAYS_PER, Sheet
+from radlake.readers.values import as_text
 
-ONLY_CENTRE = "taken to be from the study's only centre"
-"""The next run looks for these words in `deliveries`: such a version is not held among several centres."""
+WHO = ["person_id", "centre", "subject", "visit"]
+VALUES = pa.schema([*((name, pa.string()) for name in (*WHO, "name", "value")), ("number", pa.float64())])
 
 
 @dataclass(frozen=True)
@@ -18,30 +22,24 @@ class ClinicalSheet:
     """What a sheet says.
 
     Attributes:
-        values: Rows of person_id, centre, subject, visit, name, value and number.
+        values: One row per subject, visit and column, with the columns of `VALUES`.
+        centre_assumed: Neither the entry nor a column states a centre, so the default was taken.
     """
 
-    values: list[dict[str, Any]]
+    values: pa.Table
     problems: list[Problem]
     repairs: tuple[str, ...]
+    ending: Ending
+    centre_assumed: bool
 
 
-def read_sheet(
-    data: bytes,
-    sheet: Sheet,
-    *,
-    centre: str | None = None,
-    kinds: Mapping[str, Kind] | None = None,
-    forgotten: Collection[str] = (),
-) -> ClinicalSheet:
+def read_sheet(data: bytes, sheet: Sheet, known: Known, *, centre: str | None = None) -> ClinicalSheet:
     """Read the declared columns. Repeated rows are merged, or all refused if they contradict each other.
 
     Args:
         data: The file.
         sheet: Its entry in the study file.
         centre: The centre, when neither the entry nor a column states one.
-        kinds: The declared types of columns; the others are inferred.
-        forgotten: People to leave out.
 
     Raises:
         Refusal: The sheet as a whole cannot be used.
@@ -49,41 +47,46 @@ def read_sheet(
     table = read_subjects(
         data,
         sheet,
+        replace(known, kinds={**known.kinds, **dict.fromkeys(sheet.units, "numeric")}),
         labels={"centre": sheet.centre, "visit": sheet.visit or NONE},
         defaults={"centre": centre} if centre else {},
-        kinds={**(kinds or {}), **dict.fromkeys(sheet.units, "numeric")},
-        forgotten=forgotten,
     )
-    labels, cells = table.labels.to_dict("index"), table.values.to_dict("index")
-    groups: dict[tuple[str, str], list[int]] = {}
-    for row, label in labels.items():
-        groups.setdefault((label["person_id"], label["visit"]), []).append(row)
-    values, problems, merged = [], list(table.problems), 0
-    for rows in groups.values():
-        who = labels[rows[0]]
-        said = {name: {cells[row][name] for row in rows} - {None} for name in sheet.columns}
-        if disputed := [f"'{sheet.columns[name]}'" for name, texts in said.items() if len(texts) > 1]:
-            reason = (
-                f"rows {', '.join(map(str, rows[:10]))} are all {who['subject']} but differ in "
-                f"{', '.join(disputed)}, so none is used; keep one, or set `visit`"
-            )
-            problems.append(Problem(rows[0], reason, who["centre"], who["person_id"]))
-            continue
-        merged += len(rows) - 1
-        for name, texts in said.items():
-            value = _value(
-                next(iter(texts), None), table.kinds[name], DAYS_PER[sheet.units.get(name, "days")]
-            )
-            values.append({**who, "name": name, **value})
-    repairs = [] if sheet.centre or "centre" in table.cells else [ONLY_CENTRE]
-    repairs += [f"repeated rows merged: {merged}"] if merged else []
+    rows, problems, merged = _one_row_each(table, sheet)
+    who = [pa.array(table.labels[name][rows.index], pa.string()) for name in WHO]
+    parts = []
+    for name, kind in table.kinds.items():
+        texts, numbers = rows[name], pd.Series(np.nan, rows.index)
+        if kind == "numeric":
+            numbers = texts.astype(float) * DAYS_PER[sheet.units.get(name, "days")]
+            texts = as_text(numbers).reindex(rows.index) if name in sheet.units else texts
+        said = [pa.array(texts, pa.string(), from_pandas=True), pa.array(numbers, from_pandas=True)]
+        parts.append(pa.table([*who, pa.repeat(name, len(rows)), *said], schema=VALUES))
+    repairs = [f"repeated rows merged: {merged}"] if merged else []
     repairs += [
         f"'{name}' converted from {unit} to days" for name, unit in sheet.units.items() if unit != "days"
     ]
-    return ClinicalSheet(values, problems, (*table.repairs, *repairs))
+    assumed = not (sheet.centre or "centre" in table.cells)
+    return ClinicalSheet(
+        pa.concat_tables(parts), table.problems + problems, (*table.repairs, *repairs), table.ending, assumed
+    )
 
 
-def _value(text: str | None, kind: Kind, scale: float) -> dict[str, str | float | None]:
-    if text is None or kind != "numeric":
-        return {"value": text, "number": None}
-    return {"value": number_text(float(text) * scale), "number": float(text) * scale}
+def _one_row_each(table: SubjectRows, sheet: Sheet) -> tuple[pd.DataFrame, list[Problem], int]:
+    """Return each visit's values under its first row's number, the contradictions, and the rows merged."""
+    repeated = table.labels[table.labels.duplicated(["person_id", "visit"], keep=False)]
+    if repeated.empty:
+        return table.values, [], 0
+    first = repeated.index.to_series().groupby([repeated["person_id"], repeated["visit"]]).transform("min")
+    groups = table.values.loc[repeated.index].groupby(first)
+    differs = groups.nunique() > 1
+    disputed, problems = differs.any(axis="columns"), []
+    for row in differs.index[disputed]:
+        who, numbers = repeated.loc[row], ", ".join(map(str, groups.groups[row][:10]))
+        headers = ", ".join(f"'{sheet.columns[name]}'" for name in differs.columns[differs.loc[row]])
+        reason = (
+            f"rows {numbers} are all {who['subject']} but differ in {headers}, so none is used; "
+            "keep one, or set `visit`"
+        )
+        problems.append(Problem(row, reason, who["centre"], who["person_id"]))
+    rows = pd.concat([table.values.drop(repeated.index), groups.first()[~disputed]]).sort_index()
+    return rows, problems, int((groups.size()[~disputed] - 1).sum())

@@ -1,8 +1,9 @@
 """Reads a wide table of features from PyRadiomics, CaPTk or elsewhere."""
 
+import json
 import re
 from collections import Counter
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,32 +11,20 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from radlake.errors import Refusal, listing
-from radlake.features.names import FEATURES
 from radlake.keys import NONE
+from radlake.readers.endings import Ending
+from radlake.readers.feature_names import common_patterns, is_feature, restored
+from radlake.readers.labels import Problem
 from radlake.readers.source_options import matches
-from radlake.readers.subjects import Problem, SubjectRows, quoted, read_subjects
-from radlake.readers.table_options import EVERY_COLUMN, Kind, TableSource
+from radlake.readers.subjects import Known, SubjectRows, quoted, read_subjects
+from radlake.readers.table_options import EVERY_COLUMN, TableSource
 from radlake.readers.tables import fold
-from radlake.readers.values import is_missing, read_numbers, why_not_a_number
+from radlake.readers.values import category, is_missing, read_numbers, why_not_a_number
 
 LABELS = ("centre", "visit", "sequence", "phase", "region", "normalization", "discretization")
 MAX_FEATURES = 20_000
 
 _NEVER_FEATURES = re.compile(r"(^|_)(diagnostics|general_info)[_ ]|^Unnamed: \d+$|^(scan|person)_id$", re.I)
-_CLINICAL_HEADERS = re.compile(
-    r"index|row|id|mrn|(patient|subject|case)(id|number|name)?|label|class|target|outcome|group|y|age|sex|gender"
-    r"|dob|.*birth.*|.*date|grade|stage|event|status|dead|death|censored|time|days|months|os|pfs|.*survival.*"
-    r"|center|site|batch|scanner|fold"
-)
-"""Numeric columns that would leak an outcome or a personal detail if they were taken for features."""
-_PYRADIOMICS = re.compile(
-    r"(?:^|_)(original|wavelet[^_]*|log[-.]sigma[^_]*|square|squareroot|logarithm|exponential|gradient|lbp[^_]*)"
-    rf"_({'|'.join(FEATURES)})_(\w+)",
-    re.I,
-)
-_SPELLINGS = {
-    f"{family}_{name}".lower(): f"{family}_{name}" for family in FEATURES for name in FEATURES[family]
-}
 
 
 @dataclass(frozen=True)
@@ -43,7 +32,7 @@ class FeatureTable:
     """What a feature table says.
 
     Attributes:
-        labels: person_id, subject and `LABELS`, indexed by row number.
+        labels: subject, `LABELS` and person_id, indexed by row number.
         attributes: The declared columns, as text.
         names: The features, sorted, so that tables with another column order agree.
         values: Rows × features, NaN where missing or unreadable.
@@ -55,24 +44,18 @@ class FeatureTable:
     values: NDArray[np.float64]
     problems: list[Problem]
     repairs: tuple[str, ...]
+    ending: Ending
 
 
 def read_features(
-    data: bytes,
-    source: TableSource,
-    *,
-    kinds: Mapping[str, Kind] | None = None,
-    clinical: Collection[str] = (),
-    forgotten: Collection[str] = (),
+    data: bytes, source: TableSource, known: Known, *, clinical: Collection[str] = ()
 ) -> FeatureTable:
     """Read the features and the declared columns.
 
     Args:
         data: The file.
         source: Its entry in the study file.
-        kinds: The declared types of columns; the others are inferred.
         clinical: Headers that the study imports as clinical data, which must not become features too.
-        forgotten: People to leave out.
 
     Raises:
         Refusal: The table as a whole cannot be used.
@@ -80,10 +63,9 @@ def read_features(
     table = read_subjects(
         data,
         source,
+        known,
         labels={name: getattr(source, name) for name in LABELS},
         defaults=dict.fromkeys(LABELS, NONE),
-        kinds=kinds or {},
-        forgotten=forgotten,
     )
     headers = [header for header in table.cells.columns if header not in table.used]
     _refuse_harmonized(table.cells, headers, source)
@@ -98,7 +80,13 @@ def read_features(
         repairs.append(f"diagnostics columns set aside: {diagnostics}")
     names = [_name(header, source) for header in features]
     return FeatureTable(
-        table.labels, table.values, names, values, table.problems + problems, (*table.repairs, *repairs)
+        table.labels,
+        table.values,
+        names,
+        values,
+        table.problems + problems,
+        (*table.repairs, *repairs),
+        table.ending,
     )
 
 
@@ -106,15 +94,19 @@ def _refuse_harmonized(cells: pd.DataFrame, headers: list[str], source: TableSou
     """An export of harmonized rows has learned from every patient, so no fold could hold any of them out."""
     for header in [each for each in headers if fold(each) == "harmonization"]:
         stated = {text.lower() for text in cells[header].to_numpy().ravel()}
-        if stated - {"", NONE} and not matches(header, source.ignore):
+        if stated - {"", NONE} and not _fits(header, source.ignore):
             raise Refusal(
                 f"its column '{header}' says that the features are harmonized already, which would flatter "
                 "every score; deliver the unharmonized rows, or list that column under `ignore`"
             )
 
 
+def _fits(header: str, patterns: tuple[str, ...]) -> bool:
+    return matches(category(header), tuple(map(category, patterns)))
+
+
 def _candidates(headers: list[str], source: TableSource, clinical: Collection[str]) -> tuple[list[str], bool]:
-    """Return the headers that may be features, and whether their names alone show that they are."""
+    """Return the headers of the features, and whether they were chosen by name and not by `prefix` alone."""
     reserved, prefix = set(map(fold, clinical)), source.prefix.lower()
     kept = [
         header
@@ -122,13 +114,18 @@ def _candidates(headers: list[str], source: TableSource, clinical: Collection[st
         if header.lower().startswith(prefix)
         and not _NEVER_FEATURES.search(header)
         and fold(header) not in reserved
-        and not matches(header, source.ignore)
+        and not _fits(header, source.ignore)
     ]
-    if source.select:
-        named = kept = [header for header in kept if matches(header, source.select)]
-    else:
-        named = [header for header in kept if _PYRADIOMICS.search(header)]
-    chosen = named or [header for header in kept if not _CLINICAL_HEADERS.fullmatch(fold(header))]
+    named = [
+        header for header in kept if (_fits(header, source.select) if source.select else is_feature(header))
+    ]
+    if kept and not (named or source.select or source.prefix):
+        line = json.dumps(common_patterns(kept) or ["<pattern>"], ensure_ascii=False)
+        raise Refusal(
+            "no column has a feature name of PyRadiomics, the IBSI or CaPTk, and others may be outcomes; "
+            f"name the features by adding to its source a line such as `select: {line}`"
+        )
+    chosen = named if named or source.select else kept
     if len(chosen) > MAX_FEATURES:
         raise Refusal(f"it has {len(chosen):,} features and the limit is {MAX_FEATURES:,}; `select` fewer")
     names = {header: _name(header, source) for header in chosen}
@@ -138,13 +135,7 @@ def _candidates(headers: list[str], source: TableSource, clinical: Collection[st
 
 
 def _name(header: str, source: TableSource) -> str:
-    """Strip the prefix, and restore a PyRadiomics name that changed case or whose hyphens R made points."""
-    name = header[len(source.prefix) :] or header
-    match = _PYRADIOMICS.fullmatch(name)
-    if not match or not (feature := _SPELLINGS.get(f"{match[2]}_{match[3]}".lower())):
-        return name
-    image = re.sub(r"(?<=-)([hl]+|[23]d)\b", lambda part: part[0].upper(), match[1].lower().replace(".", "-"))
-    return f"{image}_{feature}"
+    return restored(header[len(source.prefix) :] or header)
 
 
 def _numbers(

@@ -35,11 +35,16 @@ _EXTENT = re.compile(rb'<dimension ref="(?:\w+:)?([A-Z]+)(\d+)"')
 
 @dataclass(frozen=True)
 class Rows:
-    """Cells as text, from the file's first row on. A workbook counts as tab-separated."""
+    """Cells as text, from the file's first row on. A workbook counts as tab-separated.
+
+    Attributes:
+        open_ended: Whether a text file's last line lacks its line break.
+    """
 
     cells: Iterator[list[str]]
     separator: str = "\t"
     repairs: tuple[str, ...] = ()
+    open_ended: bool | None = None
 
 
 def text_rows(data: bytes, score: Score, *, encoding: str | None) -> Rows:
@@ -58,7 +63,8 @@ def text_rows(data: bytes, score: Score, *, encoding: str | None) -> Rows:
 
     separator = max(SEPARATORS, key=fit)
     repairs = (_WESTERN,) if codec == "cp1252" and not encoding else ()
-    return Rows(_quotes_closed(split(separator)), separator, repairs)
+    open_ended = not data.rstrip(b"\0 ").endswith((b"\n", b"\r"))
+    return Rows(_quotes_closed(split(separator)), separator, repairs, open_ended)
 
 
 def _split(lines: Iterator[str], separator: str) -> Iterator[list[str]]:
@@ -80,7 +86,9 @@ def _quotes_closed(rows: Iterator[list[str]]) -> Iterator[list[str]]:
             break
         yield row
         number += 1
-    raise Refusal(f"row {number} has a quotation mark that is never closed; close or remove it")
+    raise Refusal(
+        f"row {number} has a quotation mark that is never closed; close or remove it, or copy the file again"
+    )
 
 
 def workbook_rows(data: bytes, score: Score, *, sheet: str | None) -> Rows:

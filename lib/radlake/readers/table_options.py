@@ -6,27 +6,34 @@ from collections.abc import Mapping
 from itertools import pairwise
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, Field, field_validator, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
 from radlake.options import Location, Names, OneOrMany, Section, Word
 
 IDENTITY = ("scan_id", "person_id", "centre", "subject", "visit", "sequence", "phase")
 """Columns of the cohort that say which scan a row is; nothing else may take these names."""
 EVERY_COLUMN = "*"
+ANY_CENTRE = "any"
+"""As a sheet's `centre`: each row belongs to the centre that has scans of its subject."""
 DAYS_PER = {"days": 1.0, "weeks": 7.0, "months": 365.25 / 12, "years": 365.25}
 
 DateOrder = Literal["day-first", "month-first"]
 Kind = Literal["numeric", "categorical", "date"]
 
 
-def _pattern(pattern: str) -> str:
+def _compiled(pattern: str) -> re.Pattern[str]:
     try:
-        compiled = re.compile(pattern)
+        return re.compile(pattern)
     except re.error as error:
         raise ValueError(f"'{pattern}' is not a regular expression ({error})") from None
+
+
+def _pattern(pattern: str) -> str:
+    compiled = _compiled(pattern)
     if compiled.groups == 0 or set(compiled.groupindex) - {"subject", "visit"}:
         raise ValueError(
-            f"'{pattern}' must capture the subject in brackets; the only group names are subject and visit"
+            f"'{pattern}' must capture the subject in brackets; the only group names are subject and visit. "
+            "For another part of the identifier, write centre: {pattern: ...}"
         )
     if compiled.groupindex and "subject" not in compiled.groupindex:
         raise ValueError(f"'{pattern}' names the visit's group, so name the other too: (?P<subject>...)")
@@ -42,14 +49,35 @@ def _encoding(name: str) -> str:
 
 
 class FromColumn(Section):
-    """A label that each row states for itself."""
+    """A label that each row states for itself.
+
+    Attributes:
+        column: Its header; by default the column of identifiers.
+        pattern: A regular expression whose group is the part of the cell to take.
+    """
 
     KEY_FIELDS = "column"
 
-    column: str
+    column: str | None
+    pattern: str | None
+
+    @model_validator(mode="after")
+    def _says_where(self) -> Self:
+        if not (self.column or self.pattern):
+            raise ValueError(
+                "give the `column` that holds it, or a `pattern` that finds it in the identifier"
+            )
+        if self.pattern and _compiled(self.pattern).groups != 1:
+            raise ValueError(f"'{self.pattern}' must have one pair of brackets, around the part to take")
+        return self
 
 
-Label = str | FromColumn | None
+def _label(given: Any) -> Any:
+    """Validate a mapping here, so that its mistake is not also reported as a failure to be text."""
+    return FromColumn.model_validate(given) if isinstance(given, dict) else given
+
+
+Label = Annotated[str | FromColumn | None, BeforeValidator(_label)]
 
 
 class SubjectTable(Section):
@@ -59,6 +87,8 @@ class SubjectTable(Section):
         subject: The column of identifiers, by name or by position from 0; a usual name when omitted.
         columns: The columns to import, as {name in the study: header in the file}.
         missing: Codes for a missing value, by column name or under `*`.
+        constants: Further columns that have one value in the whole file.
+        may_shrink: Accept a new version that has lost its last subjects.
     """
 
     KEY_FIELDS = "centre subject subject_pattern visit columns missing worksheet encoding decimal date_order"
@@ -73,6 +103,13 @@ class SubjectTable(Section):
     encoding: Annotated[str, AfterValidator(_encoding)] | None
     decimal: Literal["point", "comma"] | None
     date_order: DateOrder | None
+    constants: dict[str, Word]
+    may_shrink: bool
+
+    @property
+    def imported(self) -> list[str]:
+        """The names of the columns that it gives the cohort."""
+        return [*self.columns, *self.constants]
 
     @field_validator("columns", mode="before")
     @classmethod
@@ -96,6 +133,9 @@ class SubjectTable(Section):
                 raise ValueError(
                     f"'{name}' identifies a scan; drop it from columns, or rename it: {{new_name: {name}}}"
                 )
+        for name in self.constants:
+            if name in (*IDENTITY, *self.columns):
+                raise ValueError(f"'{name}' is a key or a column already; drop it from constants")
         for name in self.missing:
             if name != EVERY_COLUMN and name not in self.columns:
                 raise ValueError(f"missing has codes for '{name}', which is not among columns; add it there")
@@ -121,7 +161,7 @@ class Sheet(SubjectTable):
 
     @model_validator(mode="after")
     def _imports_something(self) -> Self:
-        if not self.columns:
+        if not self.imported:
             raise ValueError("only declared columns are imported; list them under 'columns'")
         for name in self.units:
             if name not in self.columns:
@@ -134,7 +174,7 @@ class TableSource(SubjectTable):
 
     Attributes:
         prefix: Take only the columns that start with this, and strip it from their names.
-        select: Patterns for the feature columns, where the default choice does not suit.
+        select: Patterns for the feature columns, in place of the names that radlake knows.
         ignore: Patterns for columns that are not features.
     """
 
@@ -155,6 +195,14 @@ class TableSource(SubjectTable):
     def location(self) -> str:
         """The file."""
         return self.features
+
+    @model_validator(mode="after")
+    def _states_its_centres(self) -> Self:
+        if self.centre == ANY_CENTRE:
+            raise ValueError(
+                "only a sheet can say `centre: any`; give a name, {column: ...} or {pattern: ...}"
+            )
+        return self
 
 
 class Variable(Section):

@@ -17,6 +17,7 @@ from pyarrow import fs
 
 from radlake import storage
 from radlake.errors import Refusal
+from radlake.readers.endings import CUT_SHORT, END_THE_LINE
 from radlake.readers.rows import HEAD_ROWS, Rows, check_cells, text_rows, workbook_rows
 
 MAX_FILE_BYTES = 2**31
@@ -25,6 +26,8 @@ SUBJECT_HEADERS = ("subject", "SubjectID", "PatientID", "participant_id", "patie
 
 _WORKBOOK_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _SUMMARY = re.compile(r"(grand |sub)?totals?:?|sum|mean|average|median", re.IGNORECASE)
+_NOTE = re.compile(r"\S: |\S +\S+ +\S|^(foot)?notes?:?$", re.IGNORECASE)
+"""A colon or three words, alone in a row, make a footnote and not an identifier."""
 _RESECTIONS = ("total", "subtotal")
 """Also extents of resection, so a row that names a subject may start with one."""
 _UNIT = re.compile(r"[-–]|[(\[][^\d()\[\]][^()\[\]]*[)\]]|%|[mck]?[mlg][23²³]?|HU|days|weeks|months|years")
@@ -39,11 +42,13 @@ class Table:
             A column without a header is named `Unnamed: N`, after its position from 0.
         separator: What separated the cells; None for Parquet, whose numbers have no locale.
         repairs: What was assumed or left out to find the table.
+        open_ended: Whether the last row of a text file lacks its line break; None for other formats.
     """
 
     cells: pd.DataFrame
     separator: str | None = None
     repairs: tuple[str, ...] = ()
+    open_ended: bool | None = None
 
 
 def read_file(location: str) -> bytes:
@@ -159,7 +164,8 @@ def _below_header(rows: Rows, expect: Sequence[str], subject: int | str | None) 
     number, header = head[place]
     repairs = [*rows.repairs, *([f"the header is in row {number}"] if place else [])]
     names = _names(header, expect)
-    body = _data_rows(chain(head[place + 1 :], filled), header, subject_position(names, subject), repairs)
+    below = chain(head[place + 1 :], filled)
+    body = _data_rows(below, header, subject_position(names, subject), repairs, open_ended=rows.open_ended)
     numbers: list[int] = []
     chunks: list[list[pa.Array]] = [[] for _ in header]
     while chunk := list(islice(body, max(1, CHUNK_CELLS // len(header)))):
@@ -169,7 +175,7 @@ def _below_header(rows: Rows, expect: Sequence[str], subject: int | str | None) 
         for position, column in enumerate(chunks):
             column.append(pc.list_element(lists, position))
     columns = (pa.chunked_array(chunks.pop(0), pa.string()) for _ in header)
-    return Table(_frame(columns, names, numbers), rows.separator, tuple(repairs))
+    return Table(_frame(columns, names, numbers), rows.separator, tuple(repairs), rows.open_ended)
 
 
 def _header_place(head: list[list[str]], expect: Sequence[str]) -> int:
@@ -183,9 +189,15 @@ def _header_place(head: list[list[str]], expect: Sequence[str]) -> int:
 
 
 def _data_rows(
-    rows: Iterable[tuple[int, list[str]]], header: list[str], subject: int | None, repairs: list[str]
+    rows: Iterable[tuple[int, list[str]]],
+    header: list[str],
+    subject: int | None,
+    repairs: list[str],
+    *,
+    open_ended: bool | None,
 ) -> Iterator[tuple[int, list[str]]]:
-    """Pad rows to the header's width, leaving out comments, totals, units and repeats of the header."""
+    """Pad rows to the header's width, leaving out notes, totals, units and repeats of the header."""
+    first_short, number, row = None, 0, header
     for place, (number, row) in enumerate(rows):
         if kind := _furniture(row, header, subject, first=place == 0):
             repairs.append(f"row {number} is {kind} and was left out")
@@ -195,7 +207,12 @@ def _data_rows(
                 "and put quotes around values that hold the separator"
             )
         else:
+            first_short = first_short or (number if len(row) < len(header) else None)
             yield number, row + [""] * (len(header) - len(row))
+    if open_ended and first_short == number:
+        raise Refusal(
+            f"{CUT_SHORT}: row {number} stops after {len(row)} of {len(header)} cells; {END_THE_LINE}"
+        )
 
 
 def _furniture(row: list[str], header: list[str], subject: int | None, *, first: bool) -> str | None:
@@ -203,6 +220,8 @@ def _furniture(row: list[str], header: list[str], subject: int | None, *, first:
         return "the header again"
     if len(row) == 1 < len(header) and row[0].startswith(("#", "```")):
         return "a comment"
+    if len(header) > 1 and _NOTE.search(row[0]) and not any(map(str.strip, row[1:])):
+        return "a note"
     filled = filter(None, map(str.strip, row))
     if first and all(map(_UNIT.fullmatch, filled)):
         return "a row of units"
@@ -220,7 +239,8 @@ def _names(header: Sequence[str], expect: Sequence[str]) -> list[str]:
     exact = set(expect)
     for name in reversed(expect):
         alike = places.get(fold(name), [])
-        found = [at for at in alike if names[at] == name] or [at for at in alike if header[at] not in exact]
+        found = [at for at in alike if name in (names[at], header[at])]
+        found = found or [at for at in alike if header[at] not in exact]
         if len(found) > 1:
             raise Refusal(f"{len(found)} columns are named '{name}'; rename or remove all but one")
         for position in found:

@@ -48,14 +48,14 @@ def preview(study: Study, lake: Lake) -> Preview:
     validate(study)
     Record.read(study)
     image_rows, scans = images.preview(study, lake)
-    sheet_rows, imported, cohort = sheets.preview(study, lake, scans)
-    rows = [*image_rows, *sheet_rows]
+    tables = sheets.preview(study, lake, arrow_of("scans", scans))
+    rows = [*image_rows, *tables.deliveries.to_pylist()]
     widths = [len(study.extraction.load_params().feature_names())] if scans else []
-    every_scan = arrow_of("scans", [*scans, *imported.scans]).to_pandas().drop_duplicates("scan_id")
+    every_scan = tables.scans.to_pandas()
     people, sequences, phases = (every_scan[key].nunique() for key in ("person_id", "sequence", "phase"))
-    n_features = max([1, *widths, *imported.feature_counts])
+    n_features = max([1, *widths, *tables.feature_counts])
     seconds = estimate_seconds(study, people, n_features, n_sequences=sequences, n_phases=phases)
-    refused, error = _try_later_stages(study, cohort) if people else ([], None)
+    refused, error = _try_later_stages(study, tables.cohort) if people else ([], None)
     after = findings(lake, arrow_of("deliveries", [*rows, *refused]))
     return Preview(
         _counts(rows, lake),

@@ -110,7 +110,7 @@ class Study(Section):
 
     def imported_columns(self) -> list[str]:
         """Return the columns that sheets and feature tables declare."""
-        return [name for table in (*self.clinical, *self.table_sources) for name in table.columns]
+        return [name for table in (*self.clinical, *self.table_sources) for name in table.imported]
 
     def named_columns(self) -> set[str]:
         """Return every column of the cohort that the study file names."""

@@ -1,57 +1,69 @@
 """Words the rows that sheets and feature tables give `deliveries`."""
 
-from collections import Counter
 from collections.abc import Iterable, Sequence
-from pathlib import PurePosixPath
+
+import pandas as pd
+import pyarrow as pa
 
 from radlake.keys import NONE
-from radlake.lake.writer import Row
-from radlake.readers.table_options import Sheet, TableSource
+from radlake.readers.centres import centre_spellings
+from radlake.readers.labels import People, Problem
+from radlake.readers.source_options import Source
+from radlake.readers.table_options import ANY_CENTRE, SubjectTable
+
+DELIVERIES = pa.schema([(name, pa.string()) for name in ("centre", "item", "status", "reason", "person_id")])
+
+Texts = str | Sequence[str | None] | pd.Series | None
 
 
-def delivery(centre: str | None, item: str, status: str, reason: str, person_id: str | None = None) -> Row:
-    """Make a row of `deliveries`. Without a `person_id`, it must say nothing about one person."""
-    return {
-        "centre": centre or NONE,
-        "item": item,
-        "status": status,
-        "reason": reason,
-        "person_id": person_id,
-    }
+def deliveries(centre: Texts, item: Texts, status: str, reason: Texts, person_id: Texts = None) -> pa.Table:
+    """Make rows of `deliveries` from columns, or from values that all rows share.
 
-
-def item_names(entries: Sequence[Sheet | TableSource]) -> list[str]:
-    """Name each entry by its file, adding only as much as tells it from the others.
-
-    The last accepted version is kept under this name, which stays the same when the study's folder moves.
+    A row without a `person_id` must say nothing about one person.
     """
-    files = [PurePosixPath(entry.location) for entry in entries]
-    names, seen = [], Counter[str]()
-    for entry, file in zip(entries, files, strict=True):
-        shared = any(other.name == file.name and other != file for other in files)
-        name = f"{file.parent.name}/{file.name}" if shared else file.name
-        name += f" [{entry.worksheet}]" if entry.worksheet else ""
-        seen[name] += 1
-        names.append(name if seen[name] == 1 else f"{name} ({seen[name]})")
-    return names
+    given = [NONE if centre is None else centre, item, status, reason, person_id]
+    count = max((len(each) for each in given if not isinstance(each, str | None)), default=1)
+    columns = [[each] * count if isinstance(each, str | None) else each for each in given]
+    return pa.table([pa.array(column, pa.string()) for column in columns], schema=DELIVERIES)
 
 
-def stated_centre(entry: Sheet | TableSource) -> str | None:
-    """Return the centre of an entry whose rows do not each state their own."""
-    return entry.centre if isinstance(entry.centre, str) else None
+def gathered(tables: Iterable[pa.Table], schema: pa.Schema = DELIVERIES) -> pa.Table:
+    """Put tables with these columns one below the other."""
+    return pa.concat_tables(
+        [schema.empty_table(), *(each.select(schema.names).cast(schema) for each in tables)]
+    )
 
 
-def refused_file(centre: str | None, item: str, reason: str, *, held: bool) -> Row:
+def stated_centre(entry: SubjectTable | Source, people: People) -> str | None:
+    """Return the centre of an entry whose rows do not each have their own."""
+    if not isinstance(entry.centre, str) or entry.centre == ANY_CENTRE:
+        return None
+    return centre_spellings([entry.centre], people.centres)[entry.centre]
+
+
+def refused_file(centre: str | None, item: str, reason: str, *, held: bool) -> pa.Table:
     """Report a file that cannot be used."""
-    return delivery(
+    return deliveries(
         centre, item, "refused", reason + (". Its last accepted version stays in use" if held else "")
     )
 
 
-def accepted_file(item: str, people: Iterable[tuple[str, str]], notes: Iterable[str]) -> list[Row]:
-    """Report a file once for each centre among its (centre, person) pairs."""
-    counts, said = Counter(centre for centre, _ in set(people)), list(notes)
-    return [
-        delivery(centre, item, "accepted", "; ".join([f"subjects: {count}", *said]))
-        for centre, count in sorted(counts.items())
-    ]
+def accepted_file(item: str, rows: pa.Table, notes: Iterable[str | None]) -> pa.Table:
+    """Report a file once for each centre in its rows, or once if it has none."""
+    counts = (
+        rows.group_by("centre").aggregate([("person_id", "count_distinct")]).sort_by("centre").to_pydict()
+    )
+    said = "".join(f"; {note}" for note in notes if note)
+    reasons = [f"subjects: {count}{said}" for count in counts["person_id_count_distinct"] or [0]]
+    return deliveries(counts["centre"] or None, item, "accepted", reasons)
+
+
+def refused_rows(centre: str | None, item: str, problems: Sequence[Problem]) -> pa.Table:
+    """Report the rows of a file in which something cannot be used."""
+    return deliveries(
+        [each.centre or centre or NONE for each in problems],
+        [f"{item}, row {each.row}" for each in problems],
+        "refused",
+        [each.reason for each in problems],
+        [each.person_id for each in problems],
+    )

@@ -1,78 +1,136 @@
 """Reads a study's clinical sheets, holding the last accepted version of any that cannot be read."""
 
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field
+import json
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict, dataclass, replace
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from radlake.errors import Refusal
-from radlake.ingest.sheets.account import accepted_file, delivery, item_names, refused_file, stated_centre
-from radlake.lake.reader import Lake
-from radlake.lake.writer import Row
-from radlake.readers.clinical import ONLY_CENTRE, read_sheet
+from radlake.ingest.sheets.account import accepted_file, gathered, refused_file, refused_rows, stated_centre
+from radlake.ingest.sheets.files import SHEET, TableFile, item_names, last_ending
+from radlake.ingest.sheets.query import query
+from radlake.readers import clinical
+from radlake.readers.labels import People
+from radlake.readers.subjects import Known
+from radlake.readers.table_options import ANY_CENTRE, Sheet
 from radlake.readers.tables import read_file
-from radlake.stages.cohort import declared_kinds
+from radlake.study.cohort import declared_kinds
 from radlake.study.study import Study
 
-TABLE = "clinical_history"
-CONTENT = ("person_id", "centre", "subject", "visit", "name", "value", "number", "sheet")
+VALUES = clinical.VALUES.append(pa.field("sheet", pa.string()))
+"""The columns of `clinical_history` that hold a value's content."""
+
+_CONTENT = ", ".join(VALUES.names)
+# The outer hash mixes the columns, so that two values which change places do not cancel.
+_CHANGED_PEOPLE = f"""
+SELECT person_id FROM (
+  SELECT person_id, hash(hash({_CONTENT}))::HUGEINT AS mark FROM wanted
+  UNION ALL SELECT person_id, -hash(hash({_CONTENT}))::HUGEINT FROM stored WHERE replaced IS NULL
+) GROUP BY person_id HAVING sum(mark) <> 0
+"""
+_SAME_VALUE = " AND ".join(f"s.{name} IS NOT DISTINCT FROM w.{name}" for name in VALUES.names)
+_NEXT_HISTORY = f"""
+SELECT s.* REPLACE (coalesce(s.replaced, CASE WHEN w.person_id IS NULL THEN {{version}} END) AS replaced)
+FROM stored s LEFT JOIN wanted w ON {_SAME_VALUE}
+UNION ALL BY NAME
+SELECT w.*, {{version}} AS added
+FROM wanted w ANTI JOIN (FROM stored WHERE replaced IS NULL) s ON {_SAME_VALUE}
+"""
 
 
 @dataclass(frozen=True)
-class Sheets:
-    """The values in use, as rows of `CONTENT`, and the rows for `deliveries`."""
+class SheetInUse:
+    """One sheet's values, with the columns of `VALUES`, its row of `table_files` and its deliveries."""
 
-    values: list[Row] = field(default_factory=list)
-    account: list[Row] = field(default_factory=list)
+    values: pa.Table
+    file: TableFile | None
+    account: pa.Table
 
 
 def read_sheets(
-    study: Study, lake: Lake, scans: Sequence[Row], forgotten: Collection[str], *, stand_in: str | None = None
-) -> Sheets:
-    """Read every sheet of the study; `stand_in` is their centre while the study shows none at all."""
-    centres = {scan["centre"] for scan in scans}
-    centres |= {source.centre for source in study.sources if isinstance(source.centre, str)}
+    study: Study,
+    scans: pa.Table,
+    history: pa.Table,
+    files: Mapping[str, TableFile],
+    people: People,
+    *,
+    stand_in: str | None = None,
+) -> Iterator[SheetInUse]:
+    """Read every sheet of the study.
+
+    Args:
+        scans: Every scan of the study.
+        history: The rows of `clinical_history`.
+        files: The last accepted version of each sheet, by its item name.
+        stand_in: The sheets' centre while the study shows none at all.
+    """
+    stated = filter(None, (stated_centre(source, people) for source in study.sources))
+    centres = {*pc.unique(scans["centre"]).to_pylist(), *stated}
     only_centre = next(iter(centres), stand_in) if len(centres) <= 1 else None
-    sheets, kinds = Sheets(), declared_kinds(study)
     for item, sheet in zip(item_names(study.clinical), study.clinical, strict=True):
-        centre = stated_centre(sheet) or only_centre
+        centre = stated_centre(sheet, people) or (None if sheet.centre else only_centre)
         try:
-            read = read_sheet(read_file(sheet.path), sheet, centre=centre, kinds=kinds, forgotten=forgotten)
+            own = replace(people, centre_of=_centre_of(scans)) if sheet.centre == ANY_CENTRE else people
         except Refusal as refusal:
-            held, note = _held(lake, item, centre, forgotten)
-            sheets.values.extend(row for row in held if row["name"] in sheet.columns)
-            sheets.account.append(refused_file(centre, item, f"{refusal}{note}", held=bool(held)))
+            yield SheetInUse(VALUES.empty_table(), None, refused_file(None, item, str(refusal), held=False))
             continue
-        sheets.values.extend({**row, "sheet": item} for row in read.values)
-        people = ((row["centre"], row["person_id"]) for row in read.values)
-        sheets.account.extend(accepted_file(item, people, read.repairs))
-        sheets.account.extend(
-            delivery(each.centre or centre, f"{item}, row {each.row}", "refused", each.reason, each.person_id)
-            for each in read.problems
+        known = Known(own, declared_kinds(study), last_ending(files.get(item)))
+        try:
+            used = _accepted(
+                item, clinical.read_sheet(read_file(sheet.path), sheet, known, centre=centre), centre
+            )
+        except Refusal as refusal:
+            held = _held(history, sheet, files.get(item) or TableFile(SHEET, item), centre, people)
+            account = refused_file(centre, item, str(refusal), held=len(held) > 0)
+            used = SheetInUse(held, files.get(item) if len(held) else None, account)
+        people = replace(people, centres={*people.centres, *pc.unique(used.values["centre"]).to_pylist()})
+        yield used
+
+
+def _centre_of(scans: pa.Table) -> pd.Series:
+    """Return each subject's centre. The message names no subject, since `forget` could not find it there."""
+    people = scans.group_by(["subject", "centre"]).aggregate([]).to_pandas()
+    shared = people[people.duplicated("subject", keep=False)]
+    if len(shared):
+        raise Refusal(
+            f"it says `centre: any`, but {' and '.join(sorted(shared['centre'].unique()))} use the same "
+            f"identifiers (shared: {shared['subject'].nunique()}); give it a column of centres"
         )
-    return sheets
+    centres: pd.Series = people.set_index("subject")["centre"]
+    return centres
 
 
-def _held(lake: Lake, item: str, centre: str | None, forgotten: Collection[str]) -> tuple[list[Row], str]:
-    """Return a sheet's last accepted values, unless today's centres would refuse that version too.
+def _accepted(item: str, read: clinical.ClinicalSheet, centre: str | None) -> SheetInUse:
+    values = read.values.append_column("sheet", pa.repeat(item, len(read.values)))
+    file = TableFile(SHEET, item, centre_assumed=read.centre_assumed, ending=json.dumps(asdict(read.ending)))
+    notes = [*read.repairs, "taken to be from the study's only centre" if read.centre_assumed else None]
+    return SheetInUse(
+        values,
+        file,
+        gathered([accepted_file(item, values, notes), refused_rows(centre, item, read.problems)]),
+    )
 
-    The text goes into the refusal, where the next run finds it again.
+
+def _held(history: pa.Table, sheet: Sheet, file: TableFile, centre: str | None, people: People) -> pa.Table:
+    """Return a sheet's last accepted values, unless they took a centre that is no longer the only one."""
+    held = (pc.field("sheet") == file.item) & pc.field("replaced").is_null()
+    held &= pc.field("name").isin(sheet.imported) & ~pc.field("person_id").isin(
+        pa.array(people.forgotten, pa.string())
+    )
+    if file.centre_assumed:
+        held &= pc.field("centre").isin(pa.array([centre], pa.string()))
+    return history.filter(held).select(VALUES.names)
+
+
+def next_history(history: pa.Table, values: pa.Table, version: int) -> tuple[pa.Array, pa.Table]:
+    """Return the people whose values changed, and all their rows of `clinical_history` from now on.
+
+    A value that changed is closed, and its successor added, under the Delta version about to be written.
+    A result logs the version that it read, so these rows tell its inputs even after a vacuum.
     """
-    query = f"SELECT {', '.join(CONTENT)} FROM {TABLE} WHERE sheet = ? AND replaced IS NULL"
-    held: list[Row] = [row for row in lake.rows(query, [item]) if row["person_id"] not in forgotten]
-    if not lake.rows("FROM deliveries WHERE item = ? AND contains(reason, ?)", [item, ONLY_CENTRE]):
-        return held, ""
-    return (held, f". It was {ONLY_CENTRE}") if {row["centre"] for row in held} == {centre} else ([], "")
-
-
-def history(lake: Lake, values: Sequence[Row]) -> list[Row]:
-    """Return the table's next rows: values that changed are closed, and their successors added.
-
-    A result logs the Delta version that it read, so these rows tell its inputs even after old versions
-    are vacuumed.
-    """
-    version = lake.versions([TABLE]).get(TABLE, 0) + 1
-    wanted = {tuple(row[column] for column in CONTENT): row for row in values}
-    rows: list[Row] = []
-    for row in lake.rows(f"SELECT * FROM {TABLE}"):
-        gone = row["replaced"] is None and not wanted.pop(tuple(row[column] for column in CONTENT), None)
-        rows.append({**row, "replaced": version} if gone else row)
-    return rows + [{**row, "added": version} for row in wanted.values()]
+    people = query(_CHANGED_PEOPLE, wanted=values, stored=history)["person_id"].combine_chunks()
+    stored, wanted = (rows.filter(pc.is_in(rows["person_id"], people)) for rows in (history, values))
+    return people, query(_NEXT_HISTORY.format(version=f"{version}::BIGINT"), stored=stored, wanted=wanted)

@@ -1,205 +1,132 @@
-"""Imports feature tables. Workers parse them; the driver sees checksums, labels and keys."""
+"""Reads a study's feature tables, holding the last accepted version of any that cannot be read."""
 
+import hashlib
 import json
-from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from radlake.errors import Refusal, listing
-from radlake.ingest.sheets.account import accepted_file, delivery, item_names, refused_file, stated_centre
-from radlake.ingest.sheets.parsing import Packing, Reading, describe, pack
-from radlake.keys import NONE, scan_id
-from radlake.lake import schemas
-from radlake.lake.reader import Lake
-from radlake.lake.writer import Row
+from radlake.ingest.sheets.account import gathered
+from radlake.ingest.sheets.files import FEATURES, TableFile, item_names, last_ending
+from radlake.ingest.sheets.query import query
+from radlake.keys import digest, scan_id
+from radlake.readers.feature_tables import LABELS, FeatureTable, read_features
+from radlake.readers.labels import People
+from radlake.readers.subjects import Known
 from radlake.readers.table_options import TableSource
-from radlake.readers.tables import checksum
-from radlake.stages.cohort import declared_kinds
-from radlake.stages.context import Context
+from radlake.readers.tables import checksum, read_file
+from radlake.study.cohort import declared_kinds
 from radlake.study.study import Study
 
-TABLE = "table_rows"
-SCAN = ("centre", "subject", "visit", "sequence", "phase")
-CELL = ("sequence", "phase", "region", "normalization", "discretization")
-SCANNER = ("manufacturer", "model", "scanner", "kernel")
-"""Declared columns with these names also fill the columns of `scans`."""
+VERSION = 3
+"""Raise it when the same file and settings would give other rows."""
+SCAN = ["centre", "subject", "visit", "sequence", "phase"]
+_TEXTS = ("item", "scan_id", "person_id", "subject", *LABELS, "attributes", "key", "reason")
+ROWS = pa.schema([("line", pa.int32()), *((name, pa.string()) for name in _TEXTS)])
+"""The columns of `imported_rows`."""
 
-_CHANGED = "it changed during the run, or a Spark worker cannot reach it; the next run tries again"
+Store = Callable[[Sequence[str], pa.Table], None]
+"""Takes a table's feature names, and its vectors as key, person_id, vector and reason."""
 
 
 @dataclass(frozen=True)
-class Imported:
-    """The rows for `current_tables`, `scans`, `current_vectors` and `deliveries`, and each table's width."""
+class TableInUse:
+    """A feature table's rows of `imported_rows`, and why today's file was refused, if it was."""
 
-    versions: list[Row] = field(default_factory=list)
-    scans: list[Row] = field(default_factory=list)
-    vectors: list[Row] = field(default_factory=list)
-    account: list[Row] = field(default_factory=list)
-    feature_counts: list[int] = field(default_factory=list)
-
-
-@dataclass
-class _File:
-    """A source, and what is known of its file today: its rows of `table_rows`, or why it is not used."""
-
-    item: str
     source: TableSource
-    reading: Reading | None = None
-    rows: Sequence[Row] = ()
+    file: TableFile
+    rows: pa.Table
     refusal: str | None = None
 
-    def take(self, rows: Sequence[Row]) -> None:
-        about = _about(rows)
-        self.refusal = about["reason"] if about and about["features"] is None else None
-        self.rows = () if self.refusal else rows
 
-    def keys(self) -> set[str]:
-        return {row["key"] for row in self.rows if row["key"]}
+def read_tables(
+    study: Study, rows: pa.Table, files: Mapping[str, TableFile], people: People, store: Store
+) -> Iterator[TableInUse]:
+    """Parse the feature tables that changed, one at a time.
 
-
-def import_tables(context: Context) -> Imported:
-    """Store what is new in the study's feature tables, and say what is in use."""
-    lake, forgotten = context.lake, context.lake.forgotten()
-    files = _plan(context.study, forgotten)
-    readings = {file.reading.version: file.reading for file in files if file.reading}
-    unread = lake.missing(TABLE, readings, column="version")
-    context.compute(
-        TABLE, [readings[version] for version in sorted(unread)], describe, label="Reading tables"
-    )
-    _fill(files, lambda reading: _stored(lake, reading.version))
-    lacking, packings = lake.missing("vectors", set().union(*(file.keys() for file in files))), []
-    for file in files:
-        if file.reading and (keys := file.keys() & lacking):
-            lacking -= keys
-            names_key = context.feature_names(_about(file.rows)["features"])
-            packings.append(Packing(file.reading, names_key, frozenset(keys)))
-    context.compute("vectors", packings, pack, label="Importing features")
-    if packings and (lost := lake.missing("vectors", set().union(*(each.keys for each in packings)))):
-        for file in files:
-            file.rows = () if file.keys() & lost else file.rows
-    return _in_use(files, lake, forgotten)
-
-
-def preview_tables(study: Study, lake: Lake, forgotten: Collection[str]) -> Imported:
-    """Say what `import_tables` would, parsing any new file in this process."""
-    files = _plan(study, forgotten)
-    nulls = dict.fromkeys(schemas.tables()[TABLE].schema.names)
-    _fill(files, lambda it: _stored(lake, it.version) or [{**nulls, **row} for row in describe(it)])
-    return _in_use(files, lake, forgotten)
-
-
-def _plan(study: Study, forgotten: Collection[str]) -> list[_File]:
+    Args:
+        rows: The stored rows of `imported_rows`.
+        files: The last accepted version of each table, by its item name.
+        store: Is given the vectors of each table that was parsed.
+    """
     kinds = declared_kinds(study)
-    clinical = tuple(sorted({header for sheet in study.clinical for header in sheet.columns.values()}))
-    files = list(map(_File, item_names(study.table_sources), study.table_sources))
-    for file in files:
-        own = {name: kinds[name] for name in file.source.columns if name in kinds}
+    clinical = sorted({header for sheet in study.clinical for header in sheet.columns.values()})
+    rows = rows.filter(~pc.field("person_id").isin(pa.array(people.forgotten, pa.string())))
+    for item, source in zip(item_names(study.table_sources), study.table_sources, strict=True):
+        file = files.get(item) or TableFile(FEATURES, item)
+        used = TableInUse(source, file, gathered([rows.filter(pc.field("item") == item)], ROWS))
+        own = {name: kinds[name] for name in source.columns if name in kinds}
         try:
-            file.reading = Reading(
-                file.source, checksum(file.source.features), own, clinical, frozenset(forgotten)
-            )
+            used = _refreshed(used, Known(people, own, last_ending(file)), clinical, store)
         except Refusal as refusal:
-            file.refusal = str(refusal)
-    return files
+            used = replace(used, refusal=str(refusal))
+        centres = pc.unique(used.rows["centre"]).drop_null().to_pylist()
+        people = replace(people, centres={*people.centres, *centres})
+        yield used
 
 
-def _fill(files: Sequence[_File], rows_of: Callable[[Reading], Sequence[Row]]) -> None:
-    for file in files:
-        if file.reading:
-            file.take(rows_of(file.reading))
-
-
-def _stored(lake: Lake, version: str) -> list[Row]:
-    return list(lake.rows(f"SELECT * FROM {TABLE} WHERE version = ? ORDER BY line, key, reason", [version]))
-
-
-def _about(rows: Sequence[Row]) -> Row:
-    return next((row for row in rows if row["line"] is None), {})
-
-
-def _in_use(files: Sequence[_File], lake: Lake, forgotten: Collection[str]) -> Imported:
-    last = {row["item"]: row["version"] for row in lake.rows("SELECT * FROM current_tables")}
-    imported, claims = Imported(), []
-    first_of_cell: dict[tuple[str, ...], tuple[str, set[str]]] = {}
-    for file in files:
-        rows = file.rows or (_stored(lake, last[file.item]) if file.item in last else [])
-        rows = [row for row in rows if row["person_id"] not in forgotten]
-        imported.account.extend(_account(file, rows, _other_features(file.item, rows, first_of_cell)))
-        imported.feature_counts.append(len(_about(rows).get("features", ())))
-        imported.versions.extend({"item": file.item, "version": row["version"]} for row in rows[:1])
-        claims += [
-            {**row, "scan_id": scan_id(*(row[part] for part in SCAN)), "file": file}
-            for row in rows
-            if row["key"]
-        ]
-    images = {row["scan_id"] for row in lake.rows("SELECT scan_id FROM scans WHERE image_key IS NOT NULL")}
-    for scan, rows in _grouped(claims, ["scan_id"]).items():
-        _settle(rows, imported, has_image=scan[0] in images)
-    return imported
-
-
-def _other_features(
-    item: str, rows: Sequence[Row], first_of_cell: dict[tuple[str, ...], tuple[str, set[str]]]
-) -> str | None:
-    """Say if a table will be pooled with an earlier one whose features have other names."""
-    names = set(_about(rows).get("features", ()))
-    cells = sorted(_grouped([row for row in rows if row["key"]], CELL))
-    for other, theirs in [first_of_cell.setdefault(cell, (item, names)) for cell in cells]:
-        if names != theirs:
-            return f"in only one of this table and {other}: {listing(sorted(names ^ theirs))}"
-    return None
-
-
-def _account(file: _File, rows: Sequence[Row], flag: str | None) -> list[Row]:
-    centre = stated_centre(file.source)
-    if file.refusal:
-        return [refused_file(centre, file.item, file.refusal, held=bool(rows))]
-    if not file.rows:
-        return [delivery(centre, file.item, "waiting", _CHANGED)]
-    about = _about(rows)
-    notes = [f"features: {len(about['features'])}", *filter(None, [about["reason"], flag])]
-    account = accepted_file(
-        file.item, ((row["centre"], row["person_id"]) for row in rows if row["key"]), notes
+def _refreshed(last: TableInUse, known: Known, clinical: Sequence[str], store: Store) -> TableInUse:
+    source = last.source
+    settings = [VERSION, source.key_fields(without=("features", "modality")), known.kinds, clinical]
+    if last.file.version == _version(checksum(source.features), settings, last.rows):
+        return last
+    data = read_file(source.features)
+    table = read_features(data, source, known, clinical=clinical)
+    rows = _rows(last.file.item, table)
+    store(table.names, _vectors(table, rows))
+    file = replace(
+        last.file,
+        version=_version(hashlib.sha256(data).hexdigest(), settings, rows),
+        features=table.names,
+        notes="; ".join(table.repairs) or None,
+        ending=json.dumps(asdict(table.ending)),
     )
-    for row in rows:
-        if row["line"] is not None and row["reason"]:
-            item, status = f"{file.item}, row {row['line']}", "accepted" if row["key"] else "refused"
-            account.append(delivery(row["centre"] or centre, item, status, row["reason"], row["person_id"]))
-    return account
+    return TableInUse(source, file, rows)
 
 
-def _grouped(rows: Sequence[Row], columns: Sequence[str]) -> dict[tuple[str, ...], list[Row]]:
-    groups: dict[tuple[str, ...], list[Row]] = {}
-    for row in rows:
-        groups.setdefault(tuple(row[column] for column in columns), []).append(row)
-    return groups
+def _version(content: str, settings: object, rows: pa.Table) -> str:
+    """The rows are hashed too, so that a file is parsed again if any of them was lost."""
+    return digest(content, settings, query("SELECT sum(hash(t))::VARCHAR FROM t", t=rows)[0][0].as_py())
 
 
-def _settle(rows: Sequence[Row], imported: Imported, *, has_image: bool) -> None:
-    """Add one scan. Rows that repeat each other count once; rows that contradict each other are refused."""
-    scan = {column: rows[0][column] for column in ("scan_id", "person_id", *SCAN)}
-    said = {pair for row in rows for pair in json.loads(row["attributes"]).items()}
-    attributes = dict(sorted(said))
-    if len(attributes) < len(said):
-        names = sorted({name for name, text in said if attributes[name] != text})
-        imported.account.append(_contradiction(rows, ", ".join(f"'{name}'" for name in names)))
-        return
-    before = len(imported.vectors)
-    for cell, claims in _grouped(rows, CELL).items():
-        if len({row["key"] for row in claims}) > 1:
-            imported.account.append(_contradiction(claims, "their features"))
-        else:
-            owner = {"scan_id": scan["scan_id"], "person_id": scan["person_id"], "key": claims[0]["key"]}
-            imported.vectors.append({**owner, **dict(zip(CELL, cell, strict=True)), "harmonization": NONE})
-    if len(imported.vectors) > before and not has_image:
-        scanner = {name.lower(): text for name, text in attributes.items() if name.lower() in SCANNER}
-        about = {"modality": rows[0]["file"].source.modality, "attributes": json.dumps(attributes)}
-        imported.scans.append(scan | scanner | about)
+def _rows(item: str, table: FeatureTable) -> pa.Table:
+    """Give a row for each row of the table, in order, and then one for each of its problems."""
+    rows = table.labels.assign(item=item, key=list(_keys(table)), attributes=_as_json(table.attributes))
+    rows["scan_id"] = list(map(scan_id, *(rows[name] for name in SCAN)))
+    missing = np.isnan(table.values)
+    empty, gapped = missing.all(axis=1), np.flatnonzero(missing.any(axis=1))
+    reasons, names = np.full(len(rows), None), np.array(table.names, object)
+    reasons[gapped] = [f"the table has no value for {listing(names[missing[at]])}" for at in gapped]
+    reasons[empty] = "it holds no feature value; extract the case again, or delete the row"
+    rows = rows.assign(reason=reasons, key=rows["key"].mask(empty, None))
+    # Only a row that a message may cite keeps its number, so that an inserted row changes no other.
+    cited = rows["reason"].notna() | rows.duplicated(["scan_id", *LABELS], keep=False)
+    if rows["attributes"].nunique() > 1 and rows["scan_id"].duplicated().any():
+        cited |= rows.groupby("scan_id")["attributes"].transform("nunique") > 1
+    rows["line"] = rows.index.to_series().where(cited)
+    problems = [{"item": item, "line": each.row, **asdict(each)} for each in table.problems]
+    return gathered([pa.Table.from_pandas(rows, ROWS, False), pa.Table.from_pylist(problems, ROWS)], ROWS)
 
 
-def _contradiction(rows: Sequence[Row], what: str) -> Row:
-    places = [f"{row['file'].item}, row {row['line']}" for row in rows[:10]]
-    reason = (
-        f"{'; '.join(places)} are all {rows[0]['subject']} but differ in {what}, so none is used; keep one, "
-        "or tell them apart with `visit`, `sequence`, `phase` or `region`"
-    )
-    return delivery(rows[0]["centre"], places[0], "refused", reason, rows[0]["person_id"])
+def _keys(table: FeatureTable) -> Iterator[str]:
+    names = digest(table.names)
+    for labels, values in zip(table.labels.to_numpy(), table.values, strict=True):
+        yield digest("imported", labels.tolist(), names, hashlib.sha256(values.tobytes()).hexdigest())
+
+
+def _as_json(attributes: pd.DataFrame) -> list[str] | str:
+    names = sorted(attributes)
+    rows = attributes[names].itertuples(index=False, name=None)
+    texts = [json.dumps({name: text for name, text in zip(names, row, strict=True) if text}) for row in rows]
+    return texts if names else "{}"
+
+
+def _vectors(table: FeatureTable, rows: pa.Table) -> pa.Table:
+    count, width = table.values.shape
+    vectors = pa.FixedSizeListArray.from_arrays(pa.array(table.values.ravel(), from_pandas=True), width)
+    return rows.slice(0, count).select(["key", "person_id", "reason"]).append_column("vector", vectors)

@@ -1,12 +1,15 @@
 import json
 
+import pyarrow as pa
 import pytest
 
 from radlake.errors import StudyError
-from radlake.ingest import sheets
+from radlake.ingest.sheets.clinical import VALUES
 from radlake.keys import person_id
+from radlake.stages import sheets
 from radlake.stages.cohort import cohort_table
 from radlake.stages.context import Context
+from radlake.study.cohort import build_cohort
 from radlake.study.file import study_from
 
 
@@ -26,7 +29,7 @@ def ingest(tmp_path):
 
     def run(scans, files=None, **keys):
         for name, content in (files or {}).items():
-            (tmp_path / name).write_text(content)
+            (tmp_path / name).write_text(content, "utf-8")
         sources = {"manifest": "scans.csv"}
         context = Context(study_from({"name": "t", "lake": "lake", "sources": sources} | keys, tmp_path))
         context.publish("scans", scans, "images")
@@ -66,13 +69,13 @@ def test_categories_that_differ_in_case_merge_unless_kept(ingest):
 
 
 def test_a_manifest_value_that_is_not_a_number_like_the_others_is_reported(ingest):
-    scans = [scan(str(n), attributes={"grade": grade}) for n, grade in enumerate(["1", "2", "3a", "NA"])]
+    scans = [scan(str(n), attributes={"grade": grade}) for n, grade in enumerate(["1", "2", "<3", "NA"])]
     table, said = ingest(scans)
     assert values(table.grade) == [1, 2, None, None]
     assert list(said) == ["2"]
-    assert "its grade, '3a', is missing for now" in said["2"]
+    assert "its grade, '<3', is missing for now" in said["2"]
     table, said = ingest(scans, variables={"grade": {"type": "categorical"}})
-    assert (values(table.grade), said) == (["1", "2", "3a", None], {})
+    assert (values(table.grade), said) == (["1", "2", "<3", None], {})
 
 
 def test_sheets_join_by_centre_and_visit_without_multiplying_rows(ingest):
@@ -129,6 +132,60 @@ def test_a_sheet_that_loses_its_centre_column_is_held(ingest):
     table, said = ingest(both, {"c.csv": "site,subject,age\noslo,1,61\n"}, clinical=clinical)
     assert values(table.age) == [61, None]
     assert said["c.csv"].endswith("stays in use")
+
+
+def test_a_sheet_for_any_centre_needs_identifiers_that_no_two_centres_share(ingest):
+    clinical, files = (
+        {"path": "c.csv", "centre": "any", "columns": "age"},
+        {"c.csv": "ID,age\n1,61\n2,48\n3,5\n"},
+    )
+    assert "subjects: 0" in ingest([], files, clinical=clinical)[1]["c.csv"]
+    table, said = ingest([scan("1"), scan("2", "rome")], clinical=clinical)
+    assert values(table.age) == [61, 48]
+    assert said["c.csv"].endswith("rows that wait for a scan to show their centre: 1")
+    table, said = ingest([scan("1"), scan("1", "rome"), scan("2", "rome")], clinical=clinical)
+    assert values(table.age) == [None] * 3
+    assert said["c.csv"].startswith("refused: it says `centre: any`, but oslo and rome use the same")
+
+
+def test_a_sheet_joins_scans_whose_centre_has_another_case_or_unicode_form(ingest):
+    scans = [scan("1", "north"), scan("2", "north"), scan("1", "Zu\u0308rich")]
+    files = {"c.csv": "centre,subject,age\nNorth,1,61\nNORTH,2,50\nZ\xfcrich,1,48\n"}
+    keys = {"clinical": {"path": "c.csv", "columns": "age"}, "cohort": {"exclude": "North/2"}}
+    table, _ = ingest(scans, files, **keys)
+    assert table[["centre", "age"]].to_numpy().tolist() == [["Zu\u0308rich", 48], ["north", 61]]
+
+
+def test_two_spellings_that_a_lake_holds_already_are_pointed_out(ingest):
+    table, said = ingest([scan("1", "north"), scan("2", "North")])
+    assert list(table.person_id) == [person_id("North", "2"), person_id("north", "1")]
+    assert said["centre"].startswith("refused: the lake holds 'North' and 'north' as separate centres")
+
+
+def test_a_sheet_cut_short_is_held_until_it_is_whole(ingest):
+    whole, scans = "subject,days\n1,300\n2,1209\n", [scan("1"), scan("2")]
+    clinical = {"path": "c.csv", "columns": "days"}
+    ingest(scans, {"c.csv": whole}, clinical=clinical)
+    for _ in range(2):
+        table, said = ingest(scans, {"c.csv": whole[:-3]}, clinical=clinical)
+        assert values(table.days) == [300, 1209]
+        assert said["c.csv"].startswith("refused: it seems to have been cut short")
+    assert values(ingest(scans, {"c.csv": whole[:-3] + "\n"}, clinical=clinical)[0].days) == [300, 12]
+
+
+def test_values_that_change_places_are_corrected(ingest):
+    clinical, scans = {"path": "c.csv", "columns": ["a", "b"]}, [scan("1")]
+    ingest(scans, {"c.csv": "subject,a,b\n1,2,3\n"}, clinical=clinical)
+    table, _ = ingest(scans, {"c.csv": "subject,a,b\n1,3,2\n"}, clinical=clinical)
+    assert (values(table.a), values(table.b)) == ([3], [2])
+
+
+def test_a_frozen_level_keeps_its_spelling(tmp_path):
+    study = study_from({"name": "t", "lake": "lake", "sources": {"manifest": "scans.csv"}}, tmp_path)
+    scans = [scan(str(n), attributes={"site": site}) for n, site in enumerate(["02", "CS", "06"])]
+    clinical = VALUES.empty_table()
+    cohort = build_cohort(study, pa.Table.from_pylist(scans), clinical, {"site": ["2", "cs"]})
+    assert values(cohort.table.site) == ["2", "cs", "06"]
 
 
 def test_sheets_that_disagree_give_no_value(ingest):

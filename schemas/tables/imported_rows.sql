@@ -1,6 +1,7 @@
-CREATE TABLE table_rows (
-  version STRING COMMENT 'Hash of the content of a feature table and the settings that it was read with.',
-  line INT COMMENT 'Row number in the file; null for the one row that describes the whole file.',
+CREATE TABLE imported_rows (
+  item STRING COMMENT 'The feature table, as table_files names it.',
+  line INT COMMENT 'Row number in the file, for a row that has a reason or shares its scan with a rival row.',
+  scan_id STRING COMMENT 'The scan.',
   person_id STRING COMMENT 'Hash of centre and subject.',
   centre STRING COMMENT 'The centre of the subject.',
   subject STRING COMMENT 'The identifier that the centre gave the person.',
@@ -12,6 +13,5 @@ CREATE TABLE table_rows (
   discretization STRING COMMENT 'The discretization that the table states, or none.',
   attributes STRING COMMENT 'JSON: the declared columns of the row.',
   key STRING COMMENT 'Its row of vectors; null in a row that reports a problem.',
-  features ARRAY<STRING> COMMENT 'For the whole file: the feature names; null when it was refused.',
-  reason STRING COMMENT 'The problem, or the repairs and flags of what was accepted.'
-) COMMENT 'What was read from each version of a feature table, without the values. Append-only.'
+  reason STRING COMMENT 'The problem, or the values that an accepted row lacks.'
+) COMMENT 'The rows of the last accepted version of each feature table, without their values.'

@@ -1,0 +1,93 @@
+"""Works out what a study's feature tables and sheets say today, given what its lake holds."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from radlake.ingest.sheets.account import gathered
+from radlake.ingest.sheets.clinical import VALUES, read_sheets
+from radlake.ingest.sheets.files import FEATURES, SHEET, TableFile
+from radlake.ingest.sheets.matching import mismatches
+from radlake.ingest.sheets.review import review
+from radlake.ingest.sheets.scans import imported
+from radlake.ingest.sheets.tables import ROWS, Store, read_tables
+from radlake.readers.centres import settled_centres
+from radlake.readers.labels import People
+from radlake.study.cohort import CohortSteps, Spellings, build_cohort
+from radlake.study.study import Study
+
+
+@dataclass(frozen=True)
+class Stored:
+    """What the lake holds beforehand.
+
+    Attributes:
+        images: The rows of `scans` that have images, with all of that table's columns.
+        rows: `imported_rows`.
+        history: `clinical_history`.
+    """
+
+    images: pa.Table
+    files: Sequence[TableFile]
+    rows: pa.Table
+    history: pa.Table
+    people: People
+
+
+@dataclass(frozen=True)
+class Intake:
+    """What the lake should hold afterwards.
+
+    Attributes:
+        rows: `imported_rows`.
+        scans: The rows of `scans` that only feature tables give.
+        vectors: `imported_vectors`.
+        values: The clinical values in use.
+        account: The rows of `deliveries` about files and their rows.
+        every_scan: `scans` together with those that have images.
+    """
+
+    files: list[TableFile]
+    rows: pa.Table
+    scans: pa.Table
+    vectors: pa.Table
+    values: pa.Table
+    account: pa.Table
+    every_scan: pa.Table
+
+
+def take_in(study: Study, stored: Stored, store: Store, *, stand_in: str | None = None) -> Intake:
+    """Read the feature tables, then the sheets.
+
+    Args:
+        store: Is given the vectors of each feature table that changed.
+        stand_in: The sheets' centre while the study shows none at all.
+    """
+    last = {kind: {it.item: it for it in stored.files if it.kind == kind} for kind in (FEATURES, SHEET)}
+    people = _with_centres(stored.people, stored.images)
+    tables = list(read_tables(study, stored.rows, last[FEATURES], people, store))
+    new = imported(tables, stored.images, people)
+    scans = pa.concat_tables([stored.images, new.scans], promote_options="default")
+    people = _with_centres(people, scans)
+    sheets = list(read_sheets(study, scans, stored.history, last[SHEET], people, stand_in=stand_in))
+    return Intake(
+        files=[each.file for each in tables if each.file.features] + [it.file for it in sheets if it.file],
+        rows=gathered((each.rows for each in tables), ROWS),
+        scans=new.scans,
+        vectors=new.vectors,
+        values=gathered((each.values for each in sheets), VALUES),
+        account=gathered([new.account, *(each.account for each in sheets)]),
+        every_scan=scans,
+    )
+
+
+def reviewed(study: Study, intake: Intake, frozen: Spellings) -> tuple[CohortSteps, pa.Table]:
+    """Build the cohort, and return it with the rows of `deliveries` that say how its parts fit together."""
+    cohort = build_cohort(study, intake.every_scan, intake.values, frozen)
+    return cohort, gathered([*mismatches(study, intake.every_scan, intake.values), *review(study, cohort)])
+
+
+def _with_centres(people: People, scans: pa.Table) -> People:
+    return replace(people, centres=settled_centres(pc.unique(scans["centre"]).to_pylist(), people.centres))

@@ -1,0 +1,124 @@
+"""Finds whom each row of a table is about: the subject, the centre, and labels such as the visit."""
+
+import re
+import unicodedata
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+
+import pandas as pd
+
+from radlake.errors import Refusal
+from radlake.keys import NONE, person_id
+from radlake.readers.centres import centre_spellings, is_forgotten
+from radlake.readers.table_options import ANY_CENTRE, FromColumn, Label
+
+
+@dataclass(frozen=True)
+class Problem:
+    """Something refused in one row. Only a problem with a `person_id` may quote a cell."""
+
+    row: int
+    reason: str
+    centre: str | None = None
+    person_id: str | None = None
+
+
+@dataclass(frozen=True)
+class People:
+    """What a lake knows about people.
+
+    Attributes:
+        centres: The spellings of centres that are settled.
+        forgotten: The person_id of everyone who must stay out.
+        centre_of: For `centre: any`, the centre of each subject who has a scan, indexed by subject.
+    """
+
+    centres: Collection[str] = ()
+    forgotten: Collection[str] = ()
+    centre_of: pd.Series | None = None
+
+
+def read_labels(
+    cells: pd.DataFrame,
+    identifiers: pd.Series,
+    sources: Mapping[str, Label],
+    pattern: str | None,
+    people: People,
+) -> tuple[pd.DataFrame, list[Problem], list[str]]:
+    """Label the rows that can be placed.
+
+    Args:
+        cells: The table.
+        identifiers: Its column of subjects.
+        sources: Where each label comes from.
+        pattern: The table's `subject_pattern`.
+
+    Returns:
+        The columns subject, each label and person_id; the rows that are refused; and notes on the rest.
+
+    Raises:
+        Refusal: No row can be placed.
+    """
+    if sources["centre"] is None:
+        raise Refusal(
+            "the study has no single centre that it could belong to; set `centre`, or add that column. "
+            "If no two centres share an identifier, `centre: any` will do"
+        )
+    rows = pd.DataFrame({"subject": _composed(identifiers)})
+    faults = pd.Series("it has no subject; fill it in, or delete the row", rows.index).where(
+        rows.subject == ""
+    )
+    for name, source in sources.items():
+        rows[name] = _label(cells, rows["subject"], source)
+        faults = faults.mask(
+            faults.isna() & rows[name].isna(), f"the pattern finds no {name}; correct either"
+        )
+    faults = faults.mask(
+        faults.isna() & (rows.centre == ""), "it has no centre; fill it in, or delete the row"
+    )
+    if pattern:
+        parts = _groups(rows["subject"], pattern).rename(columns={0: "subject"})
+        unmatched = faults.isna() & parts["subject"].isna()
+        faults = faults.mask(unmatched, "its subject does not match subject_pattern; correct either")
+        rows.update(parts)
+    problems = [Problem(row, reason) for row, reason in faults.dropna().items()]
+    if len(problems) == len(rows):
+        raise Refusal(f"no row can be used. In row {problems[0].row}, {problems[0].reason}")
+    rows, notes = rows[faults.isna()], []
+    if sources["centre"] == ANY_CENTRE and people.centre_of is not None:
+        rows = rows.assign(centre=rows["subject"].map(people.centre_of))
+        if waiting := rows["centre"].isna().sum():
+            notes.append(f"rows that wait for a scan to show their centre: {waiting}")
+    return _identified(rows.dropna(subset="centre"), people, notes), problems, notes
+
+
+def _identified(rows: pd.DataFrame, people: People, notes: list[str]) -> pd.DataFrame:
+    """Respell the centres, leave out the forgotten and add person_id."""
+    spellings = centre_spellings(rows["centre"].unique(), people.centres)
+    stored = rows["centre"].map(spellings)
+    ids = pd.Series(list(map(person_id, stored, rows["subject"])), rows.index, object)
+    gone = ids.isin(people.forgotten)
+    for row in rows.index[stored != rows["centre"]] if people.forgotten else ():
+        gone[row] = is_forgotten(rows["centre"][row], stored[row], rows["subject"][row], people.forgotten)
+    notes += [f"the centre '{name}' is '{to}'" for name, to in sorted(spellings.items()) if name != to]
+    rows = rows.assign(centre=stored, person_id=ids)[~gone].astype(object)
+    return rows.mask(rows == "", NONE)
+
+
+def _label(cells: pd.DataFrame, identifiers: pd.Series, source: Label) -> pd.Series | str | None:
+    """Return each row's label: "" where its cell is blank, and NaN where a pattern does not match."""
+    if not isinstance(source, FromColumn):
+        return source and unicodedata.normalize("NFC", source)
+    texts = _composed(cells[source.column]) if source.column else identifiers
+    return _groups(texts, source.pattern).iloc[:, 0] if source.pattern else texts
+
+
+def _groups(texts: pd.Series, pattern: str) -> pd.DataFrame:
+    """Return a pattern's named groups, or else its first group as column 0; NaN where one is empty."""
+    found = texts.str.extract(pattern)[list(re.compile(pattern).groupindex) or [0]]
+    return found.mask(found == "")
+
+
+def _composed(cells: pd.Series) -> pd.Series:
+    places, texts = pd.factorize(cells)
+    return pd.Series(texts.astype(object).str.normalize("NFC").to_numpy()[places], cells.index, object)

@@ -1,0 +1,57 @@
+from contextlib import suppress
+
+import pytest
+
+from radlake.errors import Refusal
+from radlake.readers.clinical import read_sheet
+from radlake.readers.subjects import Known
+from radlake.readers.table_options import Sheet
+
+HEADER = "subject,status,days\n"
+ROWS = ["P1,dead,300\n", "P2,alive,45\n", "P3,dead,870\n", "P4,alive,1209\n"]
+
+
+def days(before, now, **keys):
+    sheet = Sheet.model_validate({"path": "c.csv", "centre": "a", "columns": "days"} | keys)
+    known = Known(ending=read_sheet(before.encode(), sheet, Known()).ending)
+    return read_sheet(now.encode(), sheet, known).values["number"].to_pylist()
+
+
+@pytest.mark.parametrize("line_end", ["\n", "\r\n"])
+@pytest.mark.parametrize("padding", ["", "\0" * 9])
+def test_no_cut_changes_a_value_or_loses_more_than_the_last_row(line_end, padding):
+    whole, accepted = "".join([HEADER, *ROWS]).replace("\n", line_end), set()
+    for length in range(len(whole)):
+        with suppress(Refusal):
+            accepted.add(tuple(days(whole, whole[:length] + padding)))
+    assert accepted == {(300, 45, 870, 1209), (300, 45, 870)}
+
+
+def test_a_longer_version_that_stops_before_the_old_end_is_cut():
+    longer = "".join([HEADER, ROWS[0], "Q1,dead,1\nQ2,dead,2\nQ3,dead,3\n", ROWS[1]])
+    with pytest.raises(Refusal, match="it has 5 rows where it had 4, and stops within a line"):
+        days("".join([HEADER, *ROWS]), longer[:-2])
+
+
+@pytest.mark.parametrize("last_break", ["\n", ""])
+@pytest.mark.parametrize(
+    ("rows", "expected"),
+    [
+        ([*ROWS, "P5,dead,7"], [300, 45, 870, 1209, 7]),
+        ([*ROWS[:3], "P4,alive,950"], [300, 45, 870, 950]),
+        ([*ROWS[:3], "P04,alive,1209"], [300, 45, 870, 1209]),
+        ([ROWS[0], ROWS[3]], [300, 1209]),
+        (ROWS[::-1], [1209, 870, 45, 300]),
+        (["Q1,dead,1\n", "Q2,dead,2"], [1, 2]),
+    ],
+    ids=["added", "corrected", "renamed", "removed", "sorted", "replaced"],
+)
+def test_an_edit_is_no_cut(rows, expected, last_break):
+    assert days("".join([HEADER, *ROWS]), "".join([HEADER, *rows]).rstrip() + last_break) == expected
+
+
+def test_the_last_subjects_can_be_removed_on_purpose():
+    before, now = "".join([HEADER, *ROWS]), "".join([HEADER, *ROWS[:2]])
+    with pytest.raises(Refusal, match="set `may_shrink: true`"):
+        days(before, now)
+    assert days(before, now, may_shrink=True) == [300, 45]
