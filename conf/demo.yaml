@@ -26,7 +26,7 @@ extraction:
   bin_counts: [32]
 
 harmonization:
-  methods: [none, combat]
+  methods: [none, shrinkage]
   batch: [centre]
   protect: [age, sex]
 

@@ -2,6 +2,7 @@ Harmonization:
   methods: [none]
   batch: [centre]
   protect: []
+  smooth: []
   on_missing_batch: refuse
   pool_below: 0
   empirical_bayes: parametric

@@ -43,7 +43,7 @@ extraction:
   bin_widths: [0.05]
 
 harmonization:
-  methods: [none, quantile+combat, scores+joint]   # the paper used quantile+combat
+  methods: [none, quantile+combat, shrinkage]      # the paper used quantile+combat
   batch: [centre]
 
 protocol: nested                        # as-published harmonizes before cross-validation

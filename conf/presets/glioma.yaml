@@ -41,7 +41,7 @@ extraction:
   mask_interpolation: linear
 
 harmonization:
-  methods: [none, combat, scores+joint] # the paper used combat; scores+joint copes with heavy tails
+  methods: [none, combat, shrinkage]    # the paper used combat; shrinkage copes with small centres
   batch: [scanner]
   protect: [age, grade, sex]
   pool_below: 10                        # scanners with fewer scans share one batch

@@ -34,7 +34,7 @@ extraction:
 
 harmonization:
   # combat runs once for each batch variable. The last method is not the paper's; it copes with heavy tails.
-  methods: [none, combat, opnested, opnested+gmm, opnested-gmm, scores+joint]
+  methods: [none, combat, opnested, opnested+gmm, opnested-gmm, shrinkage]
   batch: [vendor, sharpness, contrast]
   protect: [sex, smoking, histology]
   on_missing_batch: exclude

@@ -15,7 +15,7 @@ clinical:
     columns: [days, event, age, sex]    # only these enter the lake
 
 harmonization:
-  methods: [none, combat, scores+joint] # scores+joint copes with heavy tails and several batch variables
+  methods: [none, combat, shrinkage]    # shrinkage copes with small centres and several batch variables
   batch: [centre]                       # or any imported columns, such as [scanner, kernel]
   protect: [age, sex]                   # never the outcome
 

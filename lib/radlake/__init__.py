@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from radlake.api import open_lake, register_catalogue, run
     from radlake.errors import RadlakeError, Refusal, StudyError
     from radlake.features.single import extract_features
-    from radlake.harmonize import ComBat, CovBat, JointComBat, OPNestedComBat, QuantileComBat
+    from radlake.harmonize import ComBat, CovBat, JointComBat, OPNestedComBat, QuantileComBat, ShrinkageComBat
     from radlake.predict import load_model
 
 __all__ = [
@@ -22,6 +22,7 @@ __all__ = [
     "QuantileComBat",
     "RadlakeError",
     "Refusal",
+    "ShrinkageComBat",
     "StudyError",
     "extract_features",
     "load_model",
@@ -34,7 +35,7 @@ _HOMES = {
     "api": ("open_lake", "register_catalogue", "run"),
     "errors": ("RadlakeError", "Refusal", "StudyError"),
     "features.single": ("extract_features",),
-    "harmonize": ("ComBat", "CovBat", "JointComBat", "OPNestedComBat", "QuantileComBat"),
+    "harmonize": ("ComBat", "CovBat", "JointComBat", "OPNestedComBat", "QuantileComBat", "ShrinkageComBat"),
     "predict": ("load_model",),
 }
 __getattr__ = on_first_use(__name__, _HOMES)

@@ -9,9 +9,12 @@ CREATE TABLE batch_effects (
   n_scans INT COMMENT 'The reference scans that the fit learned from, on which the counts are made.',
   n_features INT COMMENT 'The features tested, those set aside included.',
   n_affected INT COMMENT 'Affected features, in sample.',
-  n_affected_held_out INT COMMENT 'The same when each fold of people is harmonized by the fit of the others; null if a fold was refused.',
-  n_affected_residualised INT COMMENT 'The same in sample, after a linear fit on the protected covariates is removed.',
+  n_affected_held_out DOUBLE COMMENT 'The same in half of the people, harmonized by a fit of the other half: a mean over the halves tested, or null if there are none.',
+  n_affected_residualised INT COMMENT 'The same in sample, after a fit on the protected covariates is removed.',
   n_components INT COMMENT 'The leading principal components of the standardised features that were tested.',
   n_components_affected INT COMMENT 'Affected components.',
-  n_kept_by_drop INT COMMENT 'Features that no batch variable affects; equal in all rows of a cell.'
+  n_kept_by_drop INT COMMENT 'Features that no batch variable affects; equal in all rows of a cell.',
+  n_affected_held_out_none DOUBLE COMMENT 'Affected features in the same halves before harmonization.',
+  n_affected_by_chance DOUBLE COMMENT 'What chance alone gives in those halves: 5% of the features that vary.',
+  n_splits INT COMMENT 'The halves that were tested.'
 ) COMMENT 'Features that differ between batches (Anderson-Darling p < 0.05), per cell and batch variable.'

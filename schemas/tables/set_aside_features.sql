@@ -6,5 +6,5 @@ CREATE TABLE set_aside_features (
   discretization STRING COMMENT 'count:N or width:W; none for an imported table.',
   harmonization STRING COMMENT 'The harmonization, or none.',
   feature STRING COMMENT 'The feature.',
-  reason STRING COMMENT 'Constant, constant within each batch, or incomplete.'
+  reason STRING COMMENT 'Constant, constant within each batch, or too seldom observed.'
 ) COMMENT 'Features that a harmonization returns unchanged.'

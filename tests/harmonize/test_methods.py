@@ -11,12 +11,15 @@ from pandas.testing import assert_frame_equal
 from radlake.errors import Refusal
 from radlake.harmonize.batches import prepare_batches
 from radlake.harmonize.fitted import Fitted
-from radlake.harmonize.options import METHODS, Harmonization
+from radlake.harmonize.options import Harmonization
+from radlake.harmonize.registry import HARMONIZATIONS
 from tests.harmonize.cohorts import fit, harmonized, synthetic
 
 SETTINGS = {"batch": ["b0", "b1"], "protect": ["age", "sex"]}
 LABELS = [
-    label for label in Harmonization(methods=METHODS[1:], **SETTINGS).labels() if not label.endswith("b1")
+    label
+    for label in Harmonization(methods=list(HARMONIZATIONS.built_in)[1:], **SETTINGS).labels()
+    if not label.endswith("b1")
 ]
 
 
@@ -47,20 +50,31 @@ class TestEveryMethod:
 
     def test_unusable_features_are_listed_and_disturb_no_other(self, cohort, label):
         features, covariates = cohort
-        gap = features["f1"].mask(np.arange(120) == 7)
+        gap = features["f1"].mask(np.arange(120) > 1)
         awkward = pd.DataFrame({"zero": 0.0, "tenth": 0.1, "gap": gap, "spacing": covariates["b0"].map(ord)})
         table = pd.concat([awkward.astype(float), features], axis=1)
         fitted = fit(label, table, covariates, **SETTINGS)
         assert fitted.set_aside == {
             "zero": "constant",
             "tenth": "constant",
-            "gap": "missing in 1 of 120 rows",
+            "gap": "missing in 118 of 120 rows",
             "spacing": "constant within each b0",
         }
         expected = pd.concat(
             [table[awkward.columns], harmonized(label, features, covariates, **SETTINGS)], axis=1
         )
         assert_frame_equal(fitted.apply(table, covariates), expected)
+
+    def test_a_feature_with_missing_cells_is_harmonized_from_the_others(self, label):
+        features, covariates, _ = synthetic(rows=300, features=12, shift=0.3)
+        features["f0"] += 3 * (covariates["b0"] == "A")
+        holed = features.copy()
+        holed.iloc[:, :6] = features.iloc[:, :6].mask(np.random.default_rng(0).random((300, 6)) < 0.2)
+        fitted = fit(label, holed, covariates, **SETTINGS)
+        found = Fitted.from_json(fitted.to_json()).apply(holed, covariates)
+        assert not fitted.set_aside
+        assert_frame_equal(found.isna(), holed.isna())
+        assert found["f0"].groupby(covariates["b0"]).mean().std() < 0.15 * found["f0"].std()
 
     def test_a_missing_cell_of_a_new_row_stays_the_only_one(self, cohort, label):
         features, covariates = cohort

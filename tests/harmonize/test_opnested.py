@@ -97,5 +97,5 @@ def test_the_mixture_equals_scikit_learn_on_two_equal_columns():
 def test_a_table_without_a_balanced_split_is_refused():
     features, covariates, _ = synthetic(features=4)
     features.iloc[:10] += 100
-    with pytest.raises(Refusal, match="no feature splits the rows"):
+    with pytest.raises(Refusal, match="no complete feature splits the rows"):
         fit("opnested+gmm", features, covariates, batch="b0")

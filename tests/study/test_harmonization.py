@@ -24,7 +24,7 @@ def test_labels_name_the_variable_only_when_there_are_several():
         ({"methods": "combat:vendor"}, "'vendor' is not a batch variable"),
         ({"protect": "centre"}, "listed twice"),
         ({"batch": ["a", "b"], "reference_batch": "GE"}, "name the variable"),
-        ({"held_out_folds": 1}, "at least 2"),
+        ({"smooth": "age"}, "list it under protect too"),
     ],
 )
 def test_a_wrong_section_is_explained(keys, message):

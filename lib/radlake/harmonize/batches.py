@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 
 from radlake.errors import Refusal, listing, suggestion
 from radlake.harmonize.options import Harmonization
+from radlake.harmonize.registry import SMALLEST_BATCH as SMALLEST_BATCH
 from radlake.harmonize.rows import Codes
 
-SMALLEST_BATCH = 3
 RELIABLE_BATCH = 10
 """A smaller batch draws a warning, and cannot be enrolled."""
 
@@ -139,18 +139,18 @@ class Batch:
     missing_is_unknown: bool
 
     @classmethod
-    def fit(cls, variable: str, settings: Harmonization, covariates: pd.DataFrame) -> Self:
-        """Learn the levels, refusing one that is too small."""
+    def fit(cls, variable: str, settings: Harmonization, covariates: pd.DataFrame, smallest: int) -> Self:
+        """Learn the levels, refusing one with fewer rows than `smallest`."""
         values = column(covariates, variable)
         require_groups(values)
         as_unknown = settings.on_missing_batch == "pool"
         given = _complete(labels_of(values), variable, covariates, as_unknown=as_unknown)
         labels = _pool(given, settings.pool_below)
         sizes = dict(sorted(Counter(labels).items()))
-        if tiny := [f"'{level}' ({size})" for level, size in sizes.items() if size < SMALLEST_BATCH]:
+        if tiny := [f"'{level}' ({size})" for level, size in sizes.items() if size < smallest]:
             raise Refusal(
-                f"{variable} {listing(tiny)} has fewer than {SMALLEST_BATCH} training rows; merge levels "
-                "under `variables`, or pool rare ones with harmonization.pool_below"
+                f"{variable} {listing(tiny)} has fewer than {smallest} training rows; use `shrinkage`, merge "
+                "levels under `variables`, or pool rare ones with harmonization.pool_below"
             )
         before = covariates.get(variable + BEFORE_POOLING)
         members = (given if before is None else before.to_numpy())[labels == POOL]

@@ -22,13 +22,13 @@ class Estimator:
     empirical_bayes: EmpiricalBayes = "parametric"
     mean_only: bool = False
 
-    def estimate(self, mean: Floats, variance: Floats, size: int) -> tuple[Floats, Floats]:
+    def estimate(self, mean: Floats, variance: Floats, size: Floats) -> tuple[Floats, Floats]:
         """Return γ* and δ*² for each feature. Priors pool across the features, so one alone is not shrunk.
 
         Args:
             mean: The batch's mean of each standardised feature.
             variance: Its variance, with `size` − 1 in the denominator.
-            size: The number of rows in the batch.
+            size: The number of the batch's rows in which each feature is observed.
         """
         squares = variance * (size - 1)
         scale = np.where(self.mean_only | (variance < FLAT_VARIANCE), 1.0, variance)
@@ -43,7 +43,7 @@ class Estimator:
         return _conjugate(mean, scale, squares, size)
 
 
-def _conjugate(mean: Floats, scale: Floats, squares: Floats, size: int) -> tuple[Floats, Floats]:
+def _conjugate(mean: Floats, scale: Floats, squares: Floats, size: Floats) -> tuple[Floats, Floats]:
     """Alternate the posterior means under a normal and an inverse gamma prior."""
     prior_mean, weight = mean.mean(), size * mean.var(ddof=1)
     m, s2 = scale.mean(), scale.var(ddof=1)
@@ -62,13 +62,15 @@ def _conjugate(mean: Floats, scale: Floats, squares: Floats, size: int) -> tuple
     return gamma, delta2
 
 
-def _weighted_by_likelihood(mean: Floats, scale: Floats, squares: Floats, size: int) -> tuple[Floats, Floats]:
+def _weighted_by_likelihood(
+    mean: Floats, scale: Floats, squares: Floats, size: Floats
+) -> tuple[Floats, Floats]:
     """Average the other features' estimates, weighted by how well each explains this feature's rows."""
     gamma, delta2 = np.empty_like(mean), np.empty_like(mean)
     for start in range(0, mean.size, FEATURES_AT_ONCE):
         own = np.arange(start, min(start + FEATURES_AT_ONCE, mean.size))
-        deviation = squares[own, None] + size * (mean[own, None] - mean) ** 2
-        log_weight = -(size * np.log(scale) + deviation / scale) / 2
+        deviation = squares[own, None] + size[own, None] * (mean[own, None] - mean) ** 2
+        log_weight = -(size[own, None] * np.log(scale) + deviation / scale) / 2
         log_weight[own - start, own] = -np.inf
         weight = np.exp(log_weight - log_weight.max(axis=1, keepdims=True))
         weight /= weight.sum(axis=1, keepdims=True)

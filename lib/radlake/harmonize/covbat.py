@@ -6,9 +6,10 @@ from typing import Literal, Self
 import numpy as np
 
 from radlake.harmonize.bayes import Estimator
-from radlake.harmonize.combat import Adjustment, ComBatModel
+from radlake.harmonize.combat import Adjustment, ComBatModel, combat_method
 from radlake.harmonize.components import principal_axes
 from radlake.harmonize.rows import Floats, Rows
+from radlake.harmonize.training import Training
 
 EXPLAINED_VARIANCE = 0.95
 
@@ -40,10 +41,11 @@ class CovarianceAdjustment:
     def fit(
         cls, variable: str, values: Floats, rows: Rows, estimator: Estimator, reference: dict[str, str]
     ) -> Self:
-        """Estimate both adjustments from a complete feature array."""
+        """Estimate both adjustments from a feature array."""
         features = ComBatModel([variable], rows, estimator, reference).fit(values)
         residual = features.apply(values, rows) - features.expected(rows)
-        centre, spread = residual.mean(axis=0), np.where(features.sigma > 0, residual.std(axis=0), 0.0)
+        centre = np.nanmean(residual, axis=0)
+        spread = np.where(features.sigma > 0, np.nanstd(residual, axis=0), 0.0)
         standardised = _standardise(residual, centre, spread)
         shares, axes = principal_axes(standardised)
         axes = axes[:, : np.searchsorted(np.cumsum(shares), EXPLAINED_VARIANCE, side="right") + 1]
@@ -72,3 +74,19 @@ class CovarianceAdjustment:
 def _standardise(residual: Floats, centre: Floats, spread: Floats) -> Floats:
     known = np.isfinite(residual) & (spread > 0)
     return np.divide(residual - centre, spread, out=np.zeros_like(residual), where=known)
+
+
+def _fit(training: Training) -> Training:
+    (variable,), reference = training.variables, training.settings.reference_batch
+    training.require_separable(variable)
+    return training.then(
+        CovarianceAdjustment.fit(variable, training.values, training.rows, training.estimator, reference)
+    )
+
+
+COVBAT = combat_method(
+    _fit,
+    "CovBat",
+    "Chen AA, Beer JC, Tustison NJ, et al. Mitigating site effects in covariance for machine learning in "
+    "neuroimaging data. Hum Brain Mapp 2022;43:1179-1195.",
+)

@@ -11,7 +11,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from radlake.harmonize.batches import column, labels_of
-from radlake.harmonize.rows import Codes, Floats
+from radlake.harmonize.design import COLLINEAR, residuals
+from radlake.harmonize.rows import Codes, Floats, missing_patterns
 from radlake.jit import kernel
 
 SIGNIFICANCE = 0.05
@@ -79,6 +80,22 @@ def _add_halves(rows: Codes, levels: Codes, counts: Floats, inverse_sizes: Float
     return added
 
 
+@kernel
+def _ranks(values: Floats, order: Codes) -> Floats:
+    """Rank features × rows, given the order that sorts each feature with NaN last."""
+    ranks = np.full(values.shape, np.nan)
+    size = values.shape[1]
+    ends, weights, middles = np.empty(size, np.intp), np.empty(size), np.empty(size)
+    for feature in range(len(values)):
+        ranked = order[feature, : size - np.isnan(values[feature]).sum()]
+        start = 0
+        for block in range(_tie_blocks(values[feature], ranked, ends, weights, middles)):
+            for row in ranked[start : ends[block]]:
+                ranks[feature, row] = middles[block] / len(ranked) - 0.5
+            start = ends[block]
+    return ranks
+
+
 def _null_spread(sizes: Codes) -> float:
     """Return the statistic's standard deviation when all levels share one distribution."""
     n, k = float(sizes.sum()), len(sizes)
@@ -95,7 +112,7 @@ def _null_spread(sizes: Codes) -> float:
 def _critical_value(sizes: Codes) -> float:
     """Return the statistic at which the quadratic fit of log p to the tabulated values reaches 0.05."""
     m = len(sizes) - 1
-    if m == 0 or sizes.sum() < max(FEWEST_ROWS, m + 2):
+    if m < 1 or sizes.sum() < max(FEWEST_ROWS, m + 2):
         return np.inf
     tabulated = _B0 + _B1 / np.sqrt(m) + _B2 / m
     a, b, c = np.polyfit(tabulated, np.log(_SIGNIFICANCES / SIGNIFICANCE), 2)
@@ -117,15 +134,19 @@ class AndersonDarling:
         for inverse, counts in zip(self._inverse_sizes, sizes, strict=True):
             inverse[: len(counts)] = 1 / counts
 
+    @property
+    def possible(self) -> NDArray[np.bool_]:
+        """For each batch variable, whether it has the levels and rows for a test."""
+        return np.asarray(np.isfinite(self._critical[:, 0]))
+
     def affected(self, values: Floats) -> NDArray[np.bool_]:
         """Return variables × features: whether p < 0.05. Missing cells are left out of their test."""
         by_feature = np.ascontiguousarray(values.T)
         statistics = _statistics(by_feature, by_feature.argsort(), self._codes, self._inverse_sizes)
         significant = statistics > self._critical
-        for feature in np.flatnonzero(np.isnan(by_feature).any(axis=1)):
-            known = ~np.isnan(by_feature[feature])
+        for known, own in missing_patterns(values, np.flatnonzero(np.isnan(by_feature).any(axis=1))):
             tests = AndersonDarling(list(self._codes[:, known]))
-            significant[:, feature] = tests.affected(by_feature[feature, known, None])[:, 0]
+            significant[:, own] = tests.affected(values[:, own][known])
         return np.asarray(significant)
 
 
@@ -138,6 +159,59 @@ def affected(features: pd.DataFrame, batch: pd.Series) -> pd.Series:
     known = labels != ""
     values = features.to_numpy(dtype=np.float64, na_value=np.nan)[known]
     return pd.Series(AndersonDarling([labels[known]]).affected(values)[0], index=features.columns)
+
+
+def affected_share(
+    values: Floats, batches: Sequence[NDArray[np.generic]], design: Floats | None = None
+) -> float:
+    """Return the share of pairs of a feature and a batch variable that differ. Chance gives about 0.05.
+
+    The arguments are those of `signal_share`. With a design, what it leaves of the features' ranks is tested.
+    """
+    ranks = _centred_ranks(values)
+    if ranks.size == 0:
+        return np.nan
+    if design is not None and design.size:
+        left = residuals(np.nan_to_num(ranks), np.column_stack([np.ones(len(ranks)), design]))
+        ranks = np.where(np.isnan(ranks), np.nan, left)
+    return float(AndersonDarling(batches).affected(ranks).mean())
+
+
+def signal_share(
+    values: Floats, batches: Sequence[NDArray[np.generic]], design: Floats | None = None
+) -> float:
+    """Return the share of the features' rank variance that the batches explain beyond some covariates.
+
+    This is the adjusted partial R², so chance gives 0 on average, and a small sample may give less. Give it
+    rows that one fit harmonized and did not learn from: the errors of several fits cancel when pooled.
+
+    Args:
+        values: Rows × features. Constant features are left out, and a missing cell has the middle rank.
+        batches: For each batch variable, the rows' levels.
+        design: The protected covariates, rows × columns.
+
+    Returns:
+        The share; NaN when the rows cannot show one, as with one level, or one row in each.
+    """
+    ranks = np.nan_to_num(_centred_ranks(values))
+    fixed = np.column_stack([np.ones(len(ranks)), *([] if design is None else [design])])
+    marks = [np.asarray(levels)[:, None] == np.unique(levels) for levels in batches]
+    left, freedom = [], []
+    for model in (fixed, np.column_stack([fixed, *marks])):
+        basis, lengths, _ = np.linalg.svd(model, full_matrices=False)
+        basis = basis[:, lengths > COLLINEAR]
+        left.append(np.square(ranks).sum() - np.square(basis.T @ ranks).sum())
+        freedom.append(len(ranks) - basis.shape[1])
+    if not 0 < freedom[1] < freedom[0] or left[0] <= COLLINEAR:
+        return np.nan
+    return float(1 - (left[1] / freedom[1]) / (left[0] / freedom[0]))
+
+
+def _centred_ranks(values: Floats) -> Floats:
+    """Return the ranks of the features that vary, as shares less one half. Ties share their middle rank."""
+    varying = np.fmax.reduce(values, initial=-np.inf) > np.fmin.reduce(values, initial=np.inf)
+    by_feature = np.ascontiguousarray(values.T[varying])
+    return _ranks(by_feature, by_feature.argsort()).T
 
 
 def unaffected_features(features: pd.DataFrame, covariates: pd.DataFrame, batch: Sequence[str]) -> list[str]:

@@ -1,5 +1,6 @@
 """A fitted harmonization: frozen data that scores any rows."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import Annotated, Self
@@ -9,6 +10,7 @@ import pandas as pd
 from pydantic import Discriminator, TypeAdapter
 
 from radlake.errors import Refusal, listing
+from radlake.harmonize.batch_quantiles import BatchQuantileMaps
 from radlake.harmonize.batches import RELIABLE_BATCH, Batch, column
 from radlake.harmonize.combat import Adjustment
 from radlake.harmonize.covbat import CovarianceAdjustment
@@ -16,11 +18,16 @@ from radlake.harmonize.design import Term, design_matrix
 from radlake.harmonize.mixture import GROUPS, Split
 from radlake.harmonize.opnested import Search
 from radlake.harmonize.options import GMM_GROUP
-from radlake.harmonize.quantiles import BatchQuantileMaps, NormalScores
+from radlake.harmonize.outside import OutsideStep
+from radlake.harmonize.quantiles import NormalScores
 from radlake.harmonize.rows import Codes, Floats, Rows
+from radlake.harmonize.shrinkage import ShrunkenAdjustment
 from radlake.harmonize.tables import feature_array, matched
 
-Step = Annotated[Adjustment | CovarianceAdjustment | BatchQuantileMaps | NormalScores, Discriminator("kind")]
+Step = Annotated[
+    Adjustment | CovarianceAdjustment | ShrunkenAdjustment | BatchQuantileMaps | NormalScores | OutsideStep,
+    Discriminator("kind"),
+]
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,7 +37,7 @@ class Fitted:
     Attributes:
         label: The method, as `Harmonization.labels` spells it.
         features: The features that are harmonized, in the estimates' order.
-        set_aside: The reason for each feature that is returned unchanged.
+        set_aside: The reason for each feature that is returned unchanged, and that no model should use.
         batches: The batch variables and their levels.
         terms: The protected covariates.
         split: The mixture of the GMM variants. Its group is a batch unless it is among the `terms`.
@@ -86,6 +93,8 @@ class Fitted:
         wider = replace(
             self, batches=tuple(batch.enrol(covariates, minimum=minimum) for batch in self.batches)
         )
+        if wider.batches == self.batches:
+            return self
         rows = wider.rows(values, covariates)
         steps = []
         for step in self.steps:
@@ -101,6 +110,14 @@ class Fitted:
             codes[GMM_GROUP], levels[GMM_GROUP] = self.split.assign(values), GROUPS
             covariates = covariates.assign(**{GMM_GROUP: np.array(GROUPS)[codes[GMM_GROUP]]})
         return Rows(covariates.index, design_matrix(self.terms, covariates), codes, levels)
+
+    def needs(self, features: Iterable[str]) -> list[str]:
+        """Name the unharmonized features that the harmonized values of these depend on."""
+        needed = dict.fromkeys(features)
+        if not needed.keys().isdisjoint(self.features):
+            mixes = any(isinstance(step, CovarianceAdjustment | OutsideStep) for step in self.steps)
+            needed |= dict.fromkeys(self.features if mixes else filter(None, [self.gmm_feature]))
+        return list(needed)
 
     @property
     def gmm_feature(self) -> str | None:
@@ -122,8 +139,9 @@ class Fitted:
         return int(np.any(marks, axis=0).sum())
 
     def warnings(self) -> list[str]:
-        """Name the batches under ten rows, and say so if the order was searched greedily."""
-        notes = [note for batch in self.batches for note in batch.warnings()]
+        """Name the batches too small for the method to be reliable, and say if the search was greedy."""
+        shrunken = any(isinstance(step, ShrunkenAdjustment) for step in self.steps)
+        notes = [] if shrunken else [note for batch in self.batches for note in batch.warnings()]
         if self.search is not None and self.search.greedy:
             notes.append(f"the order of {len(self.search.order)} batch variables was searched greedily")
         return notes

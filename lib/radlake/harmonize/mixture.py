@@ -94,13 +94,20 @@ class Split:
 
     @classmethod
     def fit(cls, values: Floats) -> "Split":
-        """Pick the mixture of lowest AIC among those with over a quarter of the rows in each group."""
-        mixtures, likelihoods = _fit_mixtures(np.sort(np.ascontiguousarray(values.T)))
+        """Pick the mixture of lowest AIC among those with over a quarter of the rows in each group.
+
+        Only complete features compete, because the criterion compares mixtures of the same rows.
+        """
+        complete = np.flatnonzero(~np.isnan(values).any(axis=0))
+        mixtures, likelihoods = np.empty((values.shape[1], 2, 3)), np.full(values.shape[1], -np.inf)
+        mixtures[complete], likelihoods[complete] = _fit_mixtures(
+            np.sort(np.ascontiguousarray(values.T[complete]))
+        )
         best = int(np.argmax(np.nan_to_num(likelihoods, nan=-np.inf, neginf=-np.inf)))
         if not np.isfinite(likelihoods[best]):
             raise Refusal(
-                "no feature splits the rows into two groups of more than a quarter each; use `opnested` "
-                "without a mixture"
+                "no complete feature splits the rows into two groups of more than a quarter each; use "
+                "`opnested` without a mixture"
             )
         return cls(best, mixtures[best][np.argsort(mixtures[best, :, 1])])
 

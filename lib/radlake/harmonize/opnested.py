@@ -1,11 +1,18 @@
 """OPNested ComBat (Horng et al. 2022): ComBat once per batch variable, in the order that leaves least."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 
-from radlake.harmonize.combat import Adjustment, ComBatModel
+import numpy as np
+
+from radlake.harmonize.combat import Adjustment, ComBatModel, combat_method
+from radlake.harmonize.design import Term, design_matrix
 from radlake.harmonize.effects import AndersonDarling
+from radlake.harmonize.mixture import GROUPS, Split
+from radlake.harmonize.options import GMM_GROUP
 from radlake.harmonize.rows import Floats, Rows
+from radlake.harmonize.training import Training
 
 MOST_PERMUTED = 6
 """With more batch variables than this, the order is built greedily."""
@@ -67,3 +74,47 @@ class OrderSearch:
             yield steps, values
         for longer, adjusted in self._extensions(steps, values):
             yield from self._completions(longer, adjusted)
+
+
+def _fit(training: Training) -> Training:
+    rows, reference = training.rows, training.settings.reference_batch
+    for variable in training.variables:
+        training.require_separable(variable)
+    models = {name: ComBatModel([name], rows, training.estimator, reference) for name in training.variables}
+    search, adjustments = OrderSearch(models, rows).fit(training.values)
+    return replace(training, search=search).then(*adjustments)
+
+
+def _fit_with_mixture(training: Training, *, protect: bool) -> Training:
+    """Group the rows by a Gaussian mixture, and protect the groups or treat them as batches."""
+    split, rows = Split.fit(training.values), training.rows
+    groups = split.assign(training.values)
+    covariates = training.covariates.assign(**{GMM_GROUP: np.array(GROUPS)[groups]})
+    rows = replace(rows, codes={**rows.codes, GMM_GROUP: groups}, levels={**rows.levels, GMM_GROUP: GROUPS})
+    training = replace(training, split=split, covariates=covariates, rows=rows)
+    if not protect:
+        return _fit(replace(training, variables=(*training.variables, GMM_GROUP)))
+    terms = (*training.terms, Term.fit(covariates[GMM_GROUP]))
+    return _fit(replace(training, terms=terms, rows=replace(rows, design=design_matrix(terms, covariates))))
+
+
+_HORNG = (
+    "Horng H, Singh A, Yousefi B, et al. Improved generalized ComBat methods for harmonization of radiomic "
+    "features. Sci Rep 2022;12:19009."
+)
+OPNESTED = combat_method(_fit, "OPNested ComBat", _HORNG)
+GMM_AS_BATCH = combat_method(
+    partial(_fit_with_mixture, protect=False),
+    "OPNested ComBat with a Gaussian-mixture grouping as a further batch variable",
+    _HORNG,
+)
+GMM_PROTECTED = combat_method(
+    partial(_fit_with_mixture, protect=True),
+    "OPNested ComBat with a Gaussian-mixture grouping protected",
+    _HORNG,
+)
+SCORES_OPNESTED = combat_method(
+    lambda training: _fit(training.on_normal_scores()),
+    "pooled normal scores followed by OPNested ComBat",
+    _HORNG,
+)

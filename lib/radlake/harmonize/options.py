@@ -2,21 +2,15 @@
 
 from __future__ import annotations
 
+from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, ValidationInfo, field_validator, model_validator
+from pydantic import Field, PlainSerializer, ValidationInfo, field_validator, model_validator
 
 from radlake.errors import suggestion
-from radlake.keys import NONE
-from radlake.options import Names, Section
+from radlake.harmonize.registry import DECLARED, HARMONIZATIONS, PER_VARIABLE, Method, find, label_of
+from radlake.options import Names, OneOrMany, Section, as_written
 
-PER_VARIABLE = ("combat", "covbat", "quantile", "quantile+combat", "scores+combat")
-"""Methods that take one batch variable, and so run once for each."""
-
-ALL_VARIABLES = ("opnested", "opnested+gmm", "opnested-gmm", "scores+opnested", "joint", "scores+joint")
-"""Methods that take every batch variable at once."""
-
-METHODS = (NONE, *PER_VARIABLE, *ALL_VARIABLES)
 GMM_GROUP = "gmm_group"
 """The name under which the mixture's grouping joins the batch or protected variables."""
 
@@ -32,9 +26,12 @@ class Harmonization(Section):
         "reference_batch held_out_folds"
     )
 
-    methods: Annotated[Names, Field(min_length=1)]
+    methods: Annotated[
+        tuple[Annotated[str, PlainSerializer(as_written)], ...], OneOrMany, Field(min_length=1)
+    ]
     batch: Annotated[Names, Field(min_length=1)]
     protect: Names
+    smooth: Names
     on_missing_batch: MissingBatch
     pool_below: Annotated[int, Field(ge=0)]
     empirical_bayes: EmpiricalBayes
@@ -44,17 +41,16 @@ class Harmonization(Section):
 
     @field_validator("methods")
     @classmethod
-    def _known_methods(cls, methods: tuple[str, ...]) -> tuple[str, ...]:
-        spelled = []
-        for label in methods:
-            given, colon, variable = label.partition(":")
-            method = given.lower().replace("−", "-").replace(" ", "")
-            if method not in METHODS:
-                raise ValueError(f"unknown method '{given}'; {suggestion(method, METHODS)}")
-            if colon and method not in PER_VARIABLE:
-                raise ValueError(f"'{method}' takes every batch variable; remove ':{variable}'")
-            spelled.append(method + colon + variable.strip())
-        return tuple(spelled)
+    def _known_methods(cls, methods: tuple[str, ...], info: ValidationInfo) -> tuple[str, ...]:
+        spelled = tuple(_spelled(given, (info.context or {}).get("folder")) for given in methods)
+        own = [name for name in dict.fromkeys(spelled) if not _is_built_in(name)]
+        labels = [*HARMONIZATIONS.built_in, *(label_of(name).lower() for name in own)]
+        for name in own:
+            if labels.count(label_of(name).lower()) > 1:
+                raise ValueError(f"two harmonizations are called '{label_of(name)}'; rename yours")
+            DECLARED.pop(name, None)
+            DECLARED[name] = None
+        return spelled
 
     @field_validator("reference_batch", mode="before")
     @classmethod
@@ -74,12 +70,13 @@ class Harmonization(Section):
                 raise ValueError(f"'{name}' is listed twice under batch and protect; keep it in one place")
         if GMM_GROUP in variables:
             raise ValueError(f"'{GMM_GROUP}' is reserved for the mixture's grouping; rename that column")
-        named = [label.partition(":")[2] for label in self.methods if ":" in label]
+        named = [label.partition(":")[2] for label in self.methods if ":" in label and _is_built_in(label)]
         for name in [*named, *self.reference_batch]:
             if name not in self.batch:
                 raise ValueError(f"'{name}' is not a batch variable; {suggestion(name, self.batch)}")
-        if self.held_out_folds == 1:
-            raise ValueError("held_out_folds must be at least 2, or 0 to skip the held-out counts")
+        for name in self.smooth:
+            if name not in self.protect:
+                raise ValueError(f"'{name}' is listed under smooth; list it under protect too")
         return self
 
     def variables(self) -> tuple[str, ...]:
@@ -94,10 +91,34 @@ class Harmonization(Section):
             if method in PER_VARIABLE and len(self.batch) > 1:
                 labels += [f"{method}:{variable}" for variable in self.batch_of(label)]
             else:
-                labels.append(method)
+                labels.append(method if _is_built_in(label) else label_of(label))
         return list(dict.fromkeys(labels))
+
+    def method_of(self, label: str) -> str:
+        """Name a label's method: `combat` for `combat:vendor`, or `file.py:Own` for `Own`."""
+        own = {label_of(name): name for name in self.methods if not _is_built_in(name)}
+        return own.get(label, label.partition(":")[0])
+
+    def method(self, label: str) -> Method:
+        """Load a label's method, for its `sentence`, `version` or `smallest_batch`."""
+        return find(self.method_of(label))
 
     def batch_of(self, label: str) -> tuple[str, ...]:
         """Return the batch variables that a label harmonizes."""
         variable = label.partition(":")[2]
         return (variable,) if variable else self.batch
+
+
+def _is_built_in(name: str) -> bool:
+    return name.partition(":")[0] in HARMONIZATIONS.built_in
+
+
+def _spelled(given: str, folder: Path | None) -> str:
+    """Return an entry of `methods` in one spelling: `method`, `method:variable`, or a user's own name."""
+    first, colon, variable = given.partition(":")
+    method = first.lower().replace("−", "-").replace(" ", "")
+    if method not in HARMONIZATIONS.built_in:
+        return HARMONIZATIONS.check(given, folder)
+    if colon and method not in PER_VARIABLE:
+        raise ValueError(f"'{method}' takes every batch variable; remove ':{variable}'")
+    return method + colon + variable.strip()

@@ -1,21 +1,17 @@
-"""Maps to a normal distribution: one for each batch, or one for the pooled rows."""
+"""Maps through quantiles, and the one that gives the pooled rows' normal scores."""
 
 import hashlib
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import ndtr, ndtri
 
-from radlake.harmonize.batches import SMALLEST_BATCH
+from radlake.harmonize.registry import SMALLEST_BATCH
 from radlake.harmonize.rows import Floats, Rows
 from radlake.jit import kernel
-
-BATCH_KNOTS = 20
-BATCH_TAIL = 1e-7
-"""The probability given to a batch's extremes, which puts them at ±5.2."""
 
 POOLED_KNOTS = 41
 SMALLEST_STEP = 1e-9
@@ -50,11 +46,12 @@ def _interpolate(values: Floats, knots: Floats, targets: Floats) -> Floats:
     return mapped
 
 
-def _through(values: Floats, knots: Floats, targets: Floats) -> Floats:
+def map_through(values: Floats, knots: Floats, targets: Floats) -> Floats:
+    """Map rows × features so that each feature's knots land on the targets."""
     return _interpolate(np.ascontiguousarray(values.T), np.ascontiguousarray(knots), targets).T
 
 
-def _quantiles(ordered: Floats, probabilities: Floats) -> Floats:
+def quantiles_of(ordered: Floats, probabilities: Floats) -> Floats:
     """Return features × probabilities from features × sorted rows, in which NaN comes last."""
     last = np.maximum(np.isfinite(ordered).sum(axis=1, keepdims=True) - 1, 0)
     position = last * probabilities
@@ -64,39 +61,11 @@ def _quantiles(ordered: Floats, probabilities: Floats) -> Floats:
     return np.where(last + 1 >= SMALLEST_BATCH, low + (position - lower) * (high - low), np.nan)
 
 
-def _sorted(values: Floats) -> Floats:
+def sorted_by_feature(values: Floats) -> Floats:
+    """Return features × sorted rows, with NaN last."""
     ordered = np.array(values.T, order="C")
     ordered.sort()
     return ordered
-
-
-@dataclass(frozen=True, eq=False)
-class BatchQuantileMaps:
-    """Campello et al.'s transform: each batch's own 20 quantiles are mapped to those of a normal.
-
-    Attributes:
-        knots: For each level, features × quantiles.
-    """
-
-    variable: str
-    knots: tuple[Floats, ...] = ()
-    kind: Literal["quantile"] = "quantile"
-
-    def enrol(self, values: Floats, rows: Rows) -> Self:
-        """Learn the maps of the rows' new levels. On an empty instance this is the fit."""
-        knots = list(self.knots)
-        for level in range(len(knots), len(rows.levels[self.variable])):
-            own = values[rows.codes[self.variable] == level]
-            knots.append(_quantiles(_sorted(own), np.linspace(0, 1, min(BATCH_KNOTS, len(own)))))
-        return replace(self, knots=tuple(knots))
-
-    def apply(self, values: Floats, rows: Rows) -> Floats:
-        """Map each row with its batch's quantiles."""
-        probability = np.empty_like(values)
-        for level, knots in enumerate(self.knots):
-            own = rows.codes[self.variable] == level
-            probability[own] = _through(values[own], knots, np.linspace(0, 1, knots.shape[1]))
-        return np.asarray(ndtri(np.clip(probability, BATCH_TAIL, 1 - BATCH_TAIL)))
 
 
 def _hashes(labels: Iterable[object], salt: str) -> NDArray[np.uint64]:
@@ -139,23 +108,25 @@ class NormalScores:
 
     @classmethod
     def fit(cls, values: Floats, rows: Rows, *, seed: int) -> Self:
-        """Learn the maps from a complete array without constant features."""
-        ordered = _sorted(values)
+        """Learn the maps from an array without constant features. Missing cells are left out."""
+        ordered = sorted_by_feature(values)
         gaps = np.diff(ordered)
-        ties = gaps <= SMALLEST_STEP * (ordered[:, -1:] - ordered[:, :1])
+        highest, incomplete = ordered[:, -1].copy(), np.isnan(ordered[:, -1])
+        highest[incomplete] = np.fmax.reduce(ordered[incomplete], axis=1)
+        ties = gaps <= SMALLEST_STEP * (highest - ordered[:, 0])[:, None]
         tied = ties.any(axis=1)
         steps = np.zeros(len(ordered))
-        steps[tied] = np.where(ties[tied], np.inf, gaps[tied]).min(axis=1)
-        ordered[tied] = _sorted(_break_ties(values, steps, rows, seed)[:, tied])
+        steps[tied] = np.fmin.reduce(np.where(ties[tied], np.inf, gaps[tied]), axis=1)
+        ordered[tied] = sorted_by_feature(_break_ties(values, steps, rows, seed)[:, tied])
         size = len(values)
         # The outer knots lie halfway between the two most extreme rows on their side.
         scores = np.linspace(1, -1, min(POOLED_KNOTS, size)) * ndtri(1 / size)
-        return cls(seed, steps, _quantiles(ordered, (ndtr(scores) * size - 0.5) / (size - 1)), scores)
+        return cls(seed, steps, quantiles_of(ordered, (ndtr(scores) * size - 0.5) / (size - 1)), scores)
 
     def apply(self, values: Floats, rows: Rows) -> Floats:
         """Return the normal scores."""
         values = _break_ties(values, self.steps, rows, self.seed)
-        mapped = _through(values, self.knots, self.scores).copy()
+        mapped = map_through(values, self.knots, self.scores).copy()
         inner = max(1, len(self.scores) // 5)
         lower, upper = np.searchsorted(self.scores, ndtri([0.25, 0.75])).clip(max=len(self.scores) - 1)
         least = FLATTEST_TAIL * (self.knots[:, upper] - self.knots[:, lower]) + np.finfo(np.float64).tiny

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from radlake.errors import Refusal, listing
+from radlake.harmonize.registry import SMALLEST_BATCH
 from radlake.harmonize.rows import ROUNDING, Floats, Rows
 
 
@@ -20,7 +21,7 @@ def matched(covariates: pd.DataFrame, index: pd.Index) -> pd.DataFrame:
     if (positions < 0).any():
         raise Refusal(
             f"the covariates have no row for {listing(index[positions < 0])}; rows are matched by index, so "
-            "give both tables the same one, and under cross-validation give the covariates to the constructor"
+            "give both tables the same one, or put the covariates among the columns of X"
         )
     return covariates.take(positions)
 
@@ -41,27 +42,44 @@ def feature_array(features: pd.DataFrame) -> Floats:
     return values
 
 
-def unusable_features(values: Floats, rows: Rows, reference: Mapping[str, str]) -> dict[int, str]:
-    """Give the reason, by position, for each feature that the training rows cannot be fitted on."""
-    reasons: dict[int, str] = {}
-    missing = np.isnan(values).sum(axis=0)
-    highest, lowest = values.max(axis=0), values.min(axis=0)
+def unusable_features(
+    values: Floats, rows: Rows, reference: Mapping[str, str], smallest_batch: int
+) -> dict[int, str]:
+    """Give the reason, by position, for each feature that the training rows cannot be fitted on.
+
+    Args:
+        reference: The reference batch of each variable that has one.
+        smallest_batch: The fewest values of a feature that each batch must have, unless it is 1.
+    """
+    highest, lowest = np.fmax.reduce(values), np.fmin.reduce(values)
     noise = ROUNDING * np.maximum(np.abs(highest), np.abs(lowest))
+    missing = np.isnan(values)
+    incomplete = np.flatnonzero(missing.any(axis=0))
+    known, reasons = ~missing[:, incomplete], {}
     for variable, codes in rows.codes.items():
-        if reference.get(variable) in rows.levels[variable]:
-            spread = np.ptp(values[codes == rows.levels[variable].index(reference[variable])], axis=0)
-            reasons |= dict.fromkeys(
-                np.flatnonzero(spread <= noise).tolist(), "constant in the reference batch"
-            )
-        first = np.unique(codes, return_index=True)[1][codes]
+        levels = rows.levels[variable]
+        if reference.get(variable) in levels:
+            varies = _range(values[codes == levels.index(reference[variable])]) > noise
+            reasons |= dict.fromkeys(np.flatnonzero(~varies).tolist(), "constant in the reference batch")
         # Two rows of one batch clear nearly every feature, which spares a pass over the whole array.
-        probe = np.flatnonzero(first != np.arange(len(codes)))[0]
-        suspects = np.flatnonzero(np.abs(values[probe] - values[first[probe]]) <= noise)
-        within = np.abs(values[:, suspects] - values[:, suspects][first]).max(axis=0)
-        reasons |= dict.fromkeys(
-            suspects[within <= noise[suspects]].tolist(), f"constant within each {variable}"
+        flat = np.flatnonzero(
+            ~(_range(values[np.flatnonzero(codes == np.bincount(codes).argmax())[:2]]) > noise)
         )
+        for level in range(len(levels) if flat.size else 0):
+            flat = flat[~(_range(values[np.ix_(codes == level, flat)]) > noise[flat])]
+        reasons |= dict.fromkeys(flat.tolist(), f"constant within each {variable}")
+        counts = (rows.indicators(variable).T @ known).astype(np.intp)
+        for level, place in np.argwhere(counts < smallest_batch) if smallest_batch > 1 else ():
+            reasons[int(incomplete[place])] = (
+                f"has {counts[level, place]} values in {variable} '{levels[level]}'"
+            )
     reasons |= dict.fromkeys(np.flatnonzero(highest - lowest <= noise).tolist(), "constant")
-    for feature in np.flatnonzero(missing).tolist():
-        reasons[feature] = f"missing in {missing[feature]} of {len(values)} rows"
+    for feature, count in zip(incomplete.tolist(), known.sum(axis=0), strict=True):
+        if count < SMALLEST_BATCH:
+            reasons[feature] = f"missing in {len(values) - count} of {len(values)} rows"
     return dict(sorted(reasons.items()))
+
+
+def _range(values: Floats) -> Floats:
+    """Return each feature's range, which is NaN when no cell is observed."""
+    return np.asarray(np.fmax.reduce(values) - np.fmin.reduce(values))

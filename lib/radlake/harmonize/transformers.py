@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Mapping, Sequence
-from typing import Any, Literal, Self
+from typing import Any, ClassVar, Literal, Self
 
 import pandas as pd
 from pydantic import ValidationError
@@ -10,10 +10,13 @@ from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from radlake.errors import Refusal, listing
-from radlake.harmonize.batches import column
+from radlake.harmonize.batches import RELIABLE_BATCH, column
 from radlake.harmonize.fitted import Fitted
+from radlake.harmonize.known_rows import KnownRows
 from radlake.harmonize.methods import fit_harmonization
 from radlake.harmonize.options import EmpiricalBayes, Harmonization
+from radlake.harmonize.registry import HARMONIZATIONS, SMALLEST_BATCH
+from radlake.harmonize.tables import matched
 
 Columns = str | Sequence[str]
 Reference = str | float | Mapping[str, str | float] | None
@@ -22,12 +25,14 @@ Reference = str | float | Mapping[str, str | float] | None
 class Harmonizer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # type: ignore[misc]
     """What the transformers share. They return the input's rows and columns, set-aside features unchanged.
 
-    Covariates are matched to the features by index. Under cross-validation give the whole table to the
-    constructor: scikit-learn cuts a fit parameter down to the training rows, and passes none to scoring.
+    The batch and protected variables come from `covariates`, a table matched to the features by index.
+    Without one they are read from the columns of `X`, and left out of the output; that form works under any
+    cross-validation and scorer. With metadata routing enabled, `covariates` is requested by default.
 
     Args:
         batch: The batch variable, or several for the methods that take them.
         protect: Covariates whose effects are kept. Never list an outcome that a later step predicts.
+        smooth: Protected numbers whose effect may be curved.
         categorical: Protected covariates that are categories although they are coded as numbers.
         covariates: The table that holds all these columns. One given to a method takes precedence.
         normal_scores: Map each feature to pooled normal scores first. The output is then in those scores.
@@ -36,6 +41,8 @@ class Harmonizer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # type
         reference_batch: The level to move the others to; with several variables, a mapping by variable.
         on_missing_batch: `refuse`, or `pool` to make the missing a level of their own.
         pool_below: Levels with fewer training rows are pooled as one.
+        enrol_from: The fewest rows from which `transform` learns a batch that `fit` did not see, as under
+            `LeaveOneGroupOut`. It warns, and keeps nothing. None refuses every such batch.
         random_state: Seeds the breaking of ties in normal scores.
 
     Attributes:
@@ -43,12 +50,15 @@ class Harmonizer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # type
     """
 
     fitted_: Fitted
+    __metadata_request__fit: ClassVar = {"covariates": True}
+    __metadata_request__transform: ClassVar = {"covariates": True}
 
     def __init__(
         self,
         batch: Columns,
         protect: Columns = (),
         *,
+        smooth: Columns = (),
         categorical: Columns = (),
         covariates: pd.DataFrame | None = None,
         normal_scores: bool = False,
@@ -57,10 +67,12 @@ class Harmonizer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # type
         reference_batch: Reference = None,
         on_missing_batch: Literal["refuse", "pool"] = "refuse",
         pool_below: int = 0,
+        enrol_from: int | None = RELIABLE_BATCH,
         random_state: int = 0,
     ) -> None:
         self.batch = batch
         self.protect = protect
+        self.smooth = smooth
         self.categorical = categorical
         self.covariates = covariates
         self.normal_scores = normal_scores
@@ -69,6 +81,7 @@ class Harmonizer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # type
         self.reference_batch = reference_batch
         self.on_missing_batch = on_missing_batch
         self.pool_below = pool_below
+        self.enrol_from = enrol_from
         self.random_state = random_state
 
     def _method(self) -> str:
@@ -76,39 +89,61 @@ class Harmonizer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # type
         raise NotImplementedError
 
     def fit(self, X: pd.DataFrame, y: object = None, *, covariates: pd.DataFrame | None = None) -> Self:
-        """Learn the estimates, warning of batches under ten rows. `y` is never used.
+        """Learn the estimates, warning of batches that are small for the method. `y` is never used.
 
         Raises:
-            Refusal: A batch is missing, under three rows, or inseparable from a protected covariate.
+            Refusal: A batch is missing, too small for the method, or inseparable from a protected covariate.
         """
-        settings = self._settings()
-        table = self._table(X, covariates, self.covariates)
+        settings, given = self._settings(), self.covariates if covariates is None else covariates
+        self._check_tables(X, given)
+        if given is None and not set(settings.batch) & set(X.columns):
+            raise Refusal(
+                f"{type(self).__name__} needs its batch variables; pass a DataFrame as covariates=, or "
+                "include them among the columns of X"
+            )
+        self._in_columns = list(settings.variables()) if given is None else []
+        table = X if given is None else given
         coded = [self.categorical] if isinstance(self.categorical, str) else self.categorical
         own = {name: column(table, name) for name in settings.variables()}
-        self._covariates = pd.DataFrame(own | {name: column(table, name).astype(object) for name in coded})
-        label = ("scores+" if self.normal_scores else "") + self._method()
-        self.fitted_ = fit_harmonization(label, settings, X, self._covariates, seed=self.random_state)
+        table = pd.DataFrame(own | {name: column(table, name).astype(object) for name in coded})
+        features = X.drop(columns=self._in_columns) if self._in_columns else X
+        self.fitted_ = fit_harmonization(self._label(), settings, features, table, seed=self.random_state)
+        self._known = None if given is None else KnownRows.of(features, table, self.fitted_.features)
         validate_data(self, X, skip_check_array=True)
         for note in self.fitted_.warnings():
             warnings.warn(note, stacklevel=2)
         return self
 
     def transform(self, X: pd.DataFrame, *, covariates: pd.DataFrame | None = None) -> pd.DataFrame:
-        """Harmonize rows of known batches. Without `covariates`, those that `fit` had are used."""
-        table = self._scoring_table(X, covariates)
-        return self.fitted_.apply(X, table)
+        """Harmonize rows. Without `covariates`, they must be rows of the table that `fit` had."""
+        features, table = self._scoring_tables(X, covariates)
+        fitted = self.fitted_
+        if self.enrol_from is not None and (unseen := self._unseen(table)):
+            fitted = fitted.enrol(features, table, minimum=max(self.enrol_from, SMALLEST_BATCH))
+            warnings.warn(
+                f"{listing(unseen)} is not in the fit, and was learned from these rows for this call alone; "
+                "`enrol` keeps a new batch",
+                stacklevel=2,
+            )
+        return fitted.apply(features, table)
 
     def fit_transform(
         self, X: pd.DataFrame, y: object = None, *, covariates: pd.DataFrame | None = None
     ) -> pd.DataFrame:
         """Fit, then harmonize the same rows."""
-        return self.fit(X, covariates=covariates).transform(X)
+        table = self.covariates if covariates is None else covariates
+        return self.fit(X, covariates=table).transform(X, covariates=table)
 
     def enrol(self, X: pd.DataFrame, *, covariates: pd.DataFrame | None = None) -> Self:
         """Add new batch levels from at least ten rows each. Rows of known levels keep their values."""
-        table = self._scoring_table(X, covariates)
-        self.fitted_ = self.fitted_.enrol(X, table)
+        features, table = self._scoring_tables(X, covariates)
+        self.fitted_ = self.fitted_.enrol(features, table)
         return self
+
+    def get_feature_names_out(self, input_features: Any = None) -> Any:
+        """Name the output's columns: those of `X`, without covariates that were read from it."""
+        names = super().get_feature_names_out(input_features)
+        return names[[name not in self._in_columns for name in names]]
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -123,20 +158,51 @@ class Harmonizer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # type
             problems = (" ".join([*map(str, each["loc"]), each["msg"]]) for each in error.errors())
             raise Refusal(f"{type(self).__name__}: {listing(problems)}") from None
 
-    def _scoring_table(self, features: pd.DataFrame, covariates: pd.DataFrame | None) -> pd.DataFrame:
-        check_is_fitted(self)
-        return self._table(features, covariates, self._covariates)
+    def _label(self) -> str:
+        label = ("scores+" if self.normal_scores else "") + self._method()
+        if label not in HARMONIZATIONS.built_in:
+            raise Refusal(f"{type(self).__name__}: there is no method '{label}'; leave out normal_scores")
+        return label
 
-    def _table(self, features: object, given: pd.DataFrame | None, kept: pd.DataFrame | None) -> pd.DataFrame:
-        table = kept if given is None else given
+    def _unseen(self, covariates: pd.DataFrame) -> list[str]:
+        return [
+            f"{batch.variable} '{level}'"
+            for batch in self.fitted_.batches
+            for level in sorted(set(batch.labels(covariates)).difference(batch.levels))
+        ]
+
+    def _scoring_tables(
+        self, X: pd.DataFrame, given: pd.DataFrame | None
+    ) -> tuple[pd.DataFrame, pd.DataFrame]:
+        """Return the features and their covariates."""
+        check_is_fitted(self)
+        self._check_tables(X, given)
+        features = X.drop(columns=self._in_columns, errors="ignore") if self._in_columns else X
+        if given is None:
+            given = X if self._known is None else self._known.covariates_of(X)
+        return features, matched(given, X.index)
+
+    def _check_tables(self, features: object, covariates: object) -> None:
         if not isinstance(features, pd.DataFrame):
             raise Refusal(
                 f"{type(self).__name__} matches rows by index, so it needs a DataFrame; in a Pipeline put it "
                 'first, or call set_output(transform="pandas")'
             )
-        if not isinstance(table, pd.DataFrame):
+        if not isinstance(covariates, pd.DataFrame | None):
             raise Refusal(f"{type(self).__name__} needs its batch variables; pass a DataFrame as covariates=")
-        return table
+
+
+class ShrinkageComBat(Harmonizer):
+    """The presets' method: batch effects as random effects, for any batch sizes and several variables.
+
+    Its output is always in normal scores, and `empirical_bayes` has no effect on it.
+    """
+
+    def _method(self) -> str:
+        return "shrinkage"
+
+    def _label(self) -> str:
+        return self._method()
 
 
 class ComBat(Harmonizer):
@@ -147,7 +213,7 @@ class ComBat(Harmonizer):
 
 
 class JointComBat(Harmonizer):
-    """ComBat for several batch variables in one fit. With `normal_scores=True` it is the presets' method."""
+    """ComBat for several batch variables in one fit."""
 
     def _method(self) -> str:
         return "joint"
@@ -181,6 +247,7 @@ class OPNestedComBat(Harmonizer):
         protect: Columns = (),
         *,
         gmm: Literal["batch", "protect"] | None = None,
+        smooth: Columns = (),
         categorical: Columns = (),
         covariates: pd.DataFrame | None = None,
         normal_scores: bool = False,
@@ -189,11 +256,13 @@ class OPNestedComBat(Harmonizer):
         reference_batch: Reference = None,
         on_missing_batch: Literal["refuse", "pool"] = "refuse",
         pool_below: int = 0,
+        enrol_from: int | None = RELIABLE_BATCH,
         random_state: int = 0,
     ) -> None:
         super().__init__(
             batch,
             protect,
+            smooth=smooth,
             categorical=categorical,
             covariates=covariates,
             normal_scores=normal_scores,
@@ -202,6 +271,7 @@ class OPNestedComBat(Harmonizer):
             reference_batch=reference_batch,
             on_missing_batch=on_missing_batch,
             pool_below=pool_below,
+            enrol_from=enrol_from,
             random_state=random_state,
         )
         self.gmm = gmm

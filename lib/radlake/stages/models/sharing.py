@@ -4,8 +4,8 @@ import json
 
 import pyarrow as pa
 
+from radlake.harmonize.batch_quantiles import BATCH_KNOTS, BatchQuantileMaps
 from radlake.harmonize.batches import POOL, UNKNOWN
-from radlake.harmonize.quantiles import BATCH_KNOTS, BatchQuantileMaps
 from radlake.keys import digest
 from radlake.predict.bundle import KEY_PREFIX, Bundle
 from radlake.predict.stored import current_models, read_bundle

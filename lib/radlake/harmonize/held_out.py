@@ -1,0 +1,103 @@
+"""The batch effects that a method leaves in patients that it did not learn from.
+
+People are split in halves. The method is fitted on one half, and the other is harmonized and tested on its
+own. Testing the folds of a cross-validation together would flatter: their estimation errors cancel.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from radlake.errors import Refusal
+from radlake.harmonize.effects import SIGNIFICANCE, AndersonDarling
+from radlake.harmonize.methods import fit_harmonization
+from radlake.harmonize.options import Harmonization
+from radlake.harmonize.registry import SMALLEST_BATCH
+from radlake.harmonize.rows import Flags, Floats
+from radlake.harmonize.tables import feature_array
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    """The numbers of affected features, as means over the tested halves, for each batch variable.
+
+    Attributes:
+        harmonized: After the method.
+        unharmonized: In the same rows, before it.
+        chance: What the test gives on average where there is no batch effect.
+        n_halves: The halves that were tested. With none, the means are NaN.
+        n_uncovered: The rows that got no effect of some protected covariate, per split.
+        notes: Why halves were left out.
+    """
+
+    harmonized: Floats
+    unharmonized: Floats
+    chance: Floats
+    n_halves: int
+    n_uncovered: int
+    notes: tuple[str, ...]
+
+
+def count_held_out(
+    label: str, settings: Harmonization, features: pd.DataFrame, covariates: pd.DataFrame, *, seed: int
+) -> HeldOut:
+    """Test both halves of `settings.held_out_folds` splits. Every method gets the same halves.
+
+    Args:
+        covariates: In the order of `features`, from `prepare_batches`, and with a column `person_id`.
+    """
+    settings = settings.model_copy(update={"pool_below": 0})  # The whole cohort's pool stands in each half.
+    values, levels = feature_array(features), covariates[list(settings.batch)].to_numpy(dtype=str).T
+    counts, uncovered, notes = [], 0, []
+    for held in halves(settings, covariates, seed=seed):
+        tests, before = AndersonDarling(list(levels[:, held])), values[held]
+        if not tests.possible.any():
+            notes.append("the batches are too small to test")
+            continue
+        try:
+            fitted = fit_harmonization(label, settings, features[~held], covariates[~held], seed=seed)
+        except Refusal as refusal:
+            notes.append(str(refusal))
+            continue
+        harmonized = unharmonized = tests.affected(before).sum(axis=1)
+        if fitted.steps:
+            after = feature_array(fitted.apply(features[held], covariates[held]))
+            harmonized = tests.affected(after).sum(axis=1)
+            uncovered += fitted.uncovered_rows(covariates[held])
+        varying = (np.fmax.reduce(before) > np.fmin.reduce(before)).sum()
+        counts.append((harmonized, unharmonized, SIGNIFICANCE * varying * tests.possible))
+    means = np.mean(counts, axis=0) if counts else np.full((3, len(levels)), np.nan)
+    said = [
+        f"{len(notes)} of {len(notes) + len(counts)} halves were not tested, because {why}"
+        for why in notes[:1]
+    ]
+    return HeldOut(
+        means[0], means[1], means[2], len(counts), round(2 * uncovered / max(len(counts), 1)), tuple(said)
+    )
+
+
+def halves(settings: Harmonization, covariates: pd.DataFrame, *, seed: int) -> Iterator[Flags]:
+    """Yield the rows of each held-out half. A person's scans stay together, and each batch is halved.
+
+    People stay in training where their batch would otherwise be too small for ComBat.
+    """
+    rng = np.random.default_rng(seed)
+    _, first, person = np.unique(
+        covariates["person_id"].to_numpy(dtype=str), return_index=True, return_inverse=True
+    )
+    codes = [
+        np.unique(covariates[name].to_numpy(dtype=str), return_inverse=True)[1] for name in settings.batch
+    ]
+    for _ in range(settings.held_out_folds):
+        luck = rng.random(len(first))
+        places = np.lexsort([luck, *(own[first] for own in reversed(codes))]).argsort()
+        for side in (0, 1):
+            held = places[person] % 2 == side
+            for own in codes:
+                for level in np.flatnonzero(np.bincount(own, ~held) < SMALLEST_BATCH):
+                    people = person[held & (own == level)]
+                    lacking = max(SMALLEST_BATCH - np.sum(~held & (own == level)), 0)
+                    held &= ~np.isin(person, people[luck[people].argsort()[:lacking]])
+            yield held
