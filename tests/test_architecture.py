@@ -28,7 +28,6 @@ UPWARD = {
     ("ingest", "lake"),
     ("ingest", "stages"),
     ("models", "study"),
-    ("predict", "lake"),
     ("predict", "stages"),
 }
 

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from radlake.errors import RadlakeError, Refusal, StudyError
     from radlake.features.single import extract_features
     from radlake.harmonize import ComBat, CovBat, JointComBat, OPNestedComBat, QuantileComBat, ShrinkageComBat
-    from radlake.predict import load_model
+    from radlake.lake.models import load_model
 
 __all__ = [
     "ComBat",
@@ -36,6 +36,6 @@ _HOMES = {
     "errors": ("RadlakeError", "Refusal", "StudyError"),
     "features.single": ("extract_features",),
     "harmonize": ("ComBat", "CovBat", "JointComBat", "OPNestedComBat", "QuantileComBat", "ShrinkageComBat"),
-    "predict": ("load_model",),
+    "lake.models": ("load_model",),
 }
 __getattr__ = on_first_use(__name__, _HOMES)

@@ -17,8 +17,7 @@ from pathlib import Path
 import pandas as pd
 
 from radlake.normalize.options import BUILT_IN
-from radlake.stages.track import log_once
-from radlake.tracking.runs import Run
+from radlake.stages import track
 from tests.benchmarks.timing import Row, print_table
 from tests.report.lakes import Grid, write_lake
 
@@ -52,8 +51,7 @@ def measure(protocols: tuple[str, ...]) -> Iterator[Row]:
         context = write_lake(Path(folder), replace(GLIOMA, protocols=protocols))
         study, report = Path(folder, "study.yaml"), Path(context.study.lake, "report")
         study.write_text(context.study.model_dump_json(by_alias=True), "utf-8")
-        parent = Run("any", "survival")
-        log_once(context, "runs", "any", lambda tracker: tracker.sync([parent], versions={}, withdrawn=()))
+        track.run(context)
         first, again = report_seconds(study), report_seconds(study)
         ranking = pd.read_csv(report / "figures/survival-nested-ranking.csv")
         assert ranking["place"].count() == 4 * 16 * 3

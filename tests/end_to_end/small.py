@@ -92,6 +92,6 @@ def assert_same_views(lake, other, views=PUBLIC_VIEWS):
 def logged(study, lake=None):
     """The MLflow client, the parent runs and the child runs of a study."""
     with connect(load_study(study, lake=lake)) as tracker:
-        runs = list(tracker.runs.values())
+        runs = tracker.runs()
         children = [run for run in runs if "mlflow.parentRunId" in run.data.tags]
         return tracker.client, [run for run in runs if "mlflow.parentRunId" not in run.data.tags], children

@@ -12,7 +12,7 @@ from radlake.errors import RadlakeError, Refusal, StudyError
 from radlake.imaging.volume import Volume
 from radlake.lake import parts, schemas, upkeep, writer
 from radlake.lake.export import export_features
-from radlake.lake.spreadsheets import write_csv
+from radlake.report.spreadsheets import write_csv
 from radlake.stages.context import Context, Group
 from radlake.study.file import study_from
 

@@ -123,8 +123,8 @@ def test_a_classifier_gives_each_class_its_probability():
 
 
 def test_another_format_is_refused():
-    with pytest.raises(RadlakeError, match="has format 2, and this radlake reads format 1"):
-        Bundle.from_json('{"format": 2, "anything": []}')
+    with pytest.raises(RadlakeError, match="has format 3, and this radlake reads up to 2"):
+        Bundle.from_json('{"format": 3, "anything": []}')
 
 
 def test_the_most_specific_input_serves_a_block():

@@ -2,8 +2,9 @@ from pathlib import Path
 
 import pytest
 
+from radlake.report.gather import gather
 from radlake.stages import report
-from radlake.stages.report.gather import gather
+from radlake.stages.cohort import cohort_table
 from tests.report.lakes import SUBJECT, Grid, write_lake
 
 
@@ -38,4 +39,4 @@ def folder(full):
 
 @pytest.fixture(scope="session")
 def facts(full):
-    return gather(full.study, full.lake, notice=None)
+    return gather(full.study, full.lake, cohort_table(full.study, full.lake), notice=None)

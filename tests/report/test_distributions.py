@@ -6,8 +6,8 @@ from scipy import stats
 
 from radlake.report.distributions import feature_densities, intensity_histograms, most_affected
 from radlake.report.facts import where
+from radlake.report.samples import histograms
 from radlake.stages.cohort import cohort_table
-from radlake.stages.report.samples import histograms
 
 
 def test_survival_curves_and_numbers_at_risk_match_lifelines(full, facts):

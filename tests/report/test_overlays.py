@@ -6,9 +6,9 @@ import pytest
 from PIL import Image
 
 from radlake.imaging.volume import Volume
+from radlake.report import masks
 from radlake.report.overlays import OUTLINE, TILE, draw_overlay, overlay_page
 from radlake.report.suspicion import Flag, by_suspicion
-from radlake.stages.report import masks
 from tests.report.lakes import phantom
 
 
@@ -71,5 +71,5 @@ def test_flags_order_regions_and_unflagged_centres_take_turns():
 
 def test_the_page_is_bounded(full, monkeypatch):
     monkeypatch.setattr(masks, "MAX_OVERLAYS", 4)
-    page = masks.mask_page("any", full.lake).decode()
+    page = masks.mask_page("any", full.lake, full.lake.locate).decode()
     assert page.count("<figure") == 4 and "4 of 31 regions" in page

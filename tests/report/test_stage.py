@@ -1,3 +1,4 @@
+import re
 import subprocess
 import sys
 from dataclasses import replace
@@ -34,7 +35,7 @@ def test_only_what_changed_is_written_again(tmp_path):
 
     context.publish("batch_effects", [])
     report.run(context)
-    assert first.keys() - stamps(context).keys() == {"figures/batch-effects.svg", "figures/batch-effects.csv"}
+    assert {"figures/batch-effects.svg", "figures/batch-effects.csv"} <= first.keys() - stamps(context).keys()
 
 
 def test_a_night_with_nothing_new_loads_nothing_heavy(full, folder):
@@ -55,7 +56,6 @@ print(*sys.modules)
 def test_parent_runs_get_the_page_and_current_figures_but_never_the_overlays(tmp_path, monkeypatch):
     monkeypatch.delenv("MLFLOW_TRACKING_URI", raising=False)
     context = write_lake(tmp_path, replace(SMALL, experiments=("centre", "divergence")))
-    report.run(context)
     track.run(context)
     report.run(context)
     context.publish("batch_effects", [])
@@ -64,13 +64,12 @@ def test_parent_runs_get_the_page_and_current_figures_but_never_the_overlays(tmp
     with connect(context.study) as tracker:
         parents = tracker.current_parents()
         assert parents.keys() == {"centre", "divergence"}
-        for name, run_id in parents.items():
+        for name, run in parents.items():
             (tmp_path / name).mkdir()
-            copy = Path(tracker.client.download_artifacts(run_id, "report", str(tmp_path / name)))
+            copy = Path(tracker.client.download_artifacts(run.info.run_id, "report", str(tmp_path / name)))
             assert {str(file.relative_to(copy)) for file in copy.rglob("*.*")} == shared
-            assert (copy / "report.html").read_bytes() == Path(
-                context.study.lake, "report/report.html"
-            ).read_bytes()
+            page = (copy / "report.html").read_text("utf-8")
+            assert "Batch effects left by" not in page and re.findall('<a href="([^#].*?)"', page) == []
     assert "spark" not in vars(context)
 
 

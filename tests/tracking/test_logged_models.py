@@ -1,18 +1,33 @@
 """Models in a real MLflow store."""
 
+import json
+import os
+import sqlite3
+import subprocess
+import sys
+from contextlib import closing
+from pathlib import Path
+
 import numpy as np
 import pytest
 
-from radlake.errors import Refusal
-from radlake.lake.reader import Lake
+from radlake.errors import RadlakeError, Refusal
 from radlake.predict import Model
-from radlake.stages.models.bundling import Bundler
-from radlake.stages.models.sharing import personal_content
+from radlake.predict.bundling import Bundler
+from radlake.stages import track
 from radlake.study.file import study_from
-from radlake.tracking.model import sync_models
-from radlake.tracking.runs import Run
-from radlake.tracking.tracker import connect
+from radlake.tracking import store
+from radlake.tracking.privacy import personal_content
 from tests.predict.bundles import fitted
+from tests.tracking.conftest import held
+
+pytestmark = pytest.mark.filterwarnings("ignore:::mlflow", "ignore:::sqlalchemy")
+
+ON_ITS_OWN = """
+import json, sys, mlflow.pyfunc
+risk = mlflow.pyfunc.load_model(sys.argv[1]).predict(json.loads(sys.argv[2]))["risk"].item()
+print(json.dumps([risk, sys.modules["radlake"].__file__]))
+"""
 
 
 def study_in(folder, **keys):
@@ -20,44 +35,61 @@ def study_in(folder, **keys):
     return study_from({"name": "s", "lake": str(folder), "sources": sources, **keys}, folder)
 
 
-def test_models_are_logged_once_then_superseded_then_deleted(tmp_path):
-    (first, rows), (second, _) = fitted(), fitted(harmonization="none", result="r2")
-    with connect(study_in(tmp_path)) as tracker:
-        from mlflow import pyfunc
-
-        def statuses():
-            found = tracker.client.search_logged_models([tracker.experiment_id])
-            return sorted((model.params["result_key"], model.tags["radlake.status"]) for model in found)
-
-        tracker.sync([Run("k", "x")], versions={}, withdrawn=())
-        for _ in range(2):
-            sync_models(tracker, [first], withdrawn=())
-        (logged,) = tracker.client.search_logged_models([tracker.experiment_id])
-        outputs = tracker.client.get_run(tracker.current_parents()["x"]).outputs.model_outputs
-        assert [output.model_id for output in outputs] == [logged.model_id]
-        assert logged.params["corrected_value"] == "0.625"
-        files = {file.name for file in (tmp_path / "mlflow-artifacts/models").rglob("*") if file.is_file()}
-        assert files == {"MLmodel", "model.json", "requirements.txt", "conda.yaml", "python_env.yaml"}
-
-        loaded = pyfunc.load_model(logged.artifact_location)
-        np.testing.assert_array_equal(loaded.predict(rows)["risk"], Model(first).predict(rows)["risk"])
-        with pytest.raises(Refusal, match="centre 'lyon' is not in the fit"):
-            loaded.predict(rows.assign(centre="lyon"))
-
-        sync_models(tracker, [second], withdrawn=())
-        assert statuses() == [("r1", "superseded"), ("r2", "current")]
-        sync_models(tracker, [first, second], withdrawn={"r1"})
-        assert statuses() == [("r2", "current")]
-        assert [logged.model_id in str(file) for file in tmp_path.rglob("model.json")] == [False]
+def model_files(context):
+    return list(Path(context.lake.uri).rglob("model.json"))
 
 
-def test_a_metric_that_a_run_no_longer_has_is_blanked_once(tmp_path):
-    for metrics in ({"place": 1, "corrected_value": 0.7}, {"place": 2}, {"place": 2}):
-        with connect(study_in(tmp_path)) as tracker:
-            tracker.sync([Run("k", "x", metrics=metrics)], versions={}, withdrawn=())
-    run = tracker.client.get_run(tracker.current_parents()["x"])
-    assert run.data.metrics == pytest.approx({"place": 2, "corrected_value": np.nan}, nan_ok=True)
-    assert len(tracker.client.get_metric_history(run.info.run_id, "corrected_value")) == 2
+def test_the_recommended_run_links_to_a_model_with_its_score_and_signature(logged):
+    from mlflow import pyfunc
+
+    track.run(logged)
+    client, runs, (model,) = held(logged)
+    (chosen,) = logged.lake.rows("FROM recommendations WHERE kind = 'survival'")
+    linked = [run for run in runs if client.get_run(run.info.run_id).outputs.model_outputs]
+    assert {run.data.metrics.get("place") for run in linked} == {1, None}
+    assert {each.key: each.value for each in model.metrics}["corrected_value"] == chosen["corrected_value"]
+
+    (bundle, rows), loaded = fitted(), pyfunc.load_model(model.artifact_location)
+    assert set(rows.columns) <= set(loaded.metadata.get_input_schema().input_names())
+    np.testing.assert_array_equal(loaded.predict(rows)["risk"], Model(bundle).predict(rows)["risk"])
+    with pytest.raises(Refusal, match="centre 'lyon' is not in the fit"):
+        loaded.predict(rows.assign(centre="lyon"))
+
+
+@pytest.mark.slow
+def test_a_logged_model_scores_with_its_own_code(logged):
+    (bundle, rows), folder = fitted(), model_files(logged)[0].parents[1]
+    assert "radlake" not in (folder / "requirements.txt").read_text()
+    command = [sys.executable, "-I", "-c", ON_ITS_OWN, folder, rows.iloc[0].to_json(double_precision=15)]
+    risk, code = json.loads(subprocess.check_output(command, env=os.environ | store.ENVIRONMENT))
+    assert Path(code).is_relative_to(folder)
+    assert risk == pytest.approx(Model(bundle).predict(rows)["risk"].iloc[0], abs=1e-12)
+
+
+@pytest.mark.parametrize("mishap", ["none", "deleted in MLflow", "store replaced"])
+def test_a_purge_leaves_no_file_of_a_withdrawn_model(logged, mishap):
+    (file,) = model_files(logged)
+    if mishap == "deleted in MLflow":
+        held(logged)[0].delete_logged_model(file.parents[2].name)
+    if mishap == "store replaced":
+        Path(logged.lake.uri, "mlflow.db").write_bytes(b"junk" * 2000)
+    logged.append("withdrawn_results", [{"result_key": "another"}])
+    track.purge(logged)
+    assert file.exists()
+    logged.append("withdrawn_results", logged.lake.rows("SELECT result_key FROM recommendations"))
+    track.purge(logged)
+    assert model_files(logged) == held(logged)[2] == []
+
+
+def test_a_purge_fails_while_mlflow_is_locked(logged, monkeypatch):
+    monkeypatch.setattr(store, "_LOCK_WAIT_SECONDS", 0.1)
+    logged.append("withdrawn_results", logged.lake.rows("SELECT result_key FROM recommendations"))
+    with closing(sqlite3.connect(f"{logged.lake.uri}/mlflow.db")) as other:
+        other.execute("BEGIN EXCLUSIVE")
+        with pytest.raises(RadlakeError, match=r"may still hold models .*locked.*`radlake forget` again"):
+            track.purge(logged)
+    track.purge(logged)
+    assert model_files(logged) == []
 
 
 def test_a_model_that_copies_people_stays_in_the_lake(tmp_path):
@@ -77,5 +109,5 @@ def test_a_model_that_copies_people_stays_in_the_lake(tmp_path):
 def test_a_model_names_no_subject_through_a_copied_column(tmp_path, origin, kept):
     variables = {"copy": {"from": origin}, "grade": {"from": "copy", "map": {"P-17": "low", "*": "High"}}}
     study, trained = study_in(tmp_path, variables=variables), fitted()[0]
-    bundle = Bundler(study, Lake(study.lake)).bundle(trained.summary, trained.recipe)
+    bundle = Bundler(study, {}, lambda *_: None).bundle(trained.summary, trained.recipe)
     assert ("P-17" in bundle.to_json()) is kept

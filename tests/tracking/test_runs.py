@@ -1,33 +1,104 @@
-"""The status of runs in a real MLflow store, as the lake changes."""
+"""Runs in a real MLflow store, as the lake changes and things go wrong."""
 
+import shutil
+import sqlite3
 from collections import Counter
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
 
+import numpy as np
 import pytest
 
 from radlake.stages import track
+from radlake.tracking.runs import Run
 from radlake.tracking.tracker import connect
-from tests.report.lakes import Grid, write_lake
+from tests.report.lakes import write_lake
+from tests.tracking.conftest import GRID, at, held, said
 
-GRID = Grid(normalizations=("none",), bin_counts=(32,), experiments=("survival",), protocols=("nested",))
+pytestmark = pytest.mark.filterwarnings("ignore:::mlflow", "ignore:::sqlalchemy")
 
 
-@pytest.mark.filterwarnings("ignore:::mlflow", "ignore:::sqlalchemy")
-def test_no_run_stays_current_once_its_result_is_withdrawn_or_gone(tmp_path, monkeypatch):
-    monkeypatch.delenv("MLFLOW_TRACKING_URI", raising=False)
-    context = write_lake(tmp_path, GRID)
+def statuses(context):
+    track.run(context)
+    return Counter(run.data.tags["radlake.status"] for run in held(context)[1])
 
-    def statuses():
-        track.run(context)
-        with connect(context.study) as tracker:
-            return Counter(run.data.tags["radlake.status"] for run in tracker.runs.values())
 
-    cells = context.lake.rows("FROM experiment_cells WHERE role = 'cell'")
-    assert statuses() == {"current": 3}
-    context.publish("experiment_cells", [])
-    assert statuses() == {"superseded": 3}
+def on_server(context, tmp_path):
+    """Point a lake at a store that lies outside it, and that already has MLflow's tables."""
+    if not (server := tmp_path / "server.db").exists():
+        shutil.copy(tmp_path / "lake/mlflow.db", server)
+    return at(context, context.lake.uri, mlflow={"tracking_uri": f"sqlite:///{server}"})
 
-    context.publish("experiment_cells", cells)
-    context.append("withdrawn_results", [{"result_key": cells[0]["result_key"]}])
-    assert statuses() == {"current": 2, "withdrawn": 1}
-    (baselines,) = tmp_path.rglob("baselines.csv")
-    assert "clinical" not in baselines.read_text("utf-8")
+
+def test_no_run_stays_current_once_its_result_is_withdrawn_or_gone(logged):
+    cells = logged.lake.rows("FROM experiment_cells WHERE role = 'cell'")
+    logged.publish("experiment_cells", [])
+    assert statuses(logged) == {"superseded": 3}
+    assert all(run.info.run_name.startswith("[superseded] survival") for run in held(logged)[1])
+
+    logged.publish("experiment_cells", cells)
+    logged.append("withdrawn_results", [{"result_key": cells[0]["result_key"]}])
+    assert statuses(logged) == {"current": 2, "withdrawn": 1}
+    assert {run.info.run_name for run in held(logged)[1]} == {
+        "survival",
+        "[withdrawn] survival · T1wce tumour · none · none",
+        "survival · T1wce tumour · none · combat",
+    }
+
+
+def test_a_quiet_night_leaves_the_store_alone_but_a_deleted_run_is_logged_again(logged, monkeypatch):
+    client, runs, _ = held(logged)
+    track.run(logged)
+    with monkeypatch.context() as patch:
+        patch.delattr(track, "connect")
+        track.run(logged)
+    client.delete_run(runs[0].info.run_id)
+    assert statuses(logged) == {"current": 3}
+
+
+def test_deliveries_add_no_run_to_a_study_without_experiments(logged):
+    context = at(logged, logged.lake.uri, experiments=[])
+    before = statuses(context)
+    rows = context.lake.rows("FROM batch_effects")
+    context.publish("batch_effects", [row | {"n_scans": 40} for row in rows])
+    assert statuses(context) == before
+    current = [run.data for run in held(context)[1] if run.data.tags["radlake.status"] == "current"]
+    assert {run.metrics.get("n_scans_centre") for run in current} == {40, None}
+
+
+@pytest.mark.parametrize(("name", "damage"), [("mlflow-logged.json", b""), ("mlflow.db", b"junk" * 2000)])
+def test_a_damaged_file_is_named_and_healed(logged, name, damage):
+    Path(logged.lake.uri, name).write_bytes(damage)
+    assert statuses(logged) == {"current": 3} and len(held(logged)[2]) == 1
+    track.run(logged)
+    assert said(logged).count(f"{name} is damaged") == 1
+
+
+def test_lakes_of_one_name_keep_their_own_runs_and_models_on_one_server(logged, tmp_path):
+    first = on_server(logged, tmp_path)
+    with closing(sqlite3.connect(tmp_path / "server.db")) as store, store:  # As release 0.2.0 logged them.
+        store.execute("DELETE FROM tags WHERE key = 'radlake.lake'")
+        store.execute("DELETE FROM logged_model_tags WHERE tag_key = 'radlake.lake'")
+    other = write_lake(tmp_path / "other", replace(GRID, sequences=("T2w",)))
+    assert statuses(on_server(other, tmp_path)) == {"current": 6}
+    assert statuses(first) == {"current": 6}
+
+    shutil.copytree(first.lake.uri, tmp_path / "copy")
+    copy = at(first, tmp_path / "copy")
+    assert statuses(copy) == {"current": 9}
+    shutil.move(tmp_path / "copy", tmp_path / "moved")
+    moved = at(first, tmp_path / "moved")
+    for table in ("experiment_cells", "current_fits"):
+        moved.publish(table, [])
+    assert statuses(moved) == {"current": 6, "superseded": 3}
+    assert sorted(model.tags["radlake.status"] for model in held(first)[2]) == ["current", "superseded"]
+
+
+def test_a_metric_that_a_run_no_longer_has_is_blanked_once(logged):
+    with connect(logged.study) as tracker:
+        for metrics in ({"place": 1, "corrected_value": 0.7}, {"place": 2}, {"place": 2}):
+            tracker.sync([Run("k", "x", metrics=metrics)], versions={}, withdrawn=())
+        run = tracker.current_parents()["x"]
+    assert run.data.metrics == pytest.approx({"place": 2, "corrected_value": np.nan}, nan_ok=True)
+    assert len(tracker.client.get_metric_history(run.info.run_id, "corrected_value")) == 2

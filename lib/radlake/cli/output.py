@@ -66,7 +66,7 @@ def to_json(value: Any, indent: int | None = None) -> str:
 def print_rows(schema: pa.Schema, batches: Iterable[pa.RecordBatch], style: Format) -> None:
     """Print a stream of rows."""
     if style is Format.csv:
-        from radlake.lake.spreadsheets import write_csv
+        from radlake.report.spreadsheets import write_csv
 
         sys.stdout.flush()
         write_csv(schema, batches, sys.stdout.buffer)

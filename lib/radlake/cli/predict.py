@@ -121,7 +121,7 @@ def _score_given(
     import pyarrow as pa
 
     from radlake.cli.output import print_rows, say
-    from radlake.predict import load_model
+    from radlake.lake.models import load_model
 
     model = load_model(study, lake=lake, **wanted)
     if table is None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -155,17 +156,22 @@ def ui(
     """Serve MLflow's UI on the study's runs."""
     from radlake.cli.output import say
     from radlake.tracking import store
+    from radlake.tracking.ledger import Ledger
 
     settings, _ = _open(study, lake)
     uri, database = store.tracking_uri(settings), store.own_database(settings)
     if uri is None:
         raise StudyError("A lake on S3 has no MLflow store of its own; set mlflow.tracking_uri.")
+    ledger = Ledger.read(settings.lake)
+    page = partial(
+        store.runs_page, experiment_id=ledger.experiment_id, owner=None if database else ledger.owner
+    )
     if uri.startswith(("http:", "https:", "databricks")):
-        say(f"The runs are on the MLflow server at {store.without_credentials(uri)}; open it in a browser.")
+        say(f"The runs are on the MLflow server; open {page(store.without_credentials(uri))}")
         return
     if database and not database.exists():
         raise RadlakeError("Nothing has been logged to MLflow yet; add an experiment and use `radlake run`.")
-    say(f"MLflow's UI: http://{host}:{port} (Ctrl-C stops it)")
+    say(f"MLflow's UI: {page(f'http://{host}:{port}')} (Ctrl-C stops it)")
     store.set_environment()
     options = ["--host", host, "--port", str(port), "--workers", "1", "--no-serve-artifacts"]
     if artifacts := store.artifact_root(settings):

@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 
 from radlake.errors import RadlakeError, StudyError, suggestion
 from radlake.lake.reader import Lake
-from radlake.lake.spreadsheets import write_csv
+from radlake.report.spreadsheets import write_csv
 
 CELL = ("sequence", "phase", "region", "normalization", "discretization", "harmonization")
 ROWS_PER_BATCH = 8192

@@ -9,17 +9,20 @@ from radlake.features.options import Extraction
 from radlake.imaging.options import Preprocessing
 from radlake.keys import NONE, digest
 from radlake.models.recipe import Block, Recipe
+from radlake.normalize.options import Normalization
+from radlake.options import Keyed, format_1_defaults
 from radlake.readers.source_options import NiftiTransform, Region
 from radlake.readers.table_options import Variable
 
-FORMAT = 1
+FORMAT = 2
+"""A model of format 1 reads every feature; see `Bundle.features`."""
 KEY_PREFIX = "model-"
 """Tells a model from the other rows of `fits`."""
 PLACE = ("experiment", "cohort", "sequence", "phase", "region")
 """What tells the models of one study apart."""
 
 
-class _Data(BaseModel):
+class _Data(Keyed):
     model_config = ConfigDict(frozen=True, extra="forbid", serialize_by_alias=True, defer_build=True)
 
 
@@ -29,6 +32,11 @@ class _Version(BaseModel):
 
 class Summary(_Data):
     """A row of the `models` view, without its recipe."""
+
+    KEY_FIELDS = (
+        "experiment kind cohort sequence phase region normalization discretization harmonization model "
+        "metric corrected_value corrected_ci_low corrected_ci_high n_subjects result_key"
+    )
 
     experiment: str
     kind: str
@@ -70,6 +78,8 @@ class Method(_Data):
         algorithms: The versions of radlake's preprocessing, normalization and features.
     """
 
+    KEY_FIELDS = "preprocessing seed normalization code standards extraction regions algorithms"
+
     preprocessing: Preprocessing
     seed: int
     normalization: dict[str, Any]
@@ -78,6 +88,10 @@ class Method(_Data):
     extraction: Extraction
     regions: dict[str, Region]
     algorithms: tuple[int, ...]
+
+    def entry(self) -> Normalization:
+        """Return the normalization, whose omitted keys mean what they did in format 1."""
+        return Normalization.model_validate(self.normalization, context={"defaults": format_1_defaults()})
 
 
 class Acquisition(_Data):
@@ -88,6 +102,8 @@ class Acquisition(_Data):
         targets: The sequences of `preprocessing.target` that the study has, when it registers scans.
     """
 
+    KEY_FIELDS = "modalities targets nifti_transform"
+
     modalities: dict[str, str]
     targets: tuple[str, ...]
     nifti_transform: NiftiTransform | None
@@ -95,6 +111,8 @@ class Acquisition(_Data):
 
 class Enrolment(_Data):
     """A batch level that was added after training. `key` hashes the scans that it was learned from."""
+
+    KEY_FIELDS = "variable level key"
 
     variable: str
     level: str
@@ -125,6 +143,20 @@ class Bundle(_Data):
         return self.recipe.transform.blocks
 
     @property
+    def features(self) -> list[str]:
+        """The features that its scores depend on, in the blocks' order.
+
+        In format 1 those are all of them, since a hash of them all broke ties between normal scores.
+        """
+        return [name for block in self.blocks for name in block.features]
+
+    @property
+    def outputs(self) -> list[str]:
+        """The columns of its scores."""
+        survival = self.summary.kind == "survival"
+        return [name if survival else f"probability:{name}" for name in self.recipe.outputs]
+
+    @property
     def slot(self) -> str:
         """Identifies its place in `current_fits` and `frozen_fits`."""
         return digest("model", self.summary.place)
@@ -146,10 +178,9 @@ class Bundle(_Data):
 
     @classmethod
     def from_json(cls, text: str | bytes) -> Self:
-        """Read what `to_json` wrote."""
-        if (found := _Version.model_validate_json(text).format) != FORMAT:
+        """Read what `to_json` wrote. A setting that was added since takes its value in format 1."""
+        if (found := _Version.model_validate_json(text).format) > FORMAT:
             raise RadlakeError(
-                f"The model has format {found}, and this radlake reads format {FORMAT}; install the version "
-                "of radlake that the model's requirements.txt names."
+                f"The model has format {found}, and this radlake reads up to {FORMAT}; upgrade radlake."
             )
-        return cls.model_validate_json(text)
+        return cls.model_validate_json(text, context={"defaults": format_1_defaults()})

@@ -1,11 +1,37 @@
 """Names of a model's inputs. `mask` serves every scan, and `mask:T2w` or `mask:T2w/core` only some."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
+from itertools import product
 
 from radlake.errors import Refusal
+from radlake.keys import NONE
+from radlake.models.recipe import Recipe
+from radlake.predict.bundle import Bundle
+from radlake.readers.table_options import Variable, ancestry
 
 FILES = ("image", "mask", "brain_mask", "csf", "gm", "wm")
 PREPROCESSED = "preprocessed"
+
+
+def raw_names(recipe: Recipe, variables: Mapping[str, Variable]) -> list[str]:
+    """List the variables that a recipe reads, and every column that they come from."""
+    return list(dict.fromkeys(each for name in recipe.variables() for each in ancestry(name, variables)))
+
+
+def input_names(bundle: Bundle, sequences: Collection[str]) -> list[str]:
+    """List every column that a model can use, given the sequences that may come beside its own."""
+    own = [(block.sequence, block.phase, block.region) for block in bundle.blocks]
+    names = _qualified(raw_names(bundle.recipe, bundle.variables), own)
+    if bundle.method:
+        others = [(sequence, *place[1:]) for sequence in sorted(sequences) for place in own]
+        names += [*_qualified(FILES, [*own, *others]), PREPROCESSED]
+    return list(dict.fromkeys([*bundle.features, *names]))
+
+
+def _qualified(names: Iterable[str], places: Iterable[tuple[str, ...]]) -> list[str]:
+    subsets = (parts for place in places for parts in product(*((NONE, part) for part in place)))
+    endings = dict.fromkeys("/".join(part for part in parts if part != NONE) for parts in subsets)
+    return [f"{name}:{ending}" if ending else name for ending in endings for name in names]
 
 
 def qualifiers(name: str, column: str) -> list[str] | None:

@@ -66,9 +66,7 @@ class Model:
         if strict and len(refused := remarks[REASON].dropna()):
             where = f"row {given.index[refused.index[0]]}: " if len(given) > 1 else ""
             raise Refusal(where + refused.iloc[0])
-        survival = bundle.summary.kind == "survival"
-        outputs = [name if survival else f"probability:{name}" for name in bundle.recipe.outputs]
-        result = pd.DataFrame(scores, columns=outputs).join(remarks[[NOTE]] if strict else remarks)
+        result = pd.DataFrame(scores, columns=bundle.outputs).join(remarks[[NOTE]] if strict else remarks)
         return result.set_axis(given.index)
 
     def _covariates(self, table: pd.DataFrame) -> tuple[pd.DataFrame, dict[int, str]]:
@@ -90,13 +88,13 @@ class Model:
         method, acquisition = self.bundle.method, self.bundle.acquisition
         if method is None or acquisition is None:
             raise Refusal(
-                "the model was trained on imported features, so it reads no image; give its features"
+                "the model reads no image, as it was trained on imported features or on several extraction "
+                "settings; give its features"
             )
 
-        from radlake.normalize.fitting import as_normalization
         from radlake.predict.images import Extractor
 
-        normalization = self.normalization or as_normalization(method.normalization)
+        normalization = self.normalization or method.entry()
         extractor = Extractor(self.bundle.blocks, method, acquisition, normalization)
         values = np.full((len(table), len(names)), np.nan)
         failures: dict[int, str] = {}

@@ -4,14 +4,14 @@ import pandas as pd
 
 from radlake.errors import Refusal
 from radlake.predict.bundle import Bundle
-from radlake.predict.variables import raw_names
+from radlake.predict.inputs import raw_names
 from radlake.readers.tables import SUBJECT_HEADERS, parse_table, read_file, subject_position
 from radlake.readers.values import Notation, read_numbers
 
 
 def read_patients(location: str, bundle: Bundle) -> tuple[pd.DataFrame, pd.DataFrame, tuple[str, ...]]:
     """Return each row's number and any subject, the rows for `Model.predict`, and the file's repairs."""
-    features = [name for block in bundle.blocks for name in block.features]
+    features = bundle.features
     variables = raw_names(bundle.recipe, bundle.variables)
     try:
         table = parse_table(read_file(location), expect=[*features, *variables, *SUBJECT_HEADERS])

@@ -1,6 +1,6 @@
 """From raw values, such as a scanner's name, to the batch and clinical variables that a recipe reads."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
@@ -11,15 +11,10 @@ from radlake.harmonize.design import Term
 from radlake.harmonize.options import GMM_GROUP
 from radlake.models.recipe import Block, Recipe
 from radlake.predict.bundle import Bundle
-from radlake.predict.inputs import column_for
-from radlake.readers.table_options import IDENTITY, Variable, ancestry
+from radlake.predict.inputs import column_for, raw_names
+from radlake.readers.table_options import IDENTITY, ancestry
 from radlake.readers.values import Notation, as_text, category, read_numbers, without_missing
 from radlake.readers.variables import derive
-
-
-def raw_names(recipe: Recipe, variables: Mapping[str, Variable]) -> list[str]:
-    """List the variables that a recipe reads, and every column that they come from."""
-    return list(dict.fromkeys(each for name in recipe.variables() for each in ancestry(name, variables)))
 
 
 def terms_of(recipe: Recipe) -> list[Term]:

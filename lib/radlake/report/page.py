@@ -1,16 +1,22 @@
 """Puts the report together: decisions first, then the evidence, the cohort and the methods."""
 
+import gc
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
 from radlake.report import caveats, figures, tables
 from radlake.report.decisions import Decision, decide, least_affected
 from radlake.report.facts import Facts
 from radlake.report.figures.canvas import Chart, styled
+from radlake.report.folder import PAGE
 from radlake.report.html import render
 from radlake.report.methods import methods_paragraph
+from radlake.report.spreadsheets import csv_bytes
 from radlake.report.wording import AS_PUBLISHED, OUTCOME_KINDS, counted, metric_name
+
+_ALLOCATIONS_PER_COLLECTION = 200_000
 
 
 @dataclass(frozen=True)
@@ -42,8 +48,20 @@ class _Gallery:
         return self.charts[start:]
 
 
-def build_report(facts: Facts) -> tuple[bytes, list[Chart]]:
-    """Return the page, and the figures that it shows."""
+@contextmanager
+def _collecting_rarely() -> Iterator[None]:
+    """Matplotlib makes so many small objects that looking for garbage would take a quarter of its time."""
+    thresholds = gc.get_threshold()
+    gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*thresholds)
+
+
+@_collecting_rarely()
+def report_files(facts: Facts) -> dict[str, bytes]:
+    """Return the page, and each figure with its data, by file name."""
     gallery = _Gallery()
     with styled():
         results = list(_results(facts, gallery))
@@ -65,7 +83,9 @@ def build_report(facts: Facts) -> tuple[bytes, list[Chart]]:
         caveat_tables=list(caveats.caveat_tables(facts)),
         methods=methods_paragraph(facts),
     )
-    return page, gallery.charts
+    files = {f"figures/{chart.name}.svg": chart.svg for chart in gallery.charts}
+    files |= {f"figures/{chart.name}.csv": csv_bytes(chart.data) for chart in gallery.charts}
+    return files | {PAGE: page}
 
 
 def _results(facts: Facts, gallery: _Gallery) -> Iterator[Results]:

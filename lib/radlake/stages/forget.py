@@ -12,7 +12,7 @@ from radlake.lake import schemas, upkeep
 from radlake.lake.record import REPORT_FOLDER, Record
 from radlake.stages import track
 from radlake.stages.context import Context
-from radlake.stages.models.sharing import log_models, withdraw
+from radlake.stages.models import withdraw
 from radlake.stages.pipeline import STAGES, run_locked
 
 _AFFECTED = """
@@ -61,8 +61,7 @@ def run(context: Context, record: Record, *, subject: str, centre: str | None, u
         f"{len(affected):,} results included them and are listed in withdrawn_results."
     )
     run_locked(context, record, again)
-    track.run(context)
-    log_models(context)
+    track.purge(context)
 
 
 def _tables_with(context: Context, person: str) -> list[str]:

@@ -15,7 +15,7 @@ from radlake.stages.context import Context
 from radlake.study.study import Study
 
 STAGES = tuple(STAGE_SECTIONS)
-_MODULES = {"ingest": ("images", "sheets"), "evaluate": ("evaluate", "track", "models")}
+_MODULES = {"ingest": ("images", "sheets"), "evaluate": ("evaluate", "models", "track")}
 
 
 def validate(study: Study) -> None:
@@ -79,8 +79,8 @@ def _modules(stage: str) -> list[str]:
 
 def _imports(study: Study, stage: str) -> list[str]:
     """Name a stage's modules, and the slow ones that it imports only once it has work."""
-    late = {"extract": ["radlake.features.grid"], "report": ["radlake.stages.report.masks"]}
-    drawing = ["radlake.report.page", "radlake.stages.report.gather"] if stage == "report" else []
+    late = {"extract": ["radlake.features.grid"], "report": ["radlake.report.masks"]}
+    drawing = ["radlake.report.page", "radlake.report.gather"] if stage == "report" else []
     return [*_modules(stage), *drawing, *(late.get(stage, []) if study.image_sources else [])]
 
 

@@ -7,15 +7,15 @@ import pandas as pd
 
 from radlake.errors import RadlakeError
 from radlake.keys import digest
+from radlake.lake.models import current_models, read_bundle, select
 from radlake.lake.record import Record
 from radlake.models.recipe import Recipe
 from radlake.predict.bundle import Bundle
 from radlake.predict.scoring import REASON, batch_labels, score
-from radlake.predict.stored import current_models, read_bundle, select
 from radlake.stages import models
 from radlake.stages.context import Context, Group, Row
 from radlake.stages.harmonize.scoring import SCANS_PER_TASK
-from radlake.stages.models.visits import Roster, Visits, training_people
+from radlake.stages.visits import Roster, Visits, training_people
 
 TABLE = "predictions"
 ALGORITHM = 1

@@ -1,104 +1,147 @@
-"""Logs models in the pyfunc flavour: a JSON file, and the name of the module that loads it."""
+"""Keeps MLflow's logged models in line with the lake's, and deletes those behind a forgotten person."""
 
 from __future__ import annotations
 
-import os
 import re
 from collections.abc import Collection, Iterator, Sequence
-from importlib.metadata import version
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
 
-from radlake.predict.bundle import Bundle
-from radlake.tracking.runs import RESULTS_TAG, STATUS_TAG
-from radlake.tracking.tracker import Tracker
+from radlake.predict.bundle import Bundle, Summary
+from radlake.tracking.packaging import DATA_FILE, save_model
+from radlake.tracking.runs import KEY_TAG, NOTE_TAG, OWNER_TAG, RESULTS_TAG, STATUS_TAG
+from radlake.tracking.store import TrackingFailure
+from radlake.tracking.tracker import PARENT_TAG, Tracker, pages
 
 if TYPE_CHECKING:
-    from mlflow.entities import LoggedModel
+    from mlflow.entities import LoggedModel, Run
+    from mlflow.store.artifact.artifact_repo import ArtifactRepository
 
-LOADER = "radlake.predict.model"
-KEY_TAG = "radlake.key"
 ORIGIN_TAG = "radlake.model_key"
+_NOTES = {"current": "The model in use.", "superseded": "**Superseded:** the lake uses another model now."}
+_RESULT_KEY = re.compile(rb'"result_key":"(\w+)"')
 _MAX_NAME = 250
 
 
-def sync_models(tracker: Tracker, bundles: Sequence[Bundle], *, withdrawn: Collection[str]) -> None:
-    """Log the models that are new, and mark the others as superseded.
+def sync_models(tracker: Tracker, bundles: Sequence[Bundle], *, sequences: Collection[str] = ()) -> None:
+    """Log the models that are new, link them to their runs, and mark the lake's others as superseded.
 
     Args:
-        withdrawn: Keys of results that included a forgotten person. Their models and files are deleted.
+        sequences: The study's sequences, any of which may be given beside a model's own.
     """
-    wanted = {bundle.key: bundle for bundle in bundles if bundle.summary.result_key not in withdrawn}
-    logged = set()
-    for model in [model for model in _stored(tracker) if KEY_TAG in model.tags]:
+    wanted, logged = {bundle.key: bundle for bundle in bundles}, {}
+    for model in [model for model in _stored(tracker) if tracker.owns(model.tags)]:
         key = model.tags[KEY_TAG]
-        status = "current" if key in wanted else "superseded"
-        interrupted = key in wanted and model.status != "READY"
-        if interrupted or model.tags.get(RESULTS_TAG) in withdrawn:
+        if model.status != "READY":  # Its upload was interrupted.
             _delete(tracker, model)
             continue
-        logged.add(key)
-        if model.tags.get(STATUS_TAG) != status:
-            tracker.client.set_logged_model_tags(model.model_id, {STATUS_TAG: status})
-    parents = tracker.current_parents()
+        logged[key] = model.model_id
+        tags = _status(tracker, "current" if key in wanted else "superseded")
+        if tags.items() - model.tags.items():
+            tracker.client.set_logged_model_tags(model.model_id, tags)
+    runs = tracker.runs()
     for key, bundle in wanted.items():
-        if key not in logged:
-            _log(tracker, bundle, parents.get(bundle.summary.experiment))
+        sources = _runs_of(bundle.summary, runs)
+        model_id = logged.get(key) or _log(tracker, bundle, sources, sequences)
+        _link(tracker, model_id, bundle.summary, sources)
+
+
+def purge_models(tracker: Tracker, withdrawn: Collection[str], *, folders: Collection[str] = ()) -> None:
+    """Delete the models of these results, with their files.
+
+    MLflow's own deletion only hides a model, so the artifact folders are searched as well as its list.
+
+    Args:
+        withdrawn: Keys of results that included a forgotten person.
+        folders: Further artifact folders to search, such as that of a store used earlier.
+
+    Raises:
+        TrackingFailure: A model's files are still there afterwards.
+    """
+    listed = list(_stored(tracker))
+    for model in listed:
+        if model.tags.get(RESULTS_TAG) in withdrawn:
+            _delete(tracker, model)
+    sound = {model.model_id for model in listed if model.tags.get(RESULTS_TAG) not in withdrawn}
+    for root in map(tracker.files, {tracker.artifact_location, *folders}):
+        for path in list(_holding(root, withdrawn, sound)):
+            root.delete_artifacts(path)
+        for path in _holding(root, withdrawn, sound):
+            raise TrackingFailure(f"the artifact store did not delete {path}")
+
+
+def _holding(root: ArtifactRepository, withdrawn: Collection[str], sound: Collection[str]) -> Iterator[str]:
+    """Yield the folders of models that hold one of these results, without opening the sound ones."""
+    for folder in (each.path for each in root.list_artifacts("models")):
+        if folder.rpartition("/")[2] in sound:
+            continue
+        for file in root.list_artifacts(f"{folder}/artifacts/data"):
+            if file.path.endswith(DATA_FILE):
+                with TemporaryDirectory(prefix="radlake-") as local:
+                    found = _RESULT_KEY.search(Path(root.download_artifacts(file.path, local)).read_bytes())
+                if found and found[1].decode() in withdrawn:
+                    yield folder
 
 
 def _stored(tracker: Tracker) -> Iterator[LoggedModel]:
-    page = tracker.client.search_logged_models([tracker.experiment_id])
-    yield from page
-    while page.token:
-        page = tracker.client.search_logged_models([tracker.experiment_id], page_token=page.token)
-        yield from page
+    return pages(tracker.client.search_logged_models, tracker.experiment_id)
+
+
+def _status(tracker: Tracker, status: str) -> dict[str, str]:
+    return {STATUS_TAG: status, NOTE_TAG: _NOTES[status], OWNER_TAG: tracker.owner.name}
 
 
 def _delete(tracker: Tracker, model: LoggedModel) -> None:
-    """MLflow's own deletion only hides a model, so its files go first."""
-    from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
-
-    artifacts = get_artifact_repository(model.artifact_location, tracker.client.tracking_uri)
+    artifacts = tracker.files(model.artifact_location)
     if artifacts.list_artifacts():
         artifacts.delete_artifacts()
     tracker.client.delete_logged_model(model.model_id)
 
 
-def _log(tracker: Tracker, bundle: Bundle, run_id: str | None) -> None:
-    from mlflow.entities import LoggedModelOutput
+def _runs_of(summary: Summary, runs: Sequence[Run]) -> list[Run]:
+    """Find the run of a model's method, then its experiment's parent run."""
+    own = [run for run in runs if run.data.params.get("experiment") == summary.experiment]
+    wanted = summary.place | {"normalization": summary.normalization, "harmonization": summary.harmonization}
+    children = [
+        run
+        for run in own
+        if (wanted | {"protocol": "nested"}).items() <= run.data.params.items()
+        and run.data.tags[STATUS_TAG] == "current"
+        and summary.result_key in run.data.tags[RESULTS_TAG]
+    ]
+    return children + [run for run in own if PARENT_TAG not in run.data.tags]
 
+
+def _log(tracker: Tracker, bundle: Bundle, sources: Sequence[Run], sequences: Collection[str]) -> str:
     client, summary = tracker.client, bundle.summary
+    run_id = sources[0].info.run_id if sources else None
     tags = {KEY_TAG: bundle.key, ORIGIN_TAG: bundle.origin, RESULTS_TAG: summary.result_key}
-    model = client.create_logged_model(
+    model_id: str = client.create_logged_model(
         tracker.experiment_id,
         name=re.sub(r"[^\w+\-]+", "-", summary.name)[:_MAX_NAME],
         source_run_id=run_id,
-        tags=tags | {STATUS_TAG: "current"},
+        tags=tags | _status(tracker, "current"),
         params={name: str(value) for name, value in summary.model_dump(exclude_none=True).items()},
         model_type=summary.kind,
-    )
+    ).model_id
     with TemporaryDirectory(prefix="radlake-") as folder:
-        client.log_model_artifacts(model.model_id, str(_save(bundle, Path(folder), model.model_id, run_id)))
-    if run_id:
-        client.log_outputs(run_id, [LoggedModelOutput(model.model_id, 0)])
-    client.finalize_logged_model(model.model_id, "READY")
+        saved = save_model(bundle, Path(folder), sequences=sequences, model_id=model_id, run_id=run_id)
+        client.log_model_artifacts(model_id, str(saved))
+    client.finalize_logged_model(model_id, "READY")
+    return model_id
 
 
-def _save(bundle: Bundle, folder: Path, model_id: str, run_id: str | None) -> Path:
-    from mlflow import pyfunc
-    from mlflow.models import Model
+def _link(tracker: Tracker, model_id: str, summary: Summary, sources: Sequence[Run]) -> None:
+    """Make a model an output of its runs, and its corrected score a metric of the model."""
+    from mlflow.entities import LoggedModelOutput
 
-    # MLflow would otherwise copy the uv project of whichever folder the command was run from.
-    os.environ.setdefault("MLFLOW_UV_AUTO_DETECT", "false")
-    data, saved = folder / "model.json", folder / "model"
-    data.write_text(bundle.to_json(), "utf-8")
-    extra = "[pyradiomics]" if bundle.method and bundle.method.extraction.engine == "pyradiomics" else ""
-    pyfunc.save_model(
-        str(saved),
-        loader_module=LOADER,
-        data_path=str(data),
-        mlflow_model=Model(run_id=run_id, model_id=model_id),
-        pip_requirements=[f"radlake{extra}=={version('radlake')}"],
-    )
-    return saved
+    client = tracker.client
+    for run in (client.get_run(run.info.run_id) for run in sources):
+        if model_id in [each.model_id for each in run.outputs.model_outputs]:
+            continue
+        if PARENT_TAG in run.data.tags:
+            for name in ("corrected_value", "corrected_ci_low", "corrected_ci_high"):
+                if (value := getattr(summary, name)) is not None:
+                    client.log_metric(run.info.run_id, name, value, model_id=model_id)
+        client.log_outputs(run.info.run_id, [LoggedModelOutput(model_id, 0)])

@@ -2,7 +2,10 @@
 
 from dataclasses import dataclass, field
 
+KEY_TAG = "radlake.key"
+OWNER_TAG = "radlake.lake"
 STATUS_TAG = "radlake.status"
+NOTE_TAG = "mlflow.note.content"
 RESULTS_TAG = "radlake.result_keys"
 
 

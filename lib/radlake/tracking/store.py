@@ -3,12 +3,15 @@
 import os
 import re
 import sqlite3
+from collections.abc import Callable
 from contextlib import closing, suppress
 from pathlib import Path
-from urllib.parse import quote
+from urllib.parse import quote, urlencode
 
 from radlake import storage
+from radlake.errors import RadlakeError
 from radlake.study.study import Study
+from radlake.tracking.runs import OWNER_TAG, STATUS_TAG
 
 DATABASE = "mlflow.db"
 ARTIFACTS = "mlflow-artifacts"
@@ -31,6 +34,15 @@ ENVIRONMENT = {
 
 SERVER_ENVIRONMENT = {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
 """Browsing runs needs none of the server's background workers."""
+
+_LOCK_WAIT_SECONDS = 5
+_CENSUS = " UNION ALL ".join(
+    f"SELECT count(*) FROM {table} WHERE lifecycle_stage = 'active'" for table in _ADDRESSES
+)
+
+
+class TrackingFailure(RadlakeError):
+    """The MLflow store could not be reached, or refused a write."""
 
 
 def without_credentials(text: str) -> str:
@@ -58,6 +70,38 @@ def tracking_uri(study: Study) -> str | None:
     """The store to log to; None for a lake on an object store when no server is named."""
     database = own_database(study)
     return f"sqlite:///{quote(str(database))}" if database else chosen_uri(study)
+
+
+def census(database: Path, say: Callable[[str], None]) -> str | None:
+    """Count what the lake's own store holds; None if there is none. A corrupt one is set aside.
+
+    Raises:
+        TrackingFailure: Another program has locked it.
+    """
+    if not database.exists():
+        return None
+    try:
+        with closing(sqlite3.connect(database, timeout=_LOCK_WAIT_SECONDS)) as connection:
+            if connection.execute("PRAGMA quick_check(1)").fetchone() == ("ok",):
+                return str(connection.execute(_CENSUS).fetchall())
+    except sqlite3.DatabaseError as error:
+        if error.sqlite_errorname == "SQLITE_ERROR":  # MLflow has not made its tables yet.
+            return None
+        if error.sqlite_errorname not in ("SQLITE_CORRUPT", "SQLITE_NOTADB"):
+            raise TrackingFailure(f"{database}: {error}") from error
+    aside = database.replace(database.with_name(f"{DATABASE}.damaged"))
+    say(f"MLflow: {database} is damaged. It is kept as {aside.name}, and today's results are logged again.")
+    return None
+
+
+def runs_page(address: str, experiment_id: str | None, owner: str | None = None) -> str:
+    """Link to a study's current runs in MLflow's UI; with an `owner`, to those of one lake."""
+    if experiment_id is None:
+        return address
+    tags = {STATUS_TAG: "current"} | ({OWNER_TAG: owner} if owner else {})
+    wanted = " and ".join(f"tags.`{name}` = '{value}'" for name, value in tags.items())
+    query = urlencode({"searchFilter": wanted, "workflowType": "machine_learning"}, quote_via=quote)
+    return f"{address.rstrip('/')}/#/experiments/{experiment_id}/runs?{query}"
 
 
 def artifact_root(study: Study) -> str | None:

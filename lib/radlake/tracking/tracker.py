@@ -5,32 +5,57 @@ from __future__ import annotations
 import math
 import re
 import time
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from radlake import storage
-from radlake.errors import RadlakeError
+from radlake.keys import digest
 from radlake.study.study import Study
 from radlake.tracking import store
-from radlake.tracking.runs import RESULTS_TAG, STATUS_TAG, Run
+from radlake.tracking.runs import KEY_TAG, OWNER_TAG, RESULTS_TAG, STATUS_TAG, Run
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient, entities
+    from mlflow.store.artifact.artifact_repo import ArtifactRepository
 
-_KEY_TAG = "radlake.key"
-_PARENT_TAG = "mlflow.parentRunId"
+PARENT_TAG = "mlflow.parentRunId"
+_NAME_TAG = "mlflow.runName"
+_FILES_TAG = "radlake.files"
+_FOR_MODELS = {"mlflow.experimentKind": "custom_model_development"}
+"""Without it, MLflow's UI opens on the tracing of language models."""
 _MAX_NAME = 250
 
 
-class TrackingFailure(RadlakeError):
-    """The MLflow store could not be reached, or refused a write."""
+@dataclass(frozen=True)
+class Owner:
+    """Tells one lake's runs and models from those of other lakes with the same study name.
+
+    Attributes:
+        name: The value of their `radlake.lake` tag.
+        results: Lists every result that the lake has computed, to recognise what was logged without the tag.
+    """
+
+    name: str = ""
+    results: Callable[[], Collection[str]] = tuple
+
+    def logged(self, tags: Mapping[str, str]) -> bool:
+        """Tell whether a run or model with these tags is this lake's."""
+        if OWNER_TAG in tags:
+            return tags[OWNER_TAG] == self.name
+        return RESULTS_TAG in tags and self._results.issuperset(tags[RESULTS_TAG].split(","))
+
+    @cached_property
+    def _results(self) -> set[str]:
+        return set(self.results())
 
 
 @contextmanager
-def connect(study: Study) -> Iterator[Tracker]:
-    """Open the MLflow experiment named after a study, creating it if need be."""
+def connect(study: Study, owner: Owner | None = None) -> Iterator[Tracker]:
+    """Open the MLflow experiment named after a study, creating or restoring it if need be."""
     store.set_environment()
     from mlflow import MlflowClient
     from mlflow.exceptions import MlflowException
@@ -41,10 +66,23 @@ def connect(study: Study) -> Iterator[Tracker]:
         client = MlflowClient(store.tracking_uri(study))
         if (experiment := client.get_experiment_by_name(study.name)) is None:
             experiment = client.get_experiment(client.create_experiment(study.name, artifacts))
-        yield Tracker(client, experiment.experiment_id)
+        if experiment.lifecycle_stage != "active":
+            client.restore_experiment(experiment.experiment_id)
+        for name in _FOR_MODELS.keys() - experiment.tags.keys():
+            client.set_experiment_tag(experiment.experiment_id, name, _FOR_MODELS[name])
+        yield Tracker(client, experiment, owner or Owner(), shared=artifacts is None)
     except (MlflowException, SQLAlchemyError, OSError) as error:
         cause = store.without_credentials(str(error).partition("\n")[0])[:300]
-        raise TrackingFailure(cause) from error
+        raise store.TrackingFailure(cause) from error
+
+
+def pages(search: Callable[..., Any], experiment_id: str) -> Iterator[Any]:
+    """Yield everything that one of the client's searches finds."""
+    page = search([experiment_id])
+    yield from page
+    while page.token:
+        page = search([experiment_id], page_token=page.token)
+        yield from page
 
 
 def _metric_name(name: str) -> str:
@@ -52,21 +90,44 @@ def _metric_name(name: str) -> str:
     return re.sub(r"[^\w\-]+", "_", name)[:_MAX_NAME]
 
 
+def _marked(name: str, status: str) -> dict[str, str]:
+    """Return the tags that show a status, in the run's name too."""
+    plain = re.sub(r"^\[(superseded|withdrawn)\] ", "", name)
+    return {STATUS_TAG: status, _NAME_TAG: plain if status == "current" else f"[{status}] {plain}"}
+
+
 class Tracker:
-    """The runs of one study.
+    """One lake's runs.
 
     Attributes:
-        runs: The stored runs, by key.
+        shared: Whether other lakes may log to this store.
     """
 
-    def __init__(self, client: MlflowClient, experiment_id: str) -> None:
-        self.client, self.experiment_id = client, experiment_id
-        self.runs = {run.data.tags[_KEY_TAG]: run for run in self._stored() if _KEY_TAG in run.data.tags}
+    def __init__(
+        self, client: MlflowClient, experiment: entities.Experiment, owner: Owner, *, shared: bool
+    ) -> None:
+        self.client, self.owner, self.shared = client, owner, shared
+        self.experiment_id: str = experiment.experiment_id
+        self.artifact_location: str = experiment.artifact_location
+
+    def owns(self, tags: Mapping[str, str]) -> bool:
+        """Tell whether this lake logged a run or model."""
+        return KEY_TAG in tags and (not self.shared or self.owner.logged(tags))
+
+    def runs(self) -> list[entities.Run]:
+        """Fetch this lake's runs. A parent that names no lake goes with its children."""
+        stored = list(pages(self.client.search_runs, self.experiment_id))
+        parents = {run.data.tags.get(PARENT_TAG) for run in stored if self.owns(run.data.tags)}
+        return [
+            run
+            for run in stored
+            if self.owns(run.data.tags) or (run.info.run_id in parents and OWNER_TAG not in run.data.tags)
+        ]
 
     def sync(
         self, parents: Sequence[Run], *, versions: Mapping[str, int], withdrawn: Collection[str]
     ) -> None:
-        """Log these runs and their children, and mark every other run as superseded or withdrawn.
+        """Log these runs and their children, and mark the lake's other runs as superseded or withdrawn.
 
         Args:
             parents: The current runs.
@@ -80,71 +141,65 @@ class Tracker:
             return "withdrawn" if tainted else otherwise
 
         read = {f"delta_version.{table}": str(version) for table, version in versions.items()}
-        others = dict(self.runs)
+        runs, logged = self.runs(), set()
+        stored = {run.data.tags[KEY_TAG]: run for run in reversed(runs)}
         for parent in parents:
-            parent_id = self._log(parent, read | {STATUS_TAG: "current"}, {})
-            others.pop(parent.key, None)
+            parent_id = self._log(parent, stored.get(parent.key), read | _marked(parent.name, "current"), {})
+            logged.add(parent_id)
             for child in parent.children:
-                self._log(child, {_PARENT_TAG: parent_id, STATUS_TAG: status_of(child.tags, "current")}, read)
-                others.pop(child.key, None)
-        for run in others.values():
-            status = status_of(run.data.tags, "superseded")
-            if run.data.tags.get(STATUS_TAG) != status:
-                self.client.set_tag(run.info.run_id, STATUS_TAG, status)
+                tags = {PARENT_TAG: parent_id} | _marked(child.name, status_of(child.tags, "current"))
+                logged.add(self._log(child, stored.get(child.key), tags, read))
+        for run in (run for run in runs if run.info.run_id not in logged):
+            marks = _marked(run.info.run_name, status_of(run.data.tags, "superseded"))
+            for name, value in marks.items() - run.data.tags.items():
+                self.client.set_tag(run.info.run_id, name, value)
 
-    def current_parents(self) -> dict[str, str]:
-        """The run id of each current parent run, by the name of its experiment."""
-        stored = [run for run in self._stored() if run.data.tags.get(STATUS_TAG) == "current"]
-        return {run.info.run_name: run.info.run_id for run in stored if _PARENT_TAG not in run.data.tags}
+    def current_parents(self) -> dict[str, entities.Run]:
+        """Fetch each current parent run, by the name of its experiment."""
+        current = [run for run in self.runs() if run.data.tags.get(STATUS_TAG) == "current"]
+        return {run.info.run_name: run for run in current if PARENT_TAG not in run.data.tags}
 
     def attach(self, folder: str, files: Mapping[str, bytes]) -> None:
         """Replace an artifact folder of each current parent run by these files, given by relative path."""
-        from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
-
+        tag, key = f"{_FILES_TAG}.{folder}", digest({name: data.hex() for name, data in files.items()})
         with TemporaryDirectory(prefix="radlake-") as local:
             for name, content in files.items():
                 storage.write_bytes(f"{local}/{name}", content)
-            for run_id in self.current_parents().values():
-                uri = self.client.get_run(run_id).info.artifact_uri
-                artifacts = get_artifact_repository(uri, self.client.tracking_uri)
-                if artifacts.list_artifacts(folder):
-                    artifacts.delete_artifacts(folder)
-                artifacts.log_artifacts(local, folder)
+            for run in self.current_parents().values():
+                if run.data.tags.get(tag) != key:
+                    artifacts = self.files(run.info.artifact_uri)
+                    if artifacts.list_artifacts(folder):
+                        artifacts.delete_artifacts(folder)
+                    artifacts.log_artifacts(local, folder)
+                    self.client.set_tag(run.info.run_id, tag, key)
 
-    def _stored(self) -> Iterator[entities.Run]:
-        page = self.client.search_runs([self.experiment_id])
-        yield from page
-        while page.token:
-            page = self.client.search_runs([self.experiment_id], page_token=page.token)
-            yield from page
+    def files(self, location: str) -> ArtifactRepository:
+        """Open a folder of artifacts."""
+        from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 
-    def _log(self, run: Run, more_tags: dict[str, str], more_params: dict[str, str]) -> str:
+        return get_artifact_repository(location, self.client.tracking_uri)
+
+    def _log(
+        self, run: Run, stored: entities.Run | None, more_tags: dict[str, str], more_params: dict[str, str]
+    ) -> str:
         from mlflow.entities import Metric, Param, RunTag
 
-        tags = run.tags | more_tags | {_KEY_TAG: run.key}
-        stored = self.runs.get(run.key) or self.client.create_run(
-            self.experiment_id, tags=tags, run_name=run.name
-        )
-        run_id, now = str(stored.info.run_id), int(time.time() * 1000)
-        # MLflow cannot delete a metric, such as the corrected score of a method that is no longer the best.
-        metrics = {name: math.nan for name, value in stored.data.metrics.items() if not math.isnan(value)}
+        tags = run.tags | more_tags | {KEY_TAG: run.key, OWNER_TAG: self.owner.name}
+        stored = stored or self.client.create_run(self.experiment_id, tags=tags)
+        run_id, held, now = str(stored.info.run_id), stored.data, int(time.time() * 1000)
+        if run.artifacts and held.tags.get(_FILES_TAG) != (files := digest(run.artifacts)):
+            for name, text in run.artifacts.items():
+                self.client.log_text(run_id, text, name)
+            tags[_FILES_TAG] = files
+        # MLflow cannot delete a metric, such as the corrected score of a method that is no longer chosen.
+        metrics = {name: math.nan for name, value in held.metrics.items() if not math.isnan(value)}
         metrics |= {_metric_name(name): value for name, value in run.metrics.items()}
         self.client.log_batch(
             run_id,
-            [
-                Metric(name, value, now, 0)
-                for name, value in metrics.items()
-                if stored.data.metrics.get(name) != value
-            ],
-            [
-                Param(name, value)
-                for name, value in (run.params | more_params).items()
-                if name not in stored.data.params
-            ],
-            [RunTag(name, value) for name, value in tags.items() if stored.data.tags.get(name) != value],
+            [Metric(name, value, now, 0) for name, value in metrics.items() - held.metrics.items()],
+            [Param(*each) for each in (run.params | more_params).items() if each[0] not in held.params],
+            [RunTag(*each) for each in tags.items() - held.tags.items()],
         )
-        for name, text in run.artifacts.items():
-            self.client.log_text(run_id, text, name)
         if stored.info.status != "FINISHED":
             self.client.set_terminated(run_id)
         return run_id

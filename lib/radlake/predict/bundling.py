@@ -1,20 +1,16 @@
 """Gathers from the study and the lake what a recipe needs around it to score a raw scan."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-import yaml
-
-from radlake import storage
 from radlake.features.options import Extraction
 from radlake.keys import digest
-from radlake.lake.reader import Lake
 from radlake.models.recipe import Block, Recipe
 from radlake.normalize.options import Normalization
 from radlake.predict.bundle import Acquisition, Bundle, Method, Summary
-from radlake.predict.variables import raw_names
+from radlake.predict.inputs import raw_names
 from radlake.readers.source_options import Region
 from radlake.readers.table_options import Variable, ancestry
 from radlake.study.study import Study
@@ -22,15 +18,19 @@ from radlake.study.study import Study
 PERSONAL = ("subject", "person_id", "scan_id")
 """The map of a variable that descends from one of these lists people, so it stays out of the model."""
 
-_IMAGED = "SELECT sequence, min(modality) AS modality FROM scans WHERE image_key IS NOT NULL GROUP BY ALL"
-
 
 @dataclass(frozen=True)
 class Bundler:
-    """Bundles recipes with today's settings."""
+    """Bundles recipes with today's settings.
+
+    Attributes:
+        modalities: Each sequence that has images, with its stated modality.
+        standard: Gives the targets that a normalization matches a block's scans to, if it has any.
+    """
 
     study: Study
-    lake: Lake
+    modalities: Mapping[str, str | None]
+    standard: Callable[[Normalization, Block], tuple[float, ...] | None]
 
     def bundle(self, summary: Summary, recipe: Recipe) -> Bundle:
         """Return the whole model."""
@@ -46,66 +46,63 @@ class Bundler:
             recipe=recipe,
         )
 
-    def standard_keys(self, bundle: Bundle) -> list[str]:
-        """List the rows of `fits` that a model's standards were copied from."""
-        if bundle.method is None or (entry := self._normalization(bundle.summary)) is None:
-            return []
-        from radlake.stages.extract.standards import slot_of
-
-        slots = [slot_of(entry, block.sequence, block.region) for block in bundle.blocks]
-        rows = self.lake.rows("SELECT key FROM current_fits WHERE list_contains(?, slot)", [slots])
-        return sorted(row["key"] for row in rows)
-
-    @cached_property
-    def _modalities(self) -> dict[str, str | None]:
-        return {row["sequence"]: row["modality"] for row in self.lake.rows(f"{_IMAGED} ORDER BY ALL")}
+    def renewed(self, held: Bundle) -> Bundle | None:
+        """Return a stored model with today's `variables`; None if its settings are no longer the study's."""
+        today = self.bundle(held.summary, held.recipe)
+        kept = {"format": held.format, "enrolments": held.enrolments}
+        return today.model_copy(update=kept) if today.settings == held.settings else None
 
     @cached_property
     def _acquisition(self) -> Acquisition:
         steps = self.study.preprocessing
-        ranked = [own for name in steps.target for own in self._modalities if own.lower() == name.lower()]
+        ranked = [own for name in steps.target for own in self.modalities if own.lower() == name.lower()]
         transforms = {source.nifti_transform for source in self.study.image_sources}
         return Acquisition(
-            modalities={sequence: modality for sequence, modality in self._modalities.items() if modality},
+            modalities={sequence: modality for sequence, modality in self.modalities.items() if modality},
             targets=tuple(ranked) if steps.registration else (),
             nifti_transform=transforms.pop() if len(transforms) == 1 else None,
         )
 
-    def _normalization(self, summary: Summary) -> Normalization | None:
+    def normalization(self, summary: Summary) -> Normalization | None:
+        """Find a model's entry of `normalizations`."""
         return next((each for each in self.study.normalizations if each.label == summary.normalization), None)
 
     def _method(self, summary: Summary, blocks: Sequence[Block]) -> Method | None:
-        entry = self._normalization(summary)
-        if entry is None or any(block.sequence not in self._modalities for block in blocks):
+        entry = self.normalization(summary)
+        if entry is None or any(block.sequence not in self.modalities for block in blocks):
             return None
-        if (extraction := self._extraction(entry, summary.discretization)) is None:
+        if (extraction := self._extraction(entry, summary.discretization, blocks)) is None:
             return None
         # These load the imaging code, which a study of tables can do without.
         from radlake.normalize.registry import NORMALIZATIONS
         from radlake.predict.images import ALGORITHMS
-        from radlake.stages.extract.standards import current_standard
 
-        standards = [current_standard(self.lake, entry, block.sequence, block.region) for block in blocks]
         return Method(
             preprocessing=self.study.preprocessing,
             seed=self.study.seed,
             normalization=_shareable(entry),
             code=str(NORMALIZATIONS.version(entry.method)) if entry.is_custom else None,
-            standards=tuple(each.targets if each else None for each in standards),
+            standards=tuple(self.standard(entry, block) for block in blocks),
             extraction=extraction,
             regions={block.region: self._region(block.region) for block in blocks},
             algorithms=ALGORITHMS,
         )
 
-    def _extraction(self, entry: Normalization, label: str) -> Extraction | None:
-        """Put the parameter file's content in place of its path, and keep the chosen bins alone."""
-        extraction = self.study.extraction
-        params, content = extraction.load_params(), extraction.params
+    def _extraction(self, entry: Normalization, label: str, blocks: Sequence[Block]) -> Extraction | None:
+        """Put the parameter file's content in place of its path, and keep the chosen bins alone.
+
+        None if the blocks' features are made by several settings: such a model takes features, not images.
+        """
+        general = self.study.extraction
+        extraction, *others = (
+            general.for_scan(each.sequence, self.modalities[each.sequence]) for each in blocks
+        )
+        if any(other != extraction for other in others):
+            return None
+        params, content = extraction.load_params(), extraction.portable_params()
         bins = next((each for each in extraction.discretizations(entry, params) if each.label == label), None)
         if bins is None:
             return None
-        if isinstance(content, str):
-            content = yaml.safe_load(storage.read_bytes(content)) or {}
         from_file = content is not None and bins == params.discretization
         listed = {"bin_counts": bins.count, "bin_widths": bins.width}
         own = {name: () if from_file or value is None else (value,) for name, value in listed.items()}

@@ -8,6 +8,8 @@ from typing import NamedTuple
 import pyarrow.dataset as ds
 
 from radlake.errors import RadlakeError, StudyError, suggestion
+from radlake.keys import digest
+from radlake.lake import schemas
 from radlake.lake.reader import Lake
 from radlake.lake.record import Record
 from radlake.predict.bundle import PLACE, Bundle, Summary
@@ -58,6 +60,8 @@ def load_model(
         open_ = [f"{name} ({', '.join(values)})" for name, values in choices.items() if len(values) > 1]
         raise StudyError(f"{len(found)} models fit; choose the {' and the '.join(open_)}.")
     bundle = read_bundle(reader, found[0].key)
+    if bundle.method:
+        settings.extraction.load_own_filters()
     own = (
         each
         for each in settings.normalizations
@@ -84,6 +88,18 @@ def select(lake: Lake, wanted: Mapping[str, str | None]) -> list[Listed]:
             raise StudyError(f"No model has the {name} '{value}'; {suggestion(value, known)}")
         found = [each for each in found if value in (None, each.summary.place[name])]
     return found
+
+
+def withdrawn_results(lake: Lake) -> set[str]:
+    """Return the keys of the results that included a forgotten person."""
+    return {row["result_key"] for row in lake.rows("SELECT result_key FROM withdrawn_results")}
+
+
+def state_of(lake: Lake, *queries: str) -> str:
+    """Hash the versions of the tables behind these views or queries."""
+    names = [name for name in schemas.needed_by(" ".join(queries)) if name in schemas.tables()]
+    opened = {name: table for name in names if (table := lake.delta(name)) is not None}
+    return digest({name: (table.metadata().id, table.version()) for name, table in opened.items()})
 
 
 def read_bundle(lake: Lake, key: str) -> Bundle:

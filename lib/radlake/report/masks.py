@@ -1,8 +1,11 @@
 """Chooses the regions whose overlays are shown, and reads the voxels of those alone."""
 
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
 from radlake.keys import NONE
-from radlake.lake.reader import Lake
 from radlake.report.overlays import draw_overlay, overlay_page
+from radlake.report.source import Source
 from radlake.report.suspicion import by_suspicion
 from radlake.report.wording import Row
 
@@ -31,11 +34,11 @@ ORDER BY ALL
 """
 
 
-def mask_page(name: str, lake: Lake) -> bytes:
+def mask_page(name: str, lake: Source, locate: Callable[[Iterable[str]], Mapping[str, Any]]) -> bytes:
     """Return the page of the most suspicious regions of the study with this name."""
     regions = by_suspicion(lake.sql(_REGIONS))
     shown = regions.head(MAX_OVERLAYS).to_dict("records")
-    cells = lake.locate(row[column] for row in shown for column in ("image_key", "mask_key"))
+    cells = locate(row[column] for row in shown for column in ("image_key", "mask_key"))
     overlays = (
         draw_overlay(_title(row), cells[row["image_key"]].load(), cells[row["mask_key"]].load(), row["flags"])
         for row in shown

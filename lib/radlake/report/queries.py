@@ -1,6 +1,5 @@
 """The queries behind the report, by the field of `Facts` that each fills. All return aggregates."""
 
-from radlake.lake import schemas
 from radlake.report.facts import SMALLEST_GROUP
 
 _PLACE = "sequence, phase, region"
@@ -124,7 +123,7 @@ SURVIVAL_STEPS = f"""
 WITH wanted AS MATERIALIZED (
   SELECT key, part, model, name, value, predicted, observed, follow_up FROM evaluations
   WHERE key IN (SELECT result_key FROM ranking WHERE place = 1 AND kind = 'survival')
-), evaluations AS (SELECT * FROM wanted), chosen_curves AS ({schemas.views()["kaplan_meier"].query})
+), evaluations AS (SELECT * FROM wanted), chosen_curves AS ({{kaplan_meier}})
 SELECT {_COMPARISON}, {_METHOD}, discretization, logrank_p, risk_group, follow_up, n_at_risk, survival
 FROM chosen_curves JOIN {_CHOSEN} USING ({_COMPARISON}, result_key)
 LEFT JOIN (SELECT key AS result_key, model, value AS logrank_p FROM evaluations WHERE name = 'logrank_p')
@@ -143,11 +142,11 @@ SELECT
   (SELECT count(*) FROM scans) - $n_kept AS n_outside_cohort
 """
 
-
-def tables_read() -> list[str]:
-    """List the tables behind these queries, the cohort, and the samples of features and intensities."""
-    others = ["scans", "clinical", "features", "normalizations"]
-    names = schemas.needed_by(
-        " ".join([*QUERIES.values(), *REASONS.values(), SURVIVAL_STEPS, COUNTS, *others])
-    )
-    return [name for name in names if name in schemas.tables()]
+READ = (
+    *QUERIES.values(),
+    *REASONS.values(),
+    SURVIVAL_STEPS,
+    COUNTS,
+    "scans clinical features normalizations",
+)
+"""Names all that the report reads, the cohort and the samples of features and intensities included."""

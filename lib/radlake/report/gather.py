@@ -6,21 +6,20 @@ from contextlib import suppress
 import pandas as pd
 
 from radlake.errors import Refusal
-from radlake.lake.reader import Lake
 from radlake.models.options import Classification, Survival
 from radlake.readers.outcomes import class_outcome, survival_outcome
+from radlake.report import queries
 from radlake.report.causes import cause_of
 from radlake.report.distributions import survival_on_grid
 from radlake.report.facts import COMPARISON, METHOD, SMALLEST_GROUP, Facts
-from radlake.stages.cohort import cohort_table
-from radlake.stages.report import queries
-from radlake.stages.report.samples import batch_levels, densities, histograms
+from radlake.report.samples import batch_levels, densities, histograms
+from radlake.report.source import Source
+from radlake.resources import locate
 from radlake.study.study import Study
 
 
-def gather(study: Study, lake: Lake, *, notice: str | None) -> Facts:
+def gather(study: Study, lake: Source, cohort: pd.DataFrame, *, notice: str | None) -> Facts:
     """Read everything that the report shows."""
-    cohort = cohort_table(study, lake)
     levels = batch_levels(study, cohort)
     frames = {name: lake.sql(query) for name, query in queries.QUERIES.items()}
     frames |= {name: _by_cause(study, lake.sql(query)) for name, query in queries.REASONS.items()}
@@ -33,10 +32,16 @@ def gather(study: Study, lake: Lake, *, notice: str | None) -> Facts:
         notice=notice,
         people=_people(cohort),
         outcomes=pd.concat(outcomes) if outcomes else pd.DataFrame(columns=["experiment"]),
-        survival=_survival(lake.sql(queries.SURVIVAL_STEPS)),
-        densities=densities(study, lake, levels[varied], cohort["person_id"], frames["ranking"]),
+        survival=_survival(
+            lake.sql(
+                queries.SURVIVAL_STEPS.format(
+                    kaplan_meier=(locate("schemas") / "views/kaplan_meier.sql").read_text("utf-8")
+                )
+            )
+        ),
+        densities=densities(study, lake, cohort, levels[varied], frames["ranking"]),
         histograms=histograms(study, lake, cohort, levels[varied]),
-        **lake.rows(queries.COUNTS, {"n_kept": len(cohort)})[0],
+        **lake.sql(queries.COUNTS, {"n_kept": len(cohort)}).iloc[0].to_dict(),
         **frames,
     )
 

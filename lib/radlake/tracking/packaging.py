@@ -1,0 +1,79 @@
+"""Saves a model in MLflow's pyfunc flavour: its JSON, its signature, and the code that scores with it."""
+
+from __future__ import annotations
+
+import os
+import re
+import shutil
+from collections.abc import Collection
+from importlib.metadata import requires, version
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import radlake
+from radlake.predict.bundle import Bundle
+from radlake.predict.inputs import input_names
+from radlake.predict.scoring import NOTE
+from radlake.resources import locate
+
+if TYPE_CHECKING:
+    from mlflow.models import ModelSignature
+
+DATA_FILE = "model.json"
+LOADER = "radlake.predict.model"
+
+_UNUSED_CODE = {"cli", "stages", "lake", "tracking", "report", "demo", "jobs", "schemas", "conf"}
+_UNUSED_PACKAGES = {"delta-spark", "deltalake", "duckdb", "jinja2", "matplotlib", "pyspark", "typer"}
+_UNUSED_PACKAGES |= {"scikit-survival"}
+
+
+def save_model(
+    bundle: Bundle, folder: Path, *, sequences: Collection[str], model_id: str, run_id: str | None
+) -> Path:
+    """Write a model's files under `folder`, and return the folder that holds them."""
+    from mlflow import pyfunc
+    from mlflow.models import Model
+
+    # MLflow would otherwise copy the uv project of whichever folder the command was run from.
+    os.environ.setdefault("MLFLOW_UV_AUTO_DETECT", "false")
+    data, saved = folder / DATA_FILE, folder / "model"
+    data.write_text(bundle.to_json(), "utf-8")
+    pyfunc.save_model(
+        str(saved),
+        loader_module=LOADER,
+        data_path=str(data),
+        code_paths=[str(_copy_code(folder / "radlake"))],
+        mlflow_model=Model(run_id=run_id, model_id=model_id, signature=_signature(bundle, sequences)),
+        pip_requirements=_requirements(bundle),
+        metadata={"radlake_version": version("radlake")},
+    )
+    return saved
+
+
+def _copy_code(target: Path) -> Path:
+    """Copy `predict`, the packages below it, and the defaults of their settings."""
+    source = Path(radlake.__file__).parent
+
+    def unused(folder: str, names: list[str]) -> set[str]:
+        return {"__pycache__", *(_UNUSED_CODE if Path(folder) == source else ())}
+
+    shutil.copytree(source, target, ignore=unused)
+    shutil.copytree(locate("conf"), target / "conf")
+    return target
+
+
+def _requirements(bundle: Bundle) -> list[str]:
+    """Pin the libraries that scoring uses to the versions that training used."""
+    names = [re.split(r"[^\w-]", line)[0] for line in requires("radlake") or () if ";" not in line]
+    names += ["pyradiomics"] if bundle.method and bundle.method.extraction.engine == "pyradiomics" else []
+    return [f"{name}=={version(name)}" for name in names if name not in _UNUSED_PACKAGES]
+
+
+def _signature(bundle: Bundle, sequences: Collection[str]) -> ModelSignature:
+    """List every input as optional and untyped: the model checks them, and explains what it refuses."""
+    from mlflow.models import ModelSignature
+    from mlflow.types.schema import AnyType, ColSpec, Schema
+
+    inputs = [ColSpec(AnyType(), name, required=False) for name in input_names(bundle, sequences)]
+    outputs = [ColSpec("double", name) for name in bundle.outputs]
+    return ModelSignature(Schema(inputs), Schema([*outputs, ColSpec("string", NOTE, required=False)]))

@@ -1,0 +1,101 @@
+"""Arranges the lake's results as runs: a parent for each experiment, and a child for each compared method."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import pandas as pd
+
+from radlake.keys import NONE, digest
+from radlake.report.facts import METHOD, PLACE
+from radlake.report.source import Source
+from radlake.report.spreadsheets import csv_bytes
+from radlake.study.shareable import shareable_yaml
+from radlake.study.study import Study
+from radlake.tracking.runs import RESULTS_TAG, Run
+
+DIAGNOSTICS = "batch-effects"
+"""The parent run of a study that harmonizes but has no experiment."""
+
+_SUMMARIES = ("results", "ranking", "recommendations", "baselines")
+VIEWS = (*_SUMMARIES, "signatures", "batch_effects")
+"""What the runs are made from."""
+
+_METHOD = [*PLACE, *METHOD]
+_CHILD = ["protocol", "cohort", *_METHOD]
+_RANKED = ["place", "gain", "gain_ci_low", "gain_ci_high", "clinical_gain", "ranking_score"]
+_RANKED += ["corrected_value", "corrected_ci_low", "corrected_ci_high"]
+
+_Effects = dict[Any, dict[str, float]]
+
+
+def parent_runs(study: Study, lake: Source) -> Iterator[Run]:
+    """Yield the runs that the lake's current results call for."""
+    effects, settings = _effects(lake), {"study.yaml": shareable_yaml(study)}
+    for experiment in study.experiments:
+        views = {
+            view: lake.sql(f"SELECT * FROM {view} WHERE experiment = ? ORDER BY ALL", [experiment.name])
+            for view in (*_SUMMARIES, "signatures")
+        }
+        if not views["results"].empty:
+            yield Run(
+                key=digest("experiment", experiment.name, experiment.kind),
+                name=experiment.name,
+                params={"experiment": experiment.name, "kind": experiment.kind},
+                tags={"protocol": ", ".join(experiment.protocols(study.protocol))},
+                artifacts=settings | {f"{view}.csv": csv_bytes(views[view]).decode() for view in _SUMMARIES},
+                children=tuple(_children(views, effects)),
+            )
+    if effects and not study.experiments:
+        # Each delivery moves these counts, so a method keeps one run, whose metrics have a history.
+        methods = [(dict(zip(_METHOD, method, strict=True)), metrics) for method, metrics in effects.items()]
+        children = [Run(digest(each), _name(DIAGNOSTICS, each), each, metrics) for each, metrics in methods]
+        yield Run(digest(DIAGNOSTICS), DIAGNOSTICS, artifacts=settings, children=tuple(children))
+
+
+def _children(views: dict[str, pd.DataFrame], effects: _Effects) -> Iterator[Run]:
+    ranks = views["ranking"].set_index(_CHILD)[_RANKED].astype(float).to_dict("index")
+    signatures = dict(list(views["signatures"].groupby(_CHILD)))
+    for child, rows in views["results"].groupby(_CHILD):
+        first, keys = rows.iloc[0], sorted(set(rows["result_key"]))
+        params = {name: str(first[name]) for name in ["experiment", "kind", *_CHILD]}
+        params["discretization"] = ", ".join(sorted(set(rows["discretization"])))
+        metrics = _scores(rows) | ranks.get(child, {}) | effects.get(child[2:], {})
+        yield Run(
+            key=digest(params, keys),
+            name=_name(params["experiment"], params),
+            params=params,
+            metrics={name: float(value) for name, value in metrics.items() if pd.notna(value)},
+            tags={"protocol": params["protocol"], RESULTS_TAG: ",".join(keys)},
+            artifacts={"signature.csv": csv_bytes(signatures[child]).decode()} if child in signatures else {},
+        )
+
+
+def _scores(rows: pd.DataFrame) -> dict[str, float]:
+    """Average over discretizations. The primary model's metrics go by their plain names."""
+    primary = rows["model"].isin(rows.loc[rows["is_primary"], "model"])
+    names = rows["metric"].where(primary, rows["model"] + "_" + rows["metric"])
+    means = rows[["value", "ci_low", "ci_high"]].astype(float).groupby(names).mean()
+    scores = {"n_subjects": rows["n_subjects"].max(), **means["value"]}
+    for bound in ("ci_low", "ci_high"):
+        scores |= means[bound].add_suffix(f"_{bound}").to_dict()
+    if rows["discretization"].nunique() > 1:
+        scores |= {f"{r.metric}_{r.discretization}": r.value for r in rows[rows["is_primary"]].itertuples()}
+    return scores
+
+
+def _effects(lake: Source) -> _Effects:
+    """Each method's counts of features with a batch effect, averaged over discretizations."""
+    table = lake.sql("SELECT * FROM batch_effects ORDER BY ALL")
+    counts = [column for column in table.columns if column.startswith("n_")]
+    means = table.astype(dict.fromkeys(counts, float)).groupby([*_METHOD, "batch_variable"])[counts].mean()
+    effects: _Effects = {}
+    for (*method, variable), row in means.iterrows():
+        effects.setdefault(tuple(method), {}).update(row.dropna().add_suffix(f"_{variable}").to_dict())
+    return effects
+
+
+def _name(experiment: str, params: Mapping[str, str]) -> str:
+    place = " ".join(params[part] for part in PLACE if params[part] != NONE)
+    usual = {"cohort": "all", "protocol": "nested"}
+    unusual = [params[key] for key, value in usual.items() if params.get(key, value) != value]
+    return " · ".join(filter(None, [experiment, place, *(params[part] for part in METHOD), *unusual]))
