@@ -26,6 +26,8 @@ Source:
   series: []
   ignore_series: []
   echo_ms: null
+  select: {}
+  may_vary: []
   prefer: [3d]
   resample_slices: false
   wait: true

@@ -22,7 +22,13 @@ variables:                              # in a map the first matching pattern wi
     map: {"GE*": GE, "SIEMENS*": Siemens, "Philips*": Philips, "Toshiba*": Canon, "Canon*": Canon}
   sharpness:
     from: kernel
-    map: {"LUNG*": sharp, "BONE*": sharp, "B[5-8]*": sharp, "*": smooth}
+    map:                                # a kernel that is not listed stays unknown; add your own
+      {STANDARD: smooth, SOFT: smooth, LUNG: sharp, "BONE*": sharp, EDGE: sharp,                # GE
+       "[BI][1-4][0-9]*": smooth, "[BQ][a-z][1-4][0-9]*": smooth,                               # Siemens
+       "[BI][5-9][0-9]*": sharp, "[BQ][a-z][5-9][0-9]*": sharp,
+       A: smooth, B: smooth, D: sharp, E: sharp, L: sharp, "Y[A-D]": sharp,                     # Philips
+       "FC[01][0-9]*": smooth, "FC[358][0-9]*": sharp,                                          # Canon
+       "*": null}
   smoking: {type: categorical}
   histology: {type: categorical}
 

@@ -78,7 +78,7 @@ def site(tmp_path_factory):
         "rounded", replace(IMAGE, spacing_mm=(0.8, 1, 0.625)), per_slice=lambda z: at(z=round(z * 0.625, 1))
     )
     write("current", modality="CT", per_slice=lambda z: {"XRayTubeCurrent": z, "AcquisitionNumber": z // 3})
-    write("pet", modality="PT", Units="BQML", RescaleSlope=0.5, RescaleIntercept=0)
+    write("pet", modality="PT", Units="GML", RescaleSlope=0.5, RescaleIntercept=0)
     write("gap", RAMP).files[3].unlink()
     write("uneven", per_slice=lambda z: at(z=10 + 2 * z + 0.9 * (z > 4)))
     write("tilted", RAMP, modality="CT", per_slice=lambda z: at(y=3 + z, z=10 + 2 * z))
@@ -142,7 +142,7 @@ def test_scanner_columns_and_pet_unit(site, scans):
     rows = {row["subject"]: row for row in site.rows("scans")}
     assert (rows["mixed"]["scanner"], rows["mixed"]["slice_thickness_mm"]) == ("SIEMENS Skyra 3 T", 2)
     assert (rows["mixed"]["contrast"], rows["mixed"]["sequence_evidence"]) == ("no", "description 't1_se'")
-    assert rows["pet"]["unit"] == "BQML"
+    assert rows["pet"]["unit"] == "SUVbw"
     assert np.array_equal(scans["pet/PT"].array, IMAGE.array / 2)
 
 
@@ -162,7 +162,7 @@ def test_ct_padding_is_in_no_statistic(site, scans):
         ("video", "refused", "encoding, MPEG2.* is not supported"),
         ("colour", "refused", "colour"),
         ("echoes", "refused", r"2 echoes \(10, 25 ms\)"),
-        ("phases", "refused", "2 images at each position"),
+        ("phases", "refused", r"2 volumes, which differ in TriggerTime \(0, 300\)"),
         ("tie", "refused", "several different images.*prefer"),
         ("announced", "waiting", "8 of the 20 images"),
         ("sparse", "waiting", r"3 slice\(s\) are missing"),
@@ -214,5 +214,6 @@ def test_declared_rules_settle_what_was_refused(declared):
 
 def test_resampling_uses_true_positions(declared):
     assert same(declared["gap/T1w"], RAMP)
-    z, y, _ = np.indices(RAMP.array.shape)
-    assert np.array_equal(declared["tilted/CT"].array, np.where(y >= z, z * 20 + (y - z) * 10, 0))
+    z, y, _ = np.indices((8, 12 + 7, 14))
+    measured = (y >= z) & (y < z + 12)
+    assert np.array_equal(declared["tilted/CT"].array, np.where(measured, z * 20 + (y - z) * 10, 0))

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from matplotlib.path import Path
 
-from radlake.readers.rtstruct import fill_rings
+from radlake.readers.contours import fill_rings
 
 
 def square(low, high):

@@ -38,7 +38,7 @@ def extract_features(image: Image, mask: Image, params: Params | ParamsSource = 
     scan = open_volume(image)
     if not isinstance(params, Params):
         params = load_params(params, planar=scan.array.shape[0] == 1 and _has_two_dimensions(image))
-    labels = open_volume(mask, params.region.label_channel)
+    labels = open_volume(mask, params.region.label_channel, labels=True)
     try:
         region = align_mask(labels.with_array(_select(labels.array, params.region)), scan)
         (result,) = extract_grid(scan, region, params, [(None, params.discretization)], keep_pixel_type=True)

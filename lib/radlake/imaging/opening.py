@@ -12,8 +12,8 @@ from radlake.imaging.volume import Volume
 Image = str | os.PathLike[str] | sitk.Image | Volume
 
 
-def open_volume(source: Image, channel: int | None = None) -> Volume:
-    """Open an image, or one channel of a mask.
+def open_volume(source: Image, channel: int | None = None, *, labels: bool = False) -> Volume:
+    """Open an image, or with `labels` one channel of a mask.
 
     A SimpleITK image's voxels are viewed, not copied, so the result must not outlive that image.
     """
@@ -25,7 +25,7 @@ def open_volume(source: Image, channel: int | None = None) -> Volume:
         raise Refusal(f"expected a path or a SimpleITK image, which have a voxel size, not {type(source)}")
     from radlake.readers.volumes import read_volume
 
-    return read_volume(Path(source), frame=channel)
+    return read_volume(Path(source), frame=channel, labels=labels)
 
 
 def _view(image: sitk.Image, channel: int | None) -> Volume:

@@ -25,6 +25,7 @@ class Image:
         frame: Its frame in a four-dimensional image.
         phases: How many phases are taken from that image.
         instances: For DICOM, the stand-ins of the UIDs of every slice of its series.
+        series: For DICOM, the stand-ins of its SeriesInstanceUIDs; a joined stack has several.
     """
 
     identity: Identity
@@ -37,6 +38,7 @@ class Image:
     phases: int
     notes: list[str] = field(default_factory=list)
     instances: frozenset[str] = frozenset()
+    series: frozenset[str] = frozenset()
 
     @property
     def header(self) -> dict[str, Any]:
@@ -74,6 +76,8 @@ def file_images(offer: Offer) -> Iterator[Image]:
     columns = {"modality": modality, "sequence_evidence": "stated by the source"}
     phases = offer.phases()
     for phase, frame in phases:
+        if isinstance(frame, dict):
+            raise Refusal("only DICOM has attributes; give the source's 'phases' as numbers, counted from 0")
         job = Job(offer.entry.person_id or "", FileImage(frame, source.nifti_transform), (offer.blob,))
         plane = claim.plane and claim.plane.lower()
         yield Image(

@@ -90,7 +90,7 @@ class Chooser:
 
     def _score(self, preference: str, image: Image) -> Any:
         if preference == "outlined":
-            return bool({image.item.series, image.offer.claim.plane} & self.outlined)
+            return bool({*image.series, image.offer.claim.plane} & self.outlined)
         return image.plane == preference if preference in PLANES else _SCORES[preference](image)
 
     def _best(self, pool: list[Image]) -> Chosen | None:

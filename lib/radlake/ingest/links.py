@@ -71,7 +71,7 @@ def links_by_claim(offer: Offer, scans: list[Scan]) -> list[Link]:
             frame
             and drawn_in
             and frame not in drawn_in
-            and link.drawn_on.image.item.series not in offer.own["series"]
+            and link.drawn_on.image.series.isdisjoint(offer.own["series"])
         ):
             raise Refusal(
                 "it was drawn in another frame of reference than its image's; list it with the image that it "
@@ -118,13 +118,14 @@ def links_by_reference(
 def _to_series(offer: Offer, scans: list[Scan], series: set[str], *, by_frame: bool = False) -> list[Link]:
     links = []
     for scan, chosen in _images(scans):
-        if any(image.item.series in series for image in chosen.copies):
+        if any(image.series & series for image in chosen.copies):
             notes: tuple[str, ...] = ("linked by frame of reference, since it names no series that is here",)
             if not by_frame:
                 stale = Link(offer, scan, chosen).missing_slices is None
                 notes = ("placed by position, since it names no slice of its series",) * stale
             links.append(Link(offer, scan, chosen, by_frame, notes))
-    return links
+    # Where an anonymiser gave several series one UID, the slices that are referred to decide.
+    return [link for link in links if link.missing_slices is not None] or links
 
 
 def _fate(items: list[Item], account: Account) -> Refusal | None:

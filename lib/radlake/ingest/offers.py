@@ -112,7 +112,7 @@ class Offer:
         visit = claim.visit or visit or source.visit or keys.NONE
         return Identity(claim.centre, claim.subject, visit, sequence, phase or source.phase or keys.NONE)
 
-    def phases(self) -> list[tuple[str | None, int | None]]:
+    def phases(self) -> list[tuple[str | None, int | dict[str, float | str] | None]]:
         """The named frames to take from an image; a frame of None asks for a three-dimensional one."""
         claim, named = self.claim, self.source.phases
         if claim.phase or not named:

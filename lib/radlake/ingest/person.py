@@ -16,7 +16,7 @@ from radlake.ingest.links import Held, Link, links_by_claim, links_by_reference
 from radlake.ingest.offers import Identity, Offer
 from radlake.ingest.regions import Found, RegionFinder
 from radlake.ingest.scan_rows import scan_row
-from radlake.ingest.series import series_images, series_item
+from radlake.ingest.series import regrouped, series_images, series_item
 from radlake.keys import scan_id
 from radlake.lake.status import NO_REGION
 from radlake.readers.sequences import is_localiser
@@ -120,7 +120,7 @@ class _Planner:
             if offer.entry.kind == "file" and offer.claim.role == "image":
                 with self._judging(offer.item):
                     images += file_images(offer)
-        for offers in _by_series(self.offers, "image", "damaged"):
+        for offers in regrouped(_by_series(self.offers, "image", "damaged")):
             images += series_images(offers, self.kept, self.account)
         return images
 
@@ -131,7 +131,7 @@ class _Planner:
         headers = {
             offer.entry.header["series"]: offer.entry.header
             for offer in usable
-            if offer.entry.kind == "image"
+            if offer.entry.kind == "image" and not offer.entry.header.get("lacks")
         }
         frames = {series: header["frame"] for series, header in headers.items() if not is_localiser(header)}
         for offer in usable:

@@ -19,11 +19,6 @@ from radlake.readers.source_options import NiftiTransform
 from radlake.readers.volumes import ImageFile, read_image_file
 
 
-def _read(blob: Blob, opener: Opener, transform: NiftiTransform | None) -> ImageFile:
-    with opener.path(blob) as path:
-        return read_image_file(path, transform=transform)
-
-
 def _image(volume: Volume, notes: list[str], padding: np.ndarray | None = None) -> Made:
     """Set aside the voxels that hold no measurement, which would spread through every filter."""
     if volume.array.dtype.kind == "f" and not (finite := np.isfinite(volume.array)).all():
@@ -48,21 +43,25 @@ class FileImage:
 
     def make(self, blobs: tuple[Blob, ...], opener: Opener, blank: Volume | None) -> Made:
         """Read the frame."""
-        contents = _read(blobs[0], opener, self.transform)
+        with opener.path(blobs[0]) as path:
+            contents = read_image_file(path, transform=self.transform)
         return _image(contents.volume(self.frame), contents.notes)
 
 
 @dataclass(frozen=True)
 class SeriesImage:
-    """An image from the slices of a DICOM series."""
+    """An image from the slices of a DICOM series; `tables` are the hashes of its lookup tables, if any."""
 
     picks: tuple[Pick, ...]
     layout: Layout
     compressed: bool
+    tables: tuple[str, ...] = ()
 
     def make(self, blobs: tuple[Blob, ...], opener: Opener, blank: Volume | None) -> Made:
         """Decode and stack the slices."""
-        decoded = decode_files([opener.read(blob) for blob in blobs], compressed=self.compressed)
+        files = [opener.read(blob) for blob in blobs]
+        decoded = decode_files(files, compressed=self.compressed, tables=bool(self.tables))
+        del files
         volume, padding = assemble(decoded, self.picks, self.layout)
         notes = ["resampled its slices from their true positions"] if self.layout.offsets else []
         return _image(volume, notes, padding)
@@ -80,12 +79,16 @@ class MaskFile(NamedTuple):
     frame: int | None
     ambiguous: bool
 
-    def read(self, blob: Blob, opener: Opener) -> tuple[Volume, list[str]]:
-        """Return the frame that belongs to the image, and the repairs made."""
-        contents = _read(blob, opener, self.transform)
+    def contents(self, blob: Blob, opener: Opener) -> ImageFile:
+        """Read the whole file."""
+        with opener.path(blob) as path:
+            return read_image_file(path, transform=self.transform, labels=True)
+
+    def volume(self, contents: ImageFile) -> Volume:
+        """Take the frame that belongs to the image."""
         if len(contents.frames) == 1 and self.ambiguous:
             raise Refusal(UNNAMED_PHASE)
-        return contents.volume(self.frame if len(contents.frames) > 1 else None), contents.notes
+        return contents.volume(self.frame if len(contents.frames) > 1 else None)
 
 
 UNNAMED_PHASE = (
@@ -104,6 +107,7 @@ class Part:
         drawn_on: The image that it was drawn on.
         labels: For a label map, the labels to join.
         named: The label map is named after the region.
+        names: Patterns for the region's name, in a label map that names its labels.
     """
 
     format: str
@@ -113,6 +117,7 @@ class Part:
     file: MaskFile | None = None
     labels: tuple[int, ...] = ()
     named: bool = False
+    names: tuple[str, ...] = ()
 
     def draw(self, blob: Blob, opener: Opener) -> Drawn:
         """Read it as a mask on its own grid."""
@@ -121,15 +126,17 @@ class Part:
             with dicom.opened(opener.read(blob)) as dataset:
                 if self.format == "RTSTRUCT":
                     return draw_rtstruct(dataset, self.number, self.drawn_on)
-                mask = read_segment(dataset, self.number, self.drawn_on.grid, threshold=self.threshold)
+                mask = read_segment(dataset, self.number, self.drawn_on, threshold=self.threshold)
         elif self.format == "label map":
-            values, notes = self.file.read(blob, opener)
+            contents = self.file.contents(blob, opener)
+            values, notes = self.file.volume(contents), contents.notes
+            wanted = label_maps.named_labels(contents.segments, self.names, self.labels, named=self.named)
             mask, more = label_maps.select(
-                values, wanted=self.labels, threshold=self.threshold, named=self.named
+                values, wanted=wanted, threshold=self.threshold, named=self.named and wanted == self.labels
             )
             notes += more
         else:
-            contents = _read(blob, opener, None)
+            contents = self.file.contents(blob, opener)
             segment = contents.segments[self.number]
             layer = contents.volume(segment.layer)
             mask = layer.with_array((layer.array == segment.label).view(np.uint8))
@@ -223,7 +230,8 @@ class SupportMask:
 
     def make(self, blobs: tuple[Blob, ...], opener: Opener, blank: Volume | None) -> Made:
         """Read it and place it on the grid."""
-        values, notes = self.file.read(blobs[0], opener)
+        contents = self.file.contents(blobs[0], opener)
+        values, notes = self.file.volume(contents), contents.notes
         placed = _placed(label_maps.support(values, binary=self.binary), self.grid, clip=True)
         if not same_lattice(Grid.of(values), self.grid):
             notes.append("placed on the image's grid by nearest neighbour")

@@ -24,12 +24,14 @@ class Piece(NamedTuple):
 
     Attributes:
         digest: Hash of its content; None when it has no closed outline.
+        names: For a label map, the patterns that the names in its header must match.
     """
 
     link: Link
     name: str
     number: int
     digest: str | None
+    names: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -119,7 +121,10 @@ class RegionFinder:
         offer = link.offer
         alone = len(self.declared) <= 1 or offer.claim.region is not None
         if offer.entry.kind == "file":
-            return [Piece(link, offer.item.name, 0, offer.entry.digest)] if alone or region.labels else []
+            names = region.names or ((name,) if self.declared else ())
+            return (
+                [Piece(link, offer.item.name, 0, offer.entry.digest, names)] if alone or region.labels else []
+            )
         parts = list(_parts(link))
         patterns = region.names or (name,)
         named = [part for part in parts if matches(part["name"], patterns)]
@@ -201,7 +206,8 @@ def _part(piece: Piece, region: Region) -> Part:
     drawn_on = Layout(grid, recipe.layout.offsets if isinstance(recipe, SeriesImage) else ())
     file = mask_file(link)
     if offer.entry.kind == "file":
-        return Part("label map", 0, drawn_on, region.threshold, file, region.labels, bool(offer.claim.region))
+        named = bool(offer.claim.region)
+        return Part("label map", 0, drawn_on, region.threshold, file, region.labels, named, piece.names)
     if file.ambiguous:
         raise Refusal(UNNAMED_PHASE)
     return Part(

@@ -1,32 +1,38 @@
 """Turns the files of one DICOM series into candidates for scans."""
 
-from collections import defaultdict
-from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
 
 from radlake.errors import Refusal
 from radlake.ingest.account import Account, Ignored, Item
-from radlake.ingest.candidates import Image, check_wanted
+from radlake.ingest.candidates import Image, check_wanted, modality_code
 from radlake.ingest.jobs import Job
 from radlake.ingest.listing import PLAIN
 from radlake.ingest.offers import Offer
 from radlake.ingest.recipes import SeriesImage
 from radlake.readers import sequences
+from radlake.readers.dicom_acquisitions import Rules
 from radlake.readers.dicom_pixels import Pick, is_compressed
-from radlake.readers.dicom_stacks import Frame, Incomplete, by_position, lay_out
+from radlake.readers.dicom_selection import Selected, matching, select_volumes, stacks
+from radlake.readers.dicom_series import Regrouper
+from radlake.readers.dicom_slices import Slice, grouped, slices_of
+from radlake.readers.dicom_stacks import Incomplete, lay_out
+from radlake.readers.dicom_values import PROJECTIONS, stored_unit
 
-ECHO_ROUNDING_MS = 0.5
 UNKNOWN = "its sequence is unknown"
 IMPATIENT = "deliver the rest, or set the source's 'wait: false' if it is whole"
-NOT_MAGNITUDE = {"P", "PHASE", "R", "REAL", "I", "IMAGINARY", "PHASE MAP"}
 
 
-class Slice(NamedTuple):
-    """One frame of one file."""
-
-    offer: Offer
-    place: int
-    frame: Frame
+def regrouped(series: list[list[Offer]]) -> list[list[Offer]]:
+    """Mend one person's series where their UIDs split a stack or join several, within what paths state."""
+    regrouper = Regrouper[Offer](lambda offer: offer.entry.header, lambda offer: offer.own.get("frames", []))
+    alike: dict[object, list[list[Offer]]] = {}
+    for offers in series:
+        claim = offers[0].claim
+        stated = (offers[0].origin.key, claim.visit, claim.sequence, claim.phase, claim.frame)
+        alike.setdefault(stated, []).append(offers)
+    return [offers for group in alike.values() for offers in regrouper.regroup(group)]
 
 
 def series_item(offers: list[Offer], *, present: bool = True) -> Item:
@@ -78,9 +84,13 @@ def _copying(present: list[Offer], *, damaged: int) -> str | None:
 def _marks(offer: Offer) -> Iterator[object]:
     """What a corrected file would have in common with this one: its UID, or a slice's place and moment."""
     yield offer.own["instance"] or offer
-    for place, values in enumerate(offer.own["frames"]):
-        one = Slice(offer, place, Frame(*values))
-        yield tuple(round(value, 2) for value in one.frame.position), _moment(one)
+    for one in _slices(offer):
+        frame = one.frame
+        yield tuple(round(value, 2) for value in frame.position), frame.echo_ms, one.component, *frame.time
+
+
+def _slices(offer: Offer) -> list[Slice]:
+    return slices_of(offer, offer.entry.header, offer.own, offer.entry.digest)
 
 
 def _first_that_works(
@@ -109,10 +119,7 @@ def _check_series(offers: list[Offer], copying: str | None, *, present: bool) ->
     check_wanted(source, header["modality"], header["description"] or header["protocol"])
     if all(sequences.is_localiser(offer.entry.header) for offer in offers):
         raise Ignored("a localiser")
-    if "MOSAIC" in header["image_type"]:
-        raise Refusal(
-            "it is a Siemens mosaic, which is not unpacked; convert it to NIfTI, with dcm2niix for one"
-        )
+    _check_kind(offers)
     if not (source.wait and present):
         return
     if copying:
@@ -122,143 +129,118 @@ def _check_series(offers: list[Offer], copying: str | None, *, present: bool) ->
     )
     if count < (expected := header["expected_images"] or 0):
         raise Incomplete(
-            f"it has {count} of the {expected:.0f} images that its header announces; {IMPATIENT}"
+            f"it has {count} of the {expected:.0f} images that its header announces "
+            f"(NumberOfSlices or ImagesInAcquisition); {IMPATIENT}"
         )
 
 
+def _check_kind(offers: list[Offer]) -> None:
+    """Leave out what no study wants unasked, and refuse what cannot be read as a volume."""
+    lead, headers = offers[0], [offer.entry.header for offer in offers]
+    header, source = headers[0], lead.source
+    modality, stated = header["modality"], lead.sequence or source.sequence
+    if modality in (*PROJECTIONS, "NM") and modality not in map(modality_code, source.modality):
+        unasked = (
+            sequences.modality_of(stated) not in (None, modality) if stated else modality in ("DX", "CR")
+        )
+        if unasked:
+            raise Ignored(f"its modality is {modality}; to take it, list that under the source's 'modality'")
+    if modality == "PT" and all(
+        one.get("corrections") and "ATTN" not in one["corrections"] for one in headers
+    ):
+        raise Ignored("its CorrectedImage shows no attenuation correction, so it has no SUV")
+    if "MOSAIC" in header["image_type"]:
+        raise Refusal(
+            "its ImageType is a Siemens mosaic, which is not unpacked; convert it to NIfTI with dcm2niix"
+        )
+    sizes = {(one["rows"], one["columns"]) for one in headers if not one.get("lacks")}
+    for one in headers:
+        if one.get("lacks") and (not sizes or (one["rows"], one["columns"]) in sizes):
+            is_scan = sizes or ("ORIGINAL" in one["image_type"] and modality != "NM")
+            problem = f"{'some of its slices have' if sizes else 'it has'} no {one['lacks']}"
+            raise (Refusal if is_scan else Ignored)(f"{problem}; export it with that, or convert it to NIfTI")
+
+
 def _images(offers: list[Offer], item: Item, account: Account) -> Iterator[Image]:
-    stacks = _stacks(offers)
-    if not stacks:
-        raise Ignored("it has no two parallel slices, so it is not a volume")
+    source = offers[0].source
+    slices = matching([one for offer in offers for one in _slices(offer)], source.select)
+    if not slices:
+        raise Ignored("none of its images has the values in the source's 'select'")
+    repeats = next((rule for rule in source.prefer if rule in ("latest", "earliest")), None)
+    rules = Rules(source.echo_ms, source.may_vary, repeats)
     instances = frozenset(offer.own["instance"] for offer in offers)
-    for stack in stacks:
+    uids = frozenset(offer.entry.header["series"] for offer in offers)
+    notes = [f"joined {len(uids)} series that make one stack"] * (len(uids) > 1)
+    with _unless_unknown(slices):
+        found = stacks(slices)
+    if not found:
+        raise Ignored("it has no two parallel slices, so it is not a volume; to take it, convert it to NIfTI")
+    for stack in found:
         try:
-            for columns, notes in _volumes(stack):
-                yield from _phases(columns, item, notes, instances)
+            with _unless_unknown(stack):
+                volumes = select_volumes(stack, rules, offers[0].phases(), offers[0].claim.phase)
+                yield from (_image(one, item, notes, instances, uids) for one in volumes)
+            if not volumes:
+                raise Ignored("none of its images has the values in the source's 'phases'")
         except Refusal as refusal:
             account.decline(item, refusal)
 
 
-def _stacks(offers: list[Offer]) -> list[list[Slice]]:
-    """Group slices by size and direction, leaving out lone ones such as an embedded localiser."""
-    stacks: dict[tuple[int, int, bool], list[list[Slice]]] = defaultdict(list)
-    for offer in offers:
-        header = offer.entry.header
-        alike = stacks[header["rows"], header["columns"], "LOCALIZER" in header["image_type"]]
-        for place, values in enumerate(offer.own["frames"]):
-            one = Slice(offer, place, Frame(*values))
-            stack = next((stack for stack in alike if stack[0].frame.is_parallel_to(one.frame)), None)
-            alike.append([one]) if stack is None else stack.append(one)
-    return [
-        sorted(stack, key=_order)
-        for (_, _, localiser), alike in stacks.items()
-        for stack in alike
-        if not localiser and len({tuple(one.frame.position) for one in stack}) > 1
-    ]
+@contextmanager
+def _unless_unknown(slices: list[Slice]) -> Iterator[None]:
+    """Ignore, rather than refuse, a series of which no slice has a known sequence."""
+    try:
+        yield
+    except Ignored:
+        raise
+    except Refusal:
+        kinds = [
+            kind[0] for kind in grouped(slices, lambda one: (id(one.header), one.frame.echo_ms)).values()
+        ]
+        triggers = len({one.frame.time[1] for one in slices})
+        labels = [_label(one, triggers) for one in kinds]
+        if all(label.sequence is None for label in labels):
+            raise _unknown(labels[0]) from None
+        raise
 
 
-def _order(one: Slice) -> tuple[Any, ...]:
-    offer = one.offer
-    return (
-        one.frame.time,
-        offer.own["number"] or 0,
-        one.place,
-        offer.entry.digest,
-        offer.receipt,
-    )
+def _unknown(label: sequences.Label) -> Ignored:
+    return Ignored(f"{UNKNOWN} ({label.evidence}); to take it, name it in the source's 'sequences'")
 
 
-def _split(stack: list[Slice], key: Callable[[Slice], Any]) -> dict[Any, list[Slice]]:
-    groups = defaultdict(list)
-    for one in stack:
-        groups[key(one)].append(one)
-    return dict(sorted(groups.items()))
-
-
-def _columns(stack: list[Slice]) -> list[list[Slice]]:
-    """The distinct images at each position: copies count once."""
-    columns = []
-    for indices in by_position([one.frame for one in stack]):
-        column = [stack[index] for index in sorted(indices)]
-        if len(column) > 1:
-            column = list({(_moment(one), one.place, one.offer.entry.digest): one for one in column}.values())
-        columns.append(column)
-    return columns
-
-
-def _moment(one: Slice) -> tuple[Any, ...]:
-    return one.frame.echo_ms, _component(one), *one.frame.time
-
-
-def _component(one: Slice) -> str:
-    kinds = [one.frame.component, *one.offer.entry.header["image_type"].split("\\")[2:]]
-    return next((kind for kind in kinds if kind in NOT_MAGNITUDE), "")
-
-
-def _volumes(stack: list[Slice]) -> Iterator[tuple[list[list[Slice]], list[str]]]:
-    """Separate what shares a position: echoes, phase images and second encodings. Nothing else splits."""
-    columns = _columns(stack)
-    if all(len(column) == 1 for column in columns):
-        yield columns, []
-        return
-    notes = []
-    if len(components := _split(stack, _component)) > 1 and "" in components:
-        stack, notes = components[""], ["took the magnitude images"]
-    if len(echoes := _split(stack, lambda one: round(one.frame.echo_ms, 1))) > 1:
-        wanted = stack[0].offer.source.echo_ms or -1
-        nearest = min(echoes, key=lambda echo: abs(echo - wanted))
-        if abs(nearest - wanted) > ECHO_ROUNDING_MS:
-            times = ", ".join(f"{echo:g}" for echo in echoes)
-            raise Refusal(
-                f"it holds {len(echoes)} echoes ({times} ms); choose one with the source's 'echo_ms'"
-            )
-        stack = echoes[nearest]
-        notes.append(f"took the echo at {nearest:g} ms")
-    encodings = _split(stack, lambda one: one.offer.entry.header["syntax"])
-    copies = [_columns(copy) for copy in encodings.values()]
-    for columns in copies if len({len(copy) for copy in copies}) == 1 else [_columns(stack)]:
-        yield columns, notes
-
-
-def _phases(
-    columns: list[list[Slice]], item: Item, notes: list[str], instances: frozenset[str]
-) -> Iterator[Image]:
-    lead = columns[0][0]
-    counts = sorted({len(column) for column in columns})
-    sequence, evidence = _label(lead, counts[-1] if lead.frame.time != columns[0][-1].frame.time else 1)
-    if len(counts) > 1 or len(columns) < 2:
-        raise Refusal(
-            f"its positions hold from {counts[0]} to {counts[-1]} different images each; deliver the rest of "
-            "every phase, or remove the outdated copies"
-        )
-    phases = lead.offer.phases() if counts[0] > 1 else [(lead.offer.claim.phase, None)]
-    for phase, frame in phases:
-        if counts[0] > 1 and (frame is None or frame >= counts[0]):
-            raise Refusal(
-                f"it holds {counts[0]} images at each position; name the phases to take, counted from 0, "
-                "with the source's 'phases', such as {ED: 0}, or remove the outdated copies"
-            )
-        job = _job([column[frame or 0] for column in columns])
-        assert isinstance(job.recipe, SeriesImage)
-        identity = lead.offer.identity(sequence, phase, _visit(lead.offer))
-        tags = _scan_columns(lead.offer.entry.header) | {"sequence_evidence": evidence}
-        plane = job.recipe.layout.grid.plane
-        yield Image(identity, item, lead.offer, job, tags, plane, frame, len(phases), notes, instances)
-
-
-def _label(lead: Slice, phases: int) -> tuple[str, str]:
-    offer, header = lead.offer, lead.offer.entry.header
-    description = header["description"] or header["protocol"]
-    if header["photometric"] and not header["photometric"].startswith("MONOCHROME"):
-        raise Refusal("it is a colour image; deliver the grey-scale series")
-    if not offer.sequence and (named := offer.origin.sequence(description)):
-        return named, f"the source's 'sequences' match the description '{description}'"
-    if stated := offer.sequence or offer.source.sequence:
-        return stated, "stated by the source"
-    label = sequences.label(header, echo_ms=lead.frame.echo_ms, phases=phases)
+def _image(
+    volume: Selected, item: Item, notes: list[str], instances: frozenset[str], uids: frozenset[str]
+) -> Image:
+    lead = volume.slices[0]
+    offer, header, label = lead.file, lead.header, _label(lead, volume.moments)
     if label.sequence is None:
-        raise Ignored(f"{UNKNOWN} ({label.evidence}); to take it, name it in the source's 'sequences'")
-    return label.sequence, label.evidence
+        raise _unknown(label)
+    if header["photometric"] and not header["photometric"].startswith("MONOCHROME"):
+        raise Refusal(
+            "its PhotometricInterpretation is that of a colour image; deliver the grey-scale series"
+        )
+    if problem := next(filter(None, (one.header.get("problem") for one in volume.slices)), None):
+        raise Refusal(problem)
+    if len(volume.slices) == 1 and header["modality"] not in PROJECTIONS:
+        raise Refusal(
+            "its slices lie side by side by their ImagePositionPatient, not in a stack; export it again"
+        )
+    job = _job(volume.slices)
+    assert isinstance(job.recipe, SeriesImage)
+    identity = offer.identity(label.sequence, volume.phase, _visit(offer))
+    tags = _scan_columns(header) | {"sequence_evidence": label.evidence}
+    plane, notes = job.recipe.layout.grid.plane, [*notes, *volume.notes]
+    return Image(identity, item, offer, job, tags, plane, volume.frame, volume.phases, notes, instances, uids)
+
+
+def _label(lead: Slice, phases: int) -> sequences.Label:
+    offer, header = lead.file, lead.header
+    description = header["description"] or header["protocol"]
+    if not offer.sequence and (named := offer.origin.sequence(description)):
+        return sequences.Label(named, f"the source's 'sequences' match the description '{description}'")
+    if stated := offer.sequence or offer.source.sequence:
+        return sequences.Label(stated, "stated by the source")
+    return sequences.label(header, echo_ms=lead.frame.echo_ms, phases=phases, component=lead.component)
 
 
 def _visit(offer: Offer) -> str | None:
@@ -271,18 +253,18 @@ def _visit(offer: Offer) -> str | None:
 
 
 def _job(slices: list[Slice]) -> Job:
-    lead = slices[0].offer
+    lead = slices[0].file
     size = (int(lead.entry.header["rows"] or 0), int(lead.entry.header["columns"] or 0))
     layout = lay_out([one.frame for one in slices], size, resample=lead.source.resample_slices)
-    files = {offer: index for index, offer in enumerate(dict.fromkeys(one.offer for one in slices))}
+    files = {offer: index for index, offer in enumerate(dict.fromkeys(one.file for one in slices))}
     compressed = [is_compressed(syntax) for syntax in {offer.entry.header["syntax"] for offer in files}]
-    picks = tuple(Pick(files[one.offer], one.place, one.frame.slope, one.frame.intercept) for one in slices)
-    recipe = SeriesImage(picks, layout, any(compressed))
+    picks = tuple(Pick(files[one.file], one.place, one.frame.slope, one.frame.intercept) for one in slices)
+    tables = [offer.entry.header.get("table", "") for offer in files]
+    recipe = SeriesImage(picks, layout, any(compressed), tuple(tables) if any(tables) else ())
     return Job(lead.entry.person_id or "", recipe, tuple(offer.blob for offer in files))
 
 
-def _scan_columns(header: dict[str, Any]) -> dict[str, Any]:
-    unit = header["unit"] or header["rescale_type"] or ("HU" if header["modality"] == "CT" else None)
+def _scan_columns(header: Mapping[str, Any]) -> dict[str, Any]:
     tesla = header["field_strength"]
     return {
         **{name: header[name] or None for name in ("modality", "manufacturer", "model", "kernel")},
@@ -291,5 +273,5 @@ def _scan_columns(header: dict[str, Any]) -> dict[str, Any]:
         else tesla or None,  # Old GE files use gauss.
         "slice_thickness_mm": header["thickness_mm"],
         "contrast": "yes" if sequences.contrast_sign(header) else "no",
-        "unit": unit,
+        "unit": stored_unit(header) or None,
     }

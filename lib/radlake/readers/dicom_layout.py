@@ -5,24 +5,29 @@ tags have the very same bytes is read from the positions found here, about ten t
 """
 
 import struct
-from collections.abc import Iterable
-from functools import cache
+from collections.abc import Hashable, Iterable
+from functools import cache, lru_cache
 
 from pydicom import uid
 from pydicom.datadict import tag_for_keyword
 
 from radlake.readers.dicom import PREAMBLE, UNDEFINED_LENGTH
+from radlake.readers.dicom_comparison import varies
+from radlake.readers.dicom_tags import PRIVATE, public_keyword
 
 _SYNTAX = 0x00020010
 _DELIMITERS = (0xFFFEE00D, 0xFFFEE0DD)
 _LONG_VRS = {b"OB", b"OD", b"OF", b"OL", b"OV", b"OW", b"SQ", b"SV", b"UC", b"UN", b"UR", b"UT", b"UV"}
-_PLAIN = {uid.ImplicitVRLittleEndian.encode(): True, uid.ExplicitVRLittleEndian.encode(): False}
+_IMPLICIT = {syntax.encode(): False for syntax in uid.AllTransferSyntaxes if syntax.is_compressed} | {
+    uid.ImplicitVRLittleEndian.encode(): True,
+    uid.ExplicitVRLittleEndian.encode(): False,
+}
 _HEAD, _LENGTH = struct.Struct("<HH2sH"), struct.Struct("<I")
 _tag = cache(tag_for_keyword)
 
 
 class Elements:
-    """The top-level elements of a whole, uncompressed, little-endian file; empty for any other file."""
+    """The top-level elements of a whole little-endian file that is not deflated; empty for any other file."""
 
     def __init__(self, data: bytes) -> None:
         self._data = data
@@ -45,6 +50,22 @@ class Elements:
             return None
         return [self[keyword] for keyword in ("TransferSyntaxUID", *keywords)]
 
+    def series_signature(self) -> Hashable:
+        """What a plain slice shares with those of its acquisition; None for any other file."""
+        if self.signature(()) is None or self["NumberOfFrames"].strip(b"\0 ") not in (b"", b"1"):
+            return None
+        data, spans = self._data, self._spans
+        filled = tuple(tag for tag, (start, end) in spans.items() if end > start)
+        return filled, *(data[slice(*spans[tag])] for tag in _constant(filled))
+
+
+@lru_cache(maxsize=64)
+def _constant(tags: tuple[int, ...]) -> list[int]:
+    """Those of a file's tags that are read, and do not vary along a stack."""
+    keywords = {tag: public_keyword(tag) for tag in tags}
+    steady = [tag for tag, keyword in keywords.items() if keyword and not varies(keyword)]
+    return steady + [tag for tag in tags if tag in PRIVATE or tag == _SYNTAX]
+
 
 def _spans(data: bytes) -> dict[int, tuple[int, int]]:
     spans: dict[int, tuple[int, int]] = {}
@@ -62,10 +83,10 @@ def _spans(data: bytes) -> dict[int, tuple[int, int]]:
             continue
         if tag in _DELIMITERS:
             depth -= 1
-            spans[outer] = opened_at, at
+            spans[outer] = opened_at, at - 8
         elif not depth:
             spans[tag] = at, at + length
         if tag == _SYNTAX:
-            implicit = _PLAIN[data[at : at + length].rstrip(b"\0 ")]
+            implicit = _IMPLICIT[data[at : at + length].rstrip(b"\0 ")]
         at += length
     return spans if at == size and not depth and _SYNTAX in spans else {}

@@ -17,7 +17,8 @@ from radlake.imaging.geometry import check_size
 from radlake.imaging.volume import Volume
 from radlake.readers import dicom
 from radlake.readers.dicom_layout import Elements
-from radlake.readers.dicom_stacks import Layout
+from radlake.readers.dicom_stacks import ROUNDING_PIXELS, Layout
+from radlake.readers.dicom_values import looked_up
 from radlake.readers.isolation import decoding, isolated
 
 PIXEL_TAGS = ("PixelData", "FloatPixelData", "DoubleFloatPixelData")
@@ -88,9 +89,12 @@ def _decode(dataset: Dataset) -> NDArray[Any]:
     return array.astype(array.dtype.newbyteorder("="), copy=False)
 
 
-def decode_files(files: Sequence[bytes], *, compressed: bool) -> list[Decoded]:
-    """Decode the files of one series, all in one separate process if any is compressed."""
-    decode = partial(_decode_files, files)
+def decode_files(files: Sequence[bytes], *, compressed: bool, tables: bool = False) -> list[Decoded]:
+    """Decode the files of one series, all in one separate process if any is compressed.
+
+    With `tables`, pass the values through each file's lookup table.
+    """
+    decode = partial(_decode_through_tables if tables else _decode_files, files)
     return isolated(decode) if compressed else decode()
 
 
@@ -110,7 +114,20 @@ def _decode_files(files: Sequence[bytes]) -> list[Decoded]:
         with dicom.opened(data, tags=_TAGS) as dataset:
             frames = _decode(dataset)
             decoded.append(Decoded(frames, _padding(dataset, frames.dtype)))
-            known, spare_bits = signature, 8 * frames.itemsize - dataset.get("BitsStored", 0)
+            known = None if dataset.file_meta.TransferSyntaxUID.is_compressed else signature
+            spare_bits = 8 * frames.itemsize - dataset.get("BitsStored", 0)
+    return decoded
+
+
+def _decode_through_tables(files: Sequence[bytes]) -> list[Decoded]:
+    decoded = []
+    for data in files:
+        with dicom.opened(data) as dataset:
+            stored = _decode(dataset)
+            real, padding = looked_up(stored, dataset), _padding(dataset, stored.dtype)
+        if padding:
+            real = np.where((stored >= padding[0]) & (stored <= padding[1]), np.float32("nan"), real)
+        decoded.append(Decoded(real, None))
     return decoded
 
 
@@ -167,9 +184,13 @@ def _resampled(array: NDArray[Any], layout: Layout) -> tuple[NDArray[Any], NDArr
     from scipy import ndimage
 
     offsets = np.array(layout.offsets)
-    for plane, (x, y, _) in zip(array, offsets, strict=True):
-        if max(abs(x), abs(y)) > 1e-3:
-            plane[...] = ndimage.shift(plane, (y, x), order=1, cval=np.nan)
+    slices, array = array, np.full((len(array), *layout.grid.shape[1:]), np.nan, array.dtype)
+    widened = array.shape != slices.shape
+    for plane, target, (x, y, _) in zip(slices, array, offsets, strict=True):
+        whole = np.floor(np.array([y, x]) + ROUNDING_PIXELS).astype(int) * widened
+        rest = np.where(np.abs([y, x] - whole) > ROUNDING_PIXELS, [y, x] - whole, 0)
+        window = target[whole[0] :, whole[1] :][: plane.shape[0], : plane.shape[1]]
+        window[...] = ndimage.shift(plane, rest, order=1, cval=np.nan) if rest.any() else plane
     result = np.empty(layout.grid.shape, array.dtype)
     for z, place in enumerate(np.interp(np.arange(len(result)), offsets[:, 2], np.arange(len(array)))):
         below, weight = int(place), place % 1

@@ -2,18 +2,19 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from radlake.errors import Refusal
-from radlake.imaging.geometry import ROUNDING_COSINE, Floats, Grid, check_size
+from radlake.imaging.geometry import ROUNDING_COSINE, Floats, Grid, check_size, moved
 
 ROUNDING_MM = 0.11
 """How far a slice may lie from its regular place when positions are written with one decimal."""
 ROUNDING_SLICES = 0.02
+ROUNDING_PIXELS = 1e-3
 SAME_POSITION_MM = 0.01
 FARTHEST_MM = 1e6
 HALF_COPIED = (3, 0.25)
@@ -25,7 +26,14 @@ class Incomplete(Refusal):
 
 
 class Frame(NamedTuple):
-    """One slice as its header describes it. `spacing` is between rows, then between columns."""
+    """One slice as its header describes it.
+
+    Attributes:
+        spacing: Between rows, then between columns.
+        time: Its temporal position, trigger time and acquisition number.
+        seconds: Its AcquisitionTime, since midnight.
+        own: In a multi-frame file, the listed tags and marks in which it differs from the first frame.
+    """
 
     position: list[float]
     orientation: list[float]
@@ -35,6 +43,13 @@ class Frame(NamedTuple):
     echo_ms: float = 0.0
     component: str = ""
     time: Sequence[float] = ()
+    seconds: float = 0.0
+    own: dict[str, Any] | None = None
+
+    @property
+    def moment(self) -> tuple[Any, ...]:
+        """What tells it from other images of the same position and technique."""
+        return self.echo_ms, self.component, *self.time, self.seconds
 
     @property
     def is_placed(self) -> bool:
@@ -80,6 +95,12 @@ class Layout:
     offsets: tuple[tuple[float, ...], ...] = ()
 
 
+def depth_mm(frame: Frame) -> float:
+    """A slice's place along its normal."""
+    (x, y, z), (a, b, c, d, e, f) = frame.position, frame.orientation
+    return x * (b * f - c * e) + y * (c * d - a * f) + z * (a * e - b * d) + 0.0
+
+
 def by_position(frames: Sequence[Frame]) -> list[list[int]]:
     """Group the indices of parallel frames by their place along the normal, in rising order."""
     depths = np.array([frame.position for frame in frames]) @ frames[0].axes()[:, 2]
@@ -90,7 +111,7 @@ def by_position(frames: Sequence[Frame]) -> list[list[int]]:
 
 
 def lay_out(frames: Sequence[Frame], size: tuple[int, int], *, resample: bool) -> Layout:
-    """Fit a grid to two or more parallel slices, one per position and in order.
+    """Fit a grid to parallel slices, one per position and in order. A lone slice is 1 mm thick.
 
     Args:
         frames: The slices.
@@ -100,6 +121,9 @@ def lay_out(frames: Sequence[Frame], size: tuple[int, int], *, resample: bool) -
     Raises:
         Refusal: The slices are irregular; `Incomplete` when so many are missing that more may follow.
     """
+    if len(frames) == 1:
+        check_size(size, 2)
+        return Layout(frames[0].grid((1, *size), 1.0))
     places = (np.array([frame.position for frame in frames]) - frames[0].position) @ frames[0].axes()
     depths, count = places[:, 2], len(frames)
     step = float(depths[-1]) / (count - 1)
@@ -110,19 +134,30 @@ def lay_out(frames: Sequence[Frame], size: tuple[int, int], *, resample: bool) -
     if uneven:
         usual = float(np.quantile(np.diff(depths), 0.5, method="lower"))
         if not resample:
-            raise _gap(depths, float(np.dot(frames[0].position, frames[0].axes()[:, 2])))
+            raise _gap(depths, depth_mm(frames[0]))
         count = round(depths[-1] / usual) + 1
         step = float(depths[-1]) / (count - 1)
     if tilted and not resample:
         raise Refusal(
-            f"its slices are sheared by {np.degrees(np.arctan(drift / depths[-1])):.1f}°, as from a tilted "
-            "gantry; set the source's 'resample_slices: true' to correct that"
+            f"its slices are sheared by {np.degrees(np.arctan(drift / depths[-1])):.1f}° according to their "
+            "ImagePositionPatient, as from a tilted gantry; set the source's 'resample_slices: true' to "
+            "correct that"
         )
-    check_size((count, *size), 4 if uneven or tilted else 2)
     grid = frames[0].grid((count, *size), round(step, 9))
-    if not (uneven or tilted):
-        return Layout(grid)
-    return Layout(grid, tuple(map(tuple, (places / grid.spacing_mm).round(6).tolist())))
+    offsets = (places / grid.spacing_mm).round(6)
+    if tilted:
+        grid, offsets = widened(grid, offsets)
+    check_size(grid.shape, 4 if uneven or tilted else 2)
+    return Layout(grid, tuple(map(tuple, offsets.tolist())) if uneven or tilted else ())
+
+
+def widened(grid: Grid, offsets: Floats) -> tuple[Grid, Floats]:
+    """Add the rows and columns that the shifted slices reach."""
+    low = np.append(np.floor(offsets[:, :2].min(axis=0) + ROUNDING_PIXELS), 0)
+    columns, rows = np.ceil(offsets[:, :2].max(axis=0) - ROUNDING_PIXELS) - low[:2]
+    shape = (grid.shape[0], grid.shape[1] + int(rows), grid.shape[2] + int(columns))
+    origin = tuple(moved(low[None], grid.affine)[0].tolist())
+    return replace(grid, shape=shape, origin_mm=origin), offsets - low
 
 
 def _gap(depths: Floats, start_mm: float) -> Refusal:
@@ -132,7 +167,8 @@ def _gap(depths: Floats, start_mm: float) -> Refusal:
     missing = round(float(multiples.sum())) - len(steps)
     where = (
         f"a gap of {steps[widest]:.2f} mm between the slices at {start_mm + depths[widest]:.2f} and "
-        f"{start_mm + depths[widest + 1]:.2f} mm, where others are {least:.2f} mm apart"
+        f"{start_mm + depths[widest + 1]:.2f} mm, where others are {least:.2f} mm apart by "
+        "their ImagePositionPatient"
     )
     remedy = "or set the source's 'resample_slices: true' to interpolate from the true positions"
     if not missing or np.abs(multiples - np.rint(multiples)).max() > 0.2:

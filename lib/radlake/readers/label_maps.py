@@ -1,5 +1,6 @@
 """Turns the values of a label map, probability map or tissue map into a mask."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -7,9 +8,35 @@ from numpy.typing import NDArray
 
 from radlake.errors import Refusal
 from radlake.imaging.volume import Volume
+from radlake.readers.source_options import matches
+from radlake.readers.volumes import Segment
 
 ROUNDING = 1e-3
 SHOWN = 8
+
+
+def named_labels(
+    segments: Sequence[Segment], names: tuple[str, ...], labels: tuple[int, ...], *, named: bool
+) -> tuple[int, ...]:
+    """The labels of a region: those whose names in the file's header match, or else the given ones.
+
+    Args:
+        segments: The labels that the header names, if any.
+        names: Patterns for the region's name.
+        labels: The region's numbers.
+        named: The file is named after the region, so it needs no label of that name.
+    """
+    if matching := tuple(segment.label for segment in segments if matches(segment.name, names)):
+        return matching
+    if segments and names and not (labels or named):
+        held = ", ".join(f"{one.label} '{one.name}'" for one in segments[:SHOWN]) + ", …" * (
+            len(segments) > SHOWN
+        )
+        raise Refusal(
+            f"none of the labels that its header names ({held}) matches '{names[0]}'; "
+            "add the local name or number to 'regions'"
+        )
+    return labels
 
 
 def select(

@@ -2,33 +2,43 @@
 
 import gzip
 import logging
+import re
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import nibabel as nib
 import numpy as np
 from numpy.typing import NDArray
 
 from radlake.errors import Refusal
-from radlake.imaging.geometry import Floats, Grid, check_size, moved
+from radlake.imaging.geometry import Grid, check_size
 from radlake.readers.isolation import decoding
+from radlake.readers.placement import placement
 from radlake.readers.source_options import NiftiTransform
 
 RAS_TO_LPS = np.diag([-1.0, -1.0, 1.0, 1.0])
 MILLIMETRES = {1: 1000.0, 3: 0.001}
 """The size of the spatial units other than millimetres, by NIfTI code: metres and microns."""
-DISAGREEMENT_VOXELS = 0.5
-"""The qform and sform conflict when they put some voxel further apart than this."""
+COARSEST_STEP = 0.5
+"""With coarser steps than this, any value would be within half a step of a whole number."""
+_LABEL = re.compile(r'<Label\b[^>]*\bKey="(\d{1,9})"[^>]*>\s*(?:<!\[CDATA\[)?([^<\]]*)')
 VECTOR_INTENTS = (1006, 1007, 2003, 2004)
 
 logging.getLogger("nibabel.global").setLevel(logging.CRITICAL)
 
 
-def read_nifti(
-    path: Path, *, transform: NiftiTransform | None, voxels: bool
-) -> tuple[NDArray[Any] | None, Grid, list[str]]:
-    """Return the voxels (frame, z, y, x) if asked for, the grid and the repairs made."""
+class Nifti(NamedTuple):
+    """A file's voxels (frame, z, y, x) if they were asked for, its grid, repairs and named labels."""
+
+    frames: NDArray[Any]
+    grid: Grid
+    notes: list[str]
+    names: dict[int, str]
+
+
+def read_nifti(path: Path, *, transform: NiftiTransform | None, voxels: bool, labels: bool) -> Nifti:
+    """Read a file; with `labels`, as a mask."""
     with decoding("NIfTI"):
         image: Any = nib.load(path, mmap=False)
         if not isinstance(image, nib.Nifti1Pair):
@@ -43,10 +53,19 @@ def read_nifti(
         scaled = (proxy.slope, proxy.inter) != (1, 0)
         dtype = np.result_type(stored, np.float32) if scaled else stored.newbyteorder("=")
         check_size(image.shape, dtype.itemsize)
-        grid, notes = _grid(image.header, size[::-1], transform)
+        grid, notes = _grid(image, size[::-1], transform)
+        names = _label_names(image.header)
         if not voxels:
-            return None, grid, notes
-        return _voxels(image).astype(dtype, copy=False).T.reshape(-1, *grid.shape), grid, notes
+            return Nifti(np.empty(0), grid, notes, names)
+        array = _voxels(image).astype(dtype, copy=False).T.reshape(-1, *grid.shape)
+        if (
+            labels
+            and scaled
+            and stored.kind != "f"
+            and (whole := _whole_labels(array, proxy.slope)) is not None
+        ):
+            return Nifti(whole, grid, [*notes, "rounded its labels, which scl_slope had blurred"], names)
+        return Nifti(array, grid, notes, names)
 
 
 def _voxels(image: Any) -> NDArray[Any]:
@@ -61,32 +80,18 @@ def _voxels(image: Any) -> NDArray[Any]:
     return array
 
 
-def _grid(header: Any, shape: tuple[int, ...], declared: NiftiTransform | None) -> tuple[Grid, list[str]]:
-    notes = []
+def _grid(image: Any, shape: tuple[int, ...], declared: NiftiTransform | None) -> tuple[Grid, list[str]]:
+    header = image.header
     forms = {
         name: RAS_TO_LPS @ getattr(header, f"get_{name}")()
         for name in ("sform", "qform")
         if header[f"{name}_code"] > 0
     }
     sizes = np.abs(header["pixdim"][1:4]).astype(float)
-    if not forms:
-        if declared != "pixdim":
-            raise Refusal(
-                "it has neither a qform nor an sform, so its position is unknown; export it again, "
-                "or set 'nifti_transform: pixdim' to use the voxel size alone"
-            )
-        affine = np.diag([*sizes, 1.0])
-        notes.append("placed by voxel size alone")
-    elif len(forms) == 2 and (apart := _apart(forms["sform"], forms["qform"], shape)):
-        if declared not in forms:
-            raise Refusal(
-                f"its qform and sform put voxels up to {apart:.1f} mm apart; "
-                "set the source's 'nifti_transform' to qform or sform"
-            )
-        affine = forms[declared]
-        notes.append(f"qform and sform differ by {apart:.1f} mm; used the {declared}")
-    else:
-        affine = next(iter(forms.values()))
+    stated = _states_voxel_size(image, shape)
+    if not stated:
+        forms.pop("qform", None)  # It is made from the voxel size.
+    affine, notes = placement(shape, forms, sizes if stated else None, declared)
     unit = MILLIMETRES.get(int(header["xyzt_units"]) % 8, 1.0)
     if unit != 1:
         notes.append("converted its spatial unit to millimetres")
@@ -96,8 +101,23 @@ def _grid(header: Any, shape: tuple[int, ...], declared: NiftiTransform | None) 
     return grid, notes
 
 
-def _apart(first: Floats, second: Floats, shape: tuple[int, ...]) -> float:
-    """The largest distance between two transforms' voxels, or zero when it is only rounding."""
-    corners = Grid(shape, (), (), ()).corners()
-    distance = float(np.linalg.norm(moved(corners, first) - moved(corners, second), axis=1).max())
-    return distance if distance > DISAGREEMENT_VOXELS * np.linalg.norm(second[:3, :3], axis=0).min() else 0.0
+def _states_voxel_size(image: Any, shape: tuple[int, ...]) -> bool:
+    """On loading, nibabel turns a voxel size of 0 into 1, so a size of 1 is looked up in the file."""
+    if 1 not in image.header["pixdim"][1:4]:
+        return True
+    with image.file_map.get("header", image.file_map["image"]).get_prepare_fileobj("rb") as stream:
+        raw = image.header_class(stream.read(image.header_class.sizeof_hdr), check=False)
+    return all(size or length == 1 for size, length in zip(raw["pixdim"][1:4], shape[::-1], strict=True))
+
+
+def _label_names(header: Any) -> dict[int, str]:
+    """Read the table of labels that TotalSegmentator and Connectome Workbench put in an extension."""
+    text = b"".join(extension.content for extension in header.extensions).decode(errors="replace")
+    return {int(key): name.strip() for key, name in _LABEL.findall(text) if int(key)}
+
+
+def _whole_labels(array: NDArray[Any], slope: float) -> NDArray[Any] | None:
+    """Undo the scaling by which nibabel squeezes labels held as floats into an integer type."""
+    whole = np.rint(array)
+    rounded = abs(slope) < COARSEST_STEP and np.abs(array - whole).max() <= abs(slope) / 2 + 1e-6
+    return whole if rounded and whole.any() else None

@@ -1,20 +1,25 @@
 """DICOM structure sets: their regions, and the voxels inside their contours."""
 
 import hashlib
+import math
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from pydicom import Dataset
 
 from radlake.errors import Refusal
 from radlake.imaging.geometry import Floats, Grid
 from radlake.imaging.volume import Volume
+from radlake.keys import digest
 from radlake.readers import dicom
+from radlake.readers.contours import fill_rings, fill_traced, is_traced
 from radlake.readers.dicom_stacks import Layout
 
-CLOSED = ("CLOSED_PLANAR", "CLOSEDPLANAR_XOR")
+XOR = "CLOSEDPLANAR_XOR"
+CLOSED = ("CLOSED_PLANAR", XOR, "INTERPOLATED_PLANAR")
+"""The last is not in the standard; some planning systems mark the outlines that they filled in with it."""
+NOT_OUTLINES = ("POINT", "OPEN_PLANAR", "OPEN_NONPLANAR")
 OFF_SLICE = 0.25
 """A contour belongs to a slice when it lies within this share of the slice spacing."""
 STRIPED = (2, 1 / 3)
@@ -42,7 +47,10 @@ class Drawn:
 def describe_rtstruct(dataset: Dataset) -> dict[str, Any]:
     """List the series, slices and frame that a structure set refers to, and its regions."""
     if not dataset.get("StructureSetROISequence") or "ROIContourSequence" not in dataset:
-        raise Refusal("it holds no regions, or is cut short; deliver it again")
+        raise Refusal(
+            "it holds no regions (StructureSetROISequence and ROIContourSequence), or is cut short; "
+            "deliver it again"
+        )
     series = [
         one
         for frame in dataset.get("ReferencedFrameOfReferenceSequence") or ()
@@ -53,14 +61,13 @@ def describe_rtstruct(dataset: Dataset) -> dict[str, Any]:
     frame = dicom.hashed(dicom.first(dataset, "ReferencedFrameOfReferenceSequence"), "FrameOfReferenceUID")
     parts = []
     for region in dataset.StructureSetROISequence:
-        contours, xor = _contours(dataset, int(region.ROINumber))
-        points = b"|".join(contour.tobytes() for contour in contours)
+        number = int(dicom.number(region, "ROINumber") or 0)
         parts.append(
             {
-                "number": int(region.ROINumber),
+                "number": number,
                 "name": dicom.text(region, "ROIName"),
                 "frame": dicom.hashed(region, "ReferencedFrameOfReferenceUID") or frame,
-                "digest": hashlib.sha256(points + bytes([xor])).hexdigest()[:32] if contours else None,
+                "digest": _digest(dataset, number),
             }
         )
     return {
@@ -72,18 +79,59 @@ def describe_rtstruct(dataset: Dataset) -> dict[str, Any]:
     }
 
 
+def _digest(dataset: Dataset, number: int) -> str | None:
+    """Hash a region's outlines; None if it has none. One that cannot be read is refused when it is drawn."""
+    try:
+        contours, xor = _contours(dataset, number)
+    except Refusal as refusal:
+        return digest(str(refusal), number)
+    points = b"|".join(contour.tobytes() for contour in contours)
+    return hashlib.sha256(points + bytes([xor])).hexdigest()[:32] if contours else None
+
+
+def _items(dataset: Dataset, number: int) -> list[Dataset]:
+    """A region's items of ContourSequence, provided that the file says clearly whose they are."""
+    named = [dicom.number(one, "ROINumber") for one in dataset.StructureSetROISequence]
+    drawn = [(dicom.number(one, "ReferencedROINumber"), one) for one in dataset.ROIContourSequence]
+    own = [one for owner, one in drawn if owner == number]
+    strays = any(owner not in named and one.get("ContourSequence") for owner, one in drawn)
+    doubled = len({owner for owner, _ in drawn}) < len(drawn)
+    unmatched = not {owner for owner, _ in drawn}.issuperset(named)
+    if named.count(number) != 1 or (not own and (strays or doubled)) or (len(own) > 1 and unmatched):
+        raise Refusal("its ROINumber and ReferencedROINumber do not match one to one; export it again")
+    return [contour for one in own for contour in one.get("ContourSequence") or ()]
+
+
 def _contours(dataset: Dataset, number: int) -> tuple[list[Floats], bool]:
     """A region's distinct closed contours, and whether they are declared to combine by exclusive or."""
-    closed = [
-        contour
-        for region in dataset.ROIContourSequence
-        if dicom.number(region, "ReferencedROINumber") == number
-        for contour in region.get("ContourSequence") or ()
-        if dicom.text(contour, "ContourGeometricType") in CLOSED
-    ]
-    rings = (np.reshape(dicom.numbers(contour, "ContourData"), (-1, 3)) for contour in closed)
-    distinct = {ring.tobytes(): ring for ring in rings if len(ring) >= 3}
-    return list(distinct.values()), any(contour.ContourGeometricType == CLOSED[1] for contour in closed)
+    rings, kinds, lines = {}, set(), set()
+    for contour in _items(dataset, number):
+        kind, points = dicom.text(contour, "ContourGeometricType").upper(), _points(contour)
+        if kind in CLOSED or (kind == "OPEN_PLANAR" and len(points) > 3 and (points[0] == points[-1]).all()):
+            rings[points.tobytes()] = points
+            kinds.add(kind)
+        elif kind not in NOT_OUTLINES:
+            stated = f"the unknown ContourGeometricType '{kind[:24]}'" if kind else "no ContourGeometricType"
+            raise Refusal(f"one of its contours has {stated}; export them as CLOSED_PLANAR")
+        elif len(points) > 2:
+            lines.add(kind)
+    if all(len(ring) < 3 for ring in rings.values()):
+        return [], False
+    if lines:
+        raise Refusal(
+            f"it mixes outlines with contours of the ContourGeometricType {', '.join(sorted(lines))}; "
+            "close or remove those"
+        )
+    return list(rings.values()), XOR in kinds
+
+
+def _points(contour: Dataset) -> Floats:
+    values, count = dicom.numbers(contour, "ContourData"), dicom.number(contour, "NumberOfContourPoints")
+    if not values or len(values) % 3 or not math.isfinite(sum(values)) or len(values) < 3 * (count or 0):
+        raise Refusal(
+            "the ContourData of one of its contours lacks some of its NumberOfContourPoints; export it again"
+        )
+    return np.reshape(values, (-1, 3))
 
 
 def draw_rtstruct(dataset: Dataset, number: int, layout: Layout) -> Drawn:
@@ -100,12 +148,15 @@ def draw_rtstruct(dataset: Dataset, number: int, layout: Layout) -> Drawn:
     on_plane = _by_plane(contours, grid, planes)
     nearest = np.abs(np.arange(grid.shape[0])[:, None] - planes).argmin(axis=1)
     array, voxels = np.zeros(grid.shape, np.uint8), 0.0
+    traced = is_traced([ring for rings in on_plane.values() for ring in rings])
     for plane, rings in on_plane.items():
-        inside, area = fill_rings(rings, grid.shape[1:], xor=xor)
+        inside, area = (fill_traced if traced else fill_rings)(rings, grid.shape[1:], xor=xor)
         array[nearest == plane] = inside
         voxels += area * np.count_nonzero(nearest == plane)
     mask = grid.filled(array)
-    return Drawn(mask, voxels * mask.voxel_ml, _skips(sorted(on_plane)))
+    notes = ["its outlines run through voxel centres, so the voxels on them count as inside"] * traced
+    outlined = [plane for plane, rings in on_plane.items() if traced or max(map(len, rings)) > 2]
+    return Drawn(mask, voxels * mask.voxel_ml, notes + _skips(sorted(outlined)))
 
 
 def _by_plane(contours: list[Floats], grid: Grid, planes: Floats) -> dict[int, list[Floats]]:
@@ -123,13 +174,14 @@ def _by_plane(contours: list[Floats], grid: Grid, planes: Floats) -> dict[int, l
             raise Refusal(
                 f"its outlines lie between the image's slices or across them, "
                 f"{off * grid.spacing_mm[2]:.2f} mm from slice {plane}; "
-                "deliver them with the series that they were drawn on"
+                "check its ContourData, or deliver them with the series that they were drawn on"
             )
         on_plane.setdefault(plane, []).append(ring[:, :2])
     return on_plane
 
 
 def _skips(planes: list[int]) -> list[str]:
+    """Flag a region that leaves out slices between those that it has, or refuse it if it is striped."""
     skips = int((np.diff(planes) > 1).sum())
     if skips >= max(STRIPED[0], STRIPED[1] * (len(planes) - 1)):
         raise Refusal(
@@ -138,40 +190,3 @@ def _skips(planes: list[int]) -> list[str]:
         )
     skipped = planes[-1] - planes[0] + 1 - len(planes)
     return [f"its outlines skip {skipped} slice(s), which stay empty"] if skips else []
-
-
-def fill_rings(rings: list[Floats], shape: tuple[int, ...], *, xor: bool) -> tuple[NDArray[np.bool_], float]:
-    """Return the pixels inside closed rings of x, y indices, and the area that the rings enclose."""
-    result, total = np.zeros(shape, bool), 0.0
-    outer: list[NDArray[np.bool_]] = []
-    for area, ring in sorted(((_area(ring), ring) for ring in rings), key=lambda pair: -pair[0]):
-        inside = _fill(ring, shape)
-        hole = sum(bool(inside.any() and larger[inside].all()) for larger in outer) % 2
-        result[inside] = ~result[inside] if xor else not hole
-        total += -area if hole else area
-        outer.append(inside)
-    return result, total
-
-
-def _area(ring: Floats) -> float:
-    x, y = ring.T
-    return abs(float(x @ np.roll(y, -1) - y @ np.roll(x, -1))) / 2
-
-
-def _fill(ring: Floats, shape: tuple[int, ...]) -> NDArray[np.bool_]:
-    """Even-odd scan conversion: each edge toggles the pixels to the right of where it crosses a row."""
-    start = ring.round(6)
-    end = np.roll(start, -1, axis=0)
-    low, high = (np.ceil(bound(start[:, 1], end[:, 1])).astype(int) for bound in (np.minimum, np.maximum))
-    crossings = high - low
-    edge = np.repeat(np.arange(len(ring)), crossings)
-    row = low[edge] + np.arange(len(edge)) - np.repeat(crossings.cumsum() - crossings, crossings)
-    (x0, y0), (x1, y1) = start[edge].T, end[edge].T
-    column = np.ceil(x0 + (row - y0) * (x1 - x0) / (y1 - y0)).astype(int)
-    toggles = np.zeros((shape[0], shape[1] + 1), bool)
-    if len(edge):
-        kept = (row >= 0) & (row < shape[0])
-        np.logical_xor.at(toggles, (row[kept], column[kept].clip(0, shape[1])), True)
-        band = toggles[max(row.min(), 0) : row.max() + 1]
-        np.logical_xor.accumulate(band, axis=1, out=band)
-    return toggles[:, :-1]

@@ -1,8 +1,10 @@
 """DICOM segmentations: binary, fractional and label maps."""
 
+import math
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from pydicom import Dataset
 
 from radlake.errors import Refusal
@@ -11,15 +13,19 @@ from radlake.imaging.volume import Volume
 from radlake.keys import digest
 from radlake.readers import dicom
 from radlake.readers.dicom_pixels import pixel_digest, pixel_format, stored_frames
-from radlake.readers.dicom_stacks import Frame
+from radlake.readers.dicom_stacks import Frame, Layout, widened
 
 OFF_SLICE = 0.1
+STRIPED_FRAMES = 2
+KINDS = ("BINARY", "FRACTIONAL", "LABELMAP")
+_REQUIRED = ("SegmentationType", "SegmentSequence", "Rows", "Columns", "BitsAllocated")
 
 
 def describe_seg(dataset: Dataset) -> dict[str, Any]:
     """List the series and frame that a segmentation refers to, and its segments."""
     if "PixelData" not in dataset:
-        raise Refusal("it is cut short; deliver it again")
+        raise Refusal("it has no PixelData, so it is cut short; deliver it again")
+    _check_segments(dataset)
     series = dataset.get("ReferencedSeriesSequence") or ()
     images = [image for one in series for image in one.get("ReferencedInstanceSequence") or ()]
     frame, owners = dicom.hashed(dataset, "FrameOfReferenceUID"), _owners(dataset)
@@ -44,9 +50,54 @@ def describe_seg(dataset: Dataset) -> dict[str, Any]:
     }
 
 
+def _check_segments(dataset: Dataset) -> None:
+    for keyword in _REQUIRED:
+        if not dataset.get(keyword):
+            raise Refusal(f"it has no {keyword}; export it again")
+    if (kind := dataset.SegmentationType) not in KINDS:
+        raise Refusal(f"its SegmentationType is none of {', '.join(KINDS)}; export it as one of these")
+    if kind == "FRACTIONAL" and not dataset.get("MaximumFractionalValue"):
+        raise Refusal("it is fractional, but has no MaximumFractionalValue; export it again")
+    numbers, owners = [one.get("SegmentNumber") for one in dataset.SegmentSequence], _owners(dataset)
+    if (
+        None in numbers
+        or len(set(numbers)) < len(numbers)
+        or (kind != "LABELMAP" and set(owners) - set(numbers))
+    ):
+        raise Refusal("its SegmentNumber and ReferencedSegmentNumber do not match; export it again")
+    if len(owners) != (dicom.number(dataset, "NumberOfFrames") or 1):
+        raise Refusal("its NumberOfFrames and PerFrameFunctionalGroupsSequence disagree; export it again")
+
+
 def _owners(dataset: Dataset) -> list[float | None]:
+    """Each frame's segment. A frame that names none can only belong to the file's only segment."""
+    segments = dataset.SegmentSequence
+    only = dicom.number(segments[0], "SegmentNumber") if len(segments) == 1 else None
     groups = dicom.frame_groups(dataset, "SegmentIdentificationSequence")
-    return [dicom.number(group, "ReferencedSegmentNumber") for group in groups]
+    return [dicom.number(group, "ReferencedSegmentNumber") or only for group in groups]
+
+
+def _stored(dataset: Dataset) -> NDArray[Any]:
+    """Decode the frames. Old versions of DCMTK and dcmqi padded each binary frame to a whole byte."""
+    if dataset.file_meta.TransferSyntaxUID.is_compressed:
+        return stored_frames(dataset)
+    count, rows, columns = int(dataset.get("NumberOfFrames") or 1), dataset.Rows, dataset.Columns
+    bits, data = rows * columns * dataset.BitsAllocated, np.frombuffer(dataset.PixelData, np.uint8)
+    packed, each = math.ceil(count * bits / 8), math.ceil(bits / 8)
+    # With few frames both layouts have the same length, and only set bits beyond the packed ones tell.
+    spare = np.unpackbits(data[count * bits // 8 :][:8], bitorder="little")[count * bits % 8 :]
+    may_be_padded = bits % 8 and 0 <= len(data) - count * each <= count * each % 2
+    if may_be_padded:
+        check_size((count, rows, columns), 1)
+        frames = np.unpackbits(data[: count * each].reshape(count, each), axis=1, bitorder="little")
+        if not frames[:, bits:].any() and (len(data) > packed + packed % 2 or spare.any()):
+            return frames[:, :bits].reshape(count, rows, columns)
+    if not 0 <= len(data) - packed <= 1:
+        raise Refusal(
+            f"its PixelData has {len(data):,} bytes, where its NumberOfFrames, Rows, Columns and "
+            f"BitsAllocated call for {packed:,}; export it again"
+        )
+    return stored_frames(dataset)
 
 
 def _frames(dataset: Dataset) -> list[Frame]:
@@ -60,20 +111,24 @@ def _frames(dataset: Dataset) -> list[Frame]:
     )
     frames = [Frame(*geometry) for geometry in zip(*columns, strict=True)]
     if not all(frame.is_placed and frame.is_parallel_to(frames[0]) for frame in frames):
-        raise Refusal("its frames have no position in the patient, or are not parallel; export it again")
+        raise Refusal(
+            "its frames lack an ImagePositionPatient, or do not share one ImageOrientationPatient and "
+            "PixelSpacing; export it again"
+        )
     return frames
 
 
-def read_segment(dataset: Dataset, number: int, image: Grid, *, threshold: float | None) -> Volume:
+def read_segment(dataset: Dataset, number: int, image: Layout, *, threshold: float | None) -> Volume:
     """Stack one segment's frames by position, on its own grid; omitted frames are background.
 
     Args:
         dataset: The segmentation.
         number: The segment's number.
-        image: The grid of its image, whose slice spacing serves when the file states none.
+        image: How its image is laid out. That slice spacing serves when the file states none, and
+            frames may be sheared only if those slices were.
         threshold: For a fractional segment, the least fraction that counts as inside.
     """
-    stored, frames = stored_frames(dataset), _frames(dataset)
+    stored, frames = _stored(dataset), _frames(dataset)
     if dataset.SegmentationType == "LABELMAP":
         inside = stored == number
     else:
@@ -83,18 +138,39 @@ def read_segment(dataset: Dataset, number: int, image: Grid, *, threshold: float
     places = np.array([frame.position for frame in frames]) @ axes
     lowest = int(places[:, 2].argmin())
     places -= places[lowest]
-    step = _step(dataset, places, image, axes[:, 2])
+    step = _step(dataset, places, image.grid, axes[:, 2])
     slices = np.rint(places[:, 2] / step).astype(int)
+    drawn = [z for z, plane in zip(slices.tolist(), inside, strict=True) if plane.any()]
+    if len(set(drawn)) < len(drawn):
+        raise Refusal(
+            "two of its frames have the same ImagePositionPatient and ReferencedSegmentNumber; "
+            "export each phase or segment on its own"
+        )
     shape = (int(slices.max()) + 1, *stored.shape[1:])
-    check_size(shape, 1)
-    array = np.zeros(shape, np.uint8)
-    for z, plane in zip(slices, inside, strict=True):
-        array[z] |= plane
-    return frames[lowest].grid(shape, step).filled(array)
+    grid = frames[lowest].grid(shape, step)
+    offsets = places / grid.spacing_mm
+    if np.abs(offsets[:, :2]).max() > OFF_SLICE:
+        if not image.offsets:
+            raise _irregular()
+        grid, offsets = widened(grid, np.rint(offsets))
+    check_size(grid.shape, 1)
+    array = np.zeros(grid.shape, np.uint8)
+    for (x, y, z), plane in zip(np.rint(offsets).astype(int), inside, strict=True):
+        array[z, y : y + shape[1], x : x + shape[2]] |= plane
+    return grid.filled(array)
+
+
+def _irregular() -> Refusal:
+    return Refusal(
+        "its frames are unevenly spaced or sheared by their ImagePositionPatient; export it on the grid of "
+        "its image"
+    )
 
 
 def _binary(dataset: Dataset, stored: Any, threshold: float | None) -> Any:
     if dataset.SegmentationType != "FRACTIONAL":
+        if dataset.BitsAllocated > 1 and ((stored != 0) & (stored != stored.max())).any():
+            raise Refusal("its SegmentationType is BINARY, but it holds several values; export it again")
         return stored != 0
     full = int(dataset.MaximumFractionalValue)
     if threshold is None and ((stored != 0) & (stored != full)).any():
@@ -103,11 +179,25 @@ def _binary(dataset: Dataset, stored: Any, threshold: float | None) -> Any:
 
 
 def _step(dataset: Dataset, places: Floats, image: Grid, normal: Floats) -> float:
-    """The slice spacing: as declared, or else the wider of its thickness and its image's that fits."""
+    """The slice spacing: as declared, or else the wider of its thickness and its image's that fits.
+
+    A spacing that would leave a gap between every two frames yields to one that does not.
+    """
     measures = dicom.frame_groups(dataset, "PixelMeasuresSequence")[0]
     along = int(np.abs(normal @ np.reshape(image.direction, (3, 3))).argmax())
     others = sorted([image.spacing_mm[along], *dicom.numbers(measures, "SliceThickness")], reverse=True)
-    for step in map(abs, [*dicom.numbers(measures, "SpacingBetweenSlices"), *others]):
-        if step and np.abs(places / step - np.rint(places / step) * [0, 0, 1]).max() <= OFF_SLICE:
-            return step
-    raise Refusal("its frames are unevenly spaced or sheared; export it on the grid of its image")
+    depths = np.unique(places[:, 2])
+    fitting = [
+        step
+        for step in map(abs, [*dicom.numbers(measures, "SpacingBetweenSlices"), *others])
+        if step and np.abs(depths / step - np.rint(depths / step)).max() <= OFF_SLICE
+    ]
+    if not fitting:
+        raise _irregular()
+    touching = [step for step in fitting if 1 in np.diff(np.rint(depths / step))]
+    if not touching and len(depths) > STRIPED_FRAMES:
+        raise Refusal(
+            "no two of its frames touch by its SpacingBetweenSlices and ImagePositionPatient, which would "
+            "give a striped mask; export it on the grid of its image"
+        )
+    return (touching or fitting)[0]

@@ -19,16 +19,39 @@ FLAIR = re.compile(r"flair|da(rk)? ?fl(uid)?(?![a-z])")
 CINE = re.compile(r"(?<![a-z])cine")
 T1 = re.compile(r"(?<![a-z])(?:[esv]|ax|sag|cor|tra)?t1(?!\d)|mp ?rage|(?<![a-z])(?:bravo|f?spgr)")
 T2 = re.compile(r"(?<![a-z])(?:[esv]|ax|sag|cor|tra)?t2(?!\d)")
+_AGENT = r"(?:contrast[ea]?|gd|gad|gado[a-z]*|km|ce|mdc|enhanced)"
 ENHANCED = re.compile(
-    r"\+ ?c(?![a-z])|(?<![a-z])c ?\+|t1w? ?ce?(?![a-z])|(?:(?<![a-z])|(?<=t1w))"
-    r"(?:post(?! ?(?:op|surg|rt|t[rx]|fossa))(?: ?(?:gad|gd|con)[a-z]*)?|"
-    r"gd|gad|gado[a-z]*|ce|km|contrast|enhanced)(?![a-z])"
+    rf"\+ ?c(?![a-z])|(?<![a-z])c ?\+|t1w? ?ce?(?![a-z])|(?<![a-z])w/ ?c(?![a-z])|"
+    rf"(?:(?<![a-z])|(?<=t1w))(?:post ?(?:gad|gd|con)[a-z]*|{_AGENT})(?![a-z])"
 )
 UNENHANCED = _words(
-    r"pre(?: ?(?:gad|gd|con)[a-z]*)?|nativ?e?|"
-    r"(?:non?|without|wo|w/o|ohne|sans) ?(?:contrast|gd|gado?|km|ce|enhanced)"
+    rf"pre ?(?:(?:gad|gd|con)[a-z]*|{_AGENT})|nativ?[eo]?|unenhanced|"
+    rf"(?:non?|without|wo|w/o|ohne|sans|sin|senza) ?{_AGENT}"
+)
+BEFORE_OR_AFTER = re.compile(r"(?:(?<![a-z])|(?<=t1w))(pre|post)(?![a-z])(?= ?([a-z]*))")
+NOT_CONTRAST = re.compile(
+    r"op|oper.*|surg.*|rt|t[rx]|treat.*|ther.*|chemo.*|radi.*|biops.*|resect.*|abla.*|srs|fossa|sat|scan|proc.*"
+)
+"""What else "pre" and "post" may be said of."""
+TECHNIQUE = re.compile(
+    r"|[esv]?t|ax.*|sag.*|cor.*|tra|trans.*|obl.*|fs|fat.*|[tf]?se|[ft]fe|gre|mpr.*|f?spgr|bravo|vibe|lava|"
+    r"thrive|space|cube|flair|dixon|dyn.*|iso|bh|nd|p|mm|thin|brain|head|w|water|repeat|rpt|and|pre|post"
+)
+"""Words after which a bare "pre" or "post" speaks of contrast."""
+WEIGHTINGS = {"T1": "T1w", "T2": "T2w", "FLUID_ATTENUATED": "FLAIR"}
+"""Enhanced MR's AcquisitionContrast. Any other stated value is another kind of sequence."""
+LEAST_B_VALUE = 10
+UNSTATED = ("", "UNKNOWN", "MIXED", "NONE")
+OTHER_TYPES = re.compile(
+    r"DIFFUSION|PERFUSION|\bADC\b|\bSUB|\bMIP|PROJECTION|MAP\b|T2_STAR|\b(FAT|F|FAT_FRAC\w*)\b"
 )
 MR_NAMES = _words(r"mri?")
+MODALITY_NAMES = {
+    "CT": r"(ce|nc|cb|p|4d)?ct",
+    "PT": r"pe?t|suv(bw)?|fdg",
+    "NM": r"nm|spect",
+    "MG": r"mg|mammo(gra[mp]\w*)?",
+}
 
 
 class Label(NamedTuple):
@@ -50,13 +73,13 @@ def is_localiser(header: Mapping[str, Any]) -> bool:
 def modality_of(sequence: str) -> str | None:
     """The modality that a sequence's name implies, for files without DICOM headers."""
     name = _plain(sequence)
-    for modality, words in (("CT", r"(ce|nc|cb|p|4d)?ct"), ("PT", r"pe?t")):
+    for modality, words in MODALITY_NAMES.items():
         if _words(words).search(name):
             return modality
     return "MR" if any(words.search(name) for words in (T1, T2, FLAIR, CINE, OTHER, MR_NAMES)) else None
 
 
-def label(header: Mapping[str, Any], *, echo_ms: float, phases: int = 1) -> Label:
+def label(header: Mapping[str, Any], *, echo_ms: float, phases: int = 1, component: str = "") -> Label:
     """Label a series from its listed tags.
 
     Timings decide when they are clear, and the description decides otherwise. When both are clear and
@@ -66,6 +89,7 @@ def label(header: Mapping[str, Any], *, echo_ms: float, phases: int = 1) -> Labe
         header: The series' tags, as `HeaderReader` gives them.
         echo_ms: Its echo time, or 0 when it has none.
         phases: How many triggered images each position has.
+        component: Which part of the complex signal it shows; empty for the magnitude.
     """
     if header["modality"] != "MR":
         return Label(header["modality"] or None, f"modality {header['modality'] or 'not stated'}")
@@ -74,11 +98,14 @@ def label(header: Mapping[str, Any], *, echo_ms: float, phases: int = 1) -> Labe
     times = {"TE": echo_ms, "TR": header["repetition_ms"], "TI": header["inversion_ms"]}
     facts = [f"{name} {value:g} ms" for name, value in times.items() if value]
     evidence = ", ".join([*facts, f"description '{description}'"])
-    if OTHER.search(words) or re.search(
-        r"DIFFUSION|PERFUSION|\bADC\b|\bSUB|\bMIP|PROJECTION|MAP\b", header["image_type"]
-    ):
-        return Label(None, f"{evidence}, which is another kind of sequence")
+    if (other := _other_kind(header, words, component)) is not None:
+        return Label(None, f"{evidence}{other}, which is another kind of sequence")
     timed, named = _from_timings(header, echo_ms, phases), _from_words(words)
+    if (stated := WEIGHTINGS.get(header.get("weighting", ""))) and "cine" not in (timed, named):
+        evidence += f", AcquisitionContrast {header['weighting']}"
+        if (found := timed or named) and found != stated and "FLAIR" not in (found, stated):
+            return Label(None, f"{evidence}; that contradicts {found}")
+        named = named or stated
     # "T1 FLAIR" is T1-weighted, and a FLAIR is often described as plain T2.
     if timed and named and timed != named and (timed, named) not in (("FLAIR", "T2w"), ("T1w", "FLAIR")):
         if named != "cine":
@@ -87,21 +114,50 @@ def label(header: Mapping[str, Any], *, echo_ms: float, phases: int = 1) -> Labe
     if not timed and named == "T2w" and _is_not_plain_t2(header):
         return Label(None, f"{evidence}, which is T2*-weighted or has an inversion pulse")
     sequence = timed or named
-    if sequence == "T1w" and (sign := contrast_sign(header)):
-        return Label("T1wce", f"{evidence}, {sign}")
-    return Label(sequence, evidence)
+    if sequence != "T1w":
+        return Label(sequence, evidence)
+    if len(_with_contrast(header)) > 1:
+        return Label(None, f"{evidence}, which leaves open whether there was contrast")
+    return (
+        Label("T1wce", f"{evidence}, {sign}") if (sign := contrast_sign(header)) else Label("T1w", evidence)
+    )
+
+
+def _other_kind(header: Mapping[str, Any], words: str, component: str) -> str | None:
+    """Name the attribute that shows a sequence without a label; a blank if the description does."""
+    weighting, types = header.get("weighting", ""), f"{header['image_type']} {header.get('frame_type', '')}"
+    if component:
+        return f", the {component} part of the signal by its ImageType or ComplexImageComponent"
+    if weighting not in (*WEIGHTINGS, *UNSTATED):
+        return f", AcquisitionContrast {weighting}"
+    if found := OTHER_TYPES.search(types):
+        return f", ImageType {found[0]}"
+    if (header.get("b_value") or 0) >= LEAST_B_VALUE:
+        return f", DiffusionBValue {header['b_value']:g}"
+    return "" if OTHER.search(words) else None
 
 
 def contrast_sign(header: Mapping[str, Any]) -> str | None:
-    """Say what shows a contrast agent. A description such as "pre" outweighs the tags, which a scanner
-    may copy to every series of the examination.
+    """Say what shows a contrast agent, if anything does."""
+    if _with_contrast(header) != {True}:
+        return None
+    return "a contrast agent in the header" if header["contrast"] else "contrast in the description"
+
+
+def _with_contrast(header: Mapping[str, Any]) -> set[bool]:
+    """Whether there was contrast; both answers if the description allows both.
+
+    The description outweighs the tags, which a scanner may copy to every series of the examination.
+    Words that name the agent outweigh a bare "pre" or "post".
     """
     words = _plain(header["description"] or header["protocol"])
-    if UNENHANCED.search(words):
-        return None
-    if header["contrast"]:
-        return "a contrast agent in the header"
-    return "contrast in the description" if ENHANCED.search(words) else None
+    rest, denials = UNENHANCED.subn("", words)
+    said = {False} if denials else set()
+    said |= {True} if ENHANCED.search(rest) else set()
+    bare = [(word == "post", after) for word, after in BEFORE_OR_AFTER.findall(words)]
+    bare = [(post, after) for post, after in bare if not NOT_CONTRAST.fullmatch(after)]
+    said = said or {post for post, after in bare if TECHNIQUE.fullmatch(after)}
+    return said or {bool(header["contrast"]), *(post for post, _ in bare)}
 
 
 def _is_not_plain_t2(header: Mapping[str, Any]) -> bool:
@@ -131,7 +187,7 @@ def _from_timings(header: Mapping[str, Any], echo: float, phases: int) -> str | 
         return "FLAIR"
     if inversion >= 300:
         return "T1w" if inversion < 1400 and echo < 30 and repetition < 3500 else None
-    if "GR" in kinds:
+    if "GR" in kinds or ("SE" not in kinds and 0 < (header["flip_degrees"] or 0) < 60):
         spoiled = "SP" in header["sequence_variant"].split("\\")
         return (
             "T1w"

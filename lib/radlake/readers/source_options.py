@@ -1,10 +1,19 @@
 """Where a study's images come from, and which regions it wants from their masks."""
 
 import re
+from difflib import get_close_matches
 from fnmatch import fnmatchcase
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
+from pydantic import (
+    AfterValidator,
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    model_validator,
+)
 
 from radlake.options import Location, Names, OneOrMany, Section
 
@@ -34,6 +43,27 @@ Preference = Literal[
     "sagittal",
 ]
 NiftiTransform = Literal["qform", "sform", "pixdim"]
+
+
+def _keyword(name: str) -> str:
+    from pydicom.datadict import keyword_dict
+
+    if name not in keyword_dict:
+        close = get_close_matches(name, keyword_dict, n=1) or ["EchoTime"]
+        raise ValueError(f"'{name}' is not a DICOM keyword, such as '{close[0]}'")
+    return name
+
+
+def _selectable(name: str) -> str:
+    from radlake.readers.dicom_slices import is_selectable
+
+    if not is_selectable(_keyword(name)):
+        raise ValueError(f"images cannot be selected by {name}, only by attributes of their technique")
+    return name
+
+
+Selection = dict[Annotated[str, AfterValidator(_selectable)], float | str]
+"""The values that DICOM attributes must have, by keyword."""
 
 
 def matches(name: str, patterns: tuple[str, ...]) -> bool:
@@ -99,13 +129,15 @@ class Source(Section):
     visit: str | None
     visit_from: Literal["StudyDate", "ClinicalTrialTimePointID"] | None
     phase: str | None
-    phases: dict[str, NonNegativeInt]
+    phases: dict[str, NonNegativeInt | Selection]
     masks_span_phases: bool
     regions: dict[str, Region] | None
 
     series: Names
     ignore_series: Names
     echo_ms: PositiveFloat | None
+    select: Selection
+    may_vary: Annotated[tuple[Annotated[str, AfterValidator(_keyword)], ...], OneOrMany]
     prefer: Annotated[tuple[Preference, ...], OneOrMany]
     resample_slices: bool
     wait: bool
@@ -159,6 +191,9 @@ class Source(Section):
                 if field not in used:
                     other = "" if field == "subject" else ", or the source needs 'centre'"
                     raise ValueError(f"the pattern '{pattern}' needs {{{field}}}{other}")
-        if self.images and not (self.sequence or "{sequence}" in self.images):
+        headerless = self.images and re.search(
+            r"\.(nii|gz|hdr|nrrd|nhdr|mha|mhd)$", self.images, re.IGNORECASE
+        )
+        if headerless and not (self.sequence or "{sequence}" in headerless.string):
             raise ValueError(f"put {{sequence}} in '{self.images}', or state the source's 'sequence'")
         return self

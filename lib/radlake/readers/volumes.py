@@ -15,6 +15,7 @@ from radlake.imaging.geometry import Grid, check_size
 from radlake.imaging.volume import Volume
 from radlake.readers.archives import check_deflated
 from radlake.readers.isolation import decoding, isolated
+from radlake.readers.placement import placement
 from radlake.readers.source_options import NiftiTransform
 
 NIFTI_SUFFIXES = (".nii", ".nii.gz", ".hdr")
@@ -22,13 +23,22 @@ ITK_FORMATS = {".nrrd": "Nrrd", ".nhdr": "Nrrd", ".mha": "Meta", ".mhd": "Meta"}
 SUFFIXES = (*NIFTI_SUFFIXES, *ITK_FORMATS)
 DETACHED = {".hdr": (".img",), ".nhdr": (".raw", ".raw.gz"), ".mhd": (".raw", ".zraw")}
 """Headers that keep their voxels in a second file, and that file's possible suffixes."""
-MILLIMETRES = {"m": 1000.0, "cm": 10.0, "um": 0.001, "microns": 0.001}
+MILLIMETRES = {
+    "": 1.0,
+    "mm": 1.0,
+    "millimeter": 1.0,
+    "millimeters": 1.0,
+    "m": 1000.0,
+    "cm": 10.0,
+    "um": 0.001,
+    "microns": 0.001,
+}
 HEADER_BYTES = 2**20
 
 
 @dataclass(frozen=True)
 class Segment:
-    """A named part of a Slicer segmentation: one label in one layer."""
+    """A named part of a segmentation: one label in one layer."""
 
     name: str
     layer: int
@@ -43,7 +53,7 @@ class ImageFile:
         frames: Voxels indexed frame, z, y, x; a segmentation's layers count as frames.
         grid: The geometry that the frames share.
         notes: The repairs made while reading.
-        segments: The named segments of a `.seg.nrrd` file.
+        segments: The named segments of a `.seg.nrrd` file, or the labels that a NIfTI header names.
     """
 
     frames: NDArray[Any]
@@ -65,41 +75,48 @@ class ImageFile:
 
 
 def read_volume(
-    path: str | os.PathLike[str], *, frame: int | None = None, transform: NiftiTransform | None = None
+    path: str | os.PathLike[str],
+    *,
+    frame: int | None = None,
+    transform: NiftiTransform | None = None,
+    labels: bool = False,
 ) -> Volume:
     """Read a local image or label map, keeping its pixel type.
 
     Args:
         path: A NIfTI, NRRD or MetaImage file.
         frame: Which frame of a four-dimensional file, counted from 0.
-        transform: The transform that applies when a NIfTI file's two disagree, or `pixdim` when it has none.
+        transform: What applies when the header contradicts itself, or `pixdim` when it gives no position.
+        labels: It is a mask, so values that scaling has moved off whole numbers are rounded.
 
     Raises:
         Refusal: The file is missing, corrupt, too large, in colour, or has no clear position.
     """
     try:
-        return read_image_file(Path(path), transform=transform).volume(frame)
+        return read_image_file(Path(path), transform=transform, labels=labels).volume(frame)
     except Refusal as refusal:
         raise Refusal(f"{path}: {refusal}") from refusal
 
 
-def read_image_file(path: Path, *, transform: NiftiTransform | None = None, voxels: bool = True) -> ImageFile:
+def read_image_file(
+    path: Path, *, transform: NiftiTransform | None = None, voxels: bool = True, labels: bool = False
+) -> ImageFile:
     """Read every frame of a local file, or with `voxels=False` only check its header."""
     if not path.is_file():
         raise Refusal("there is no such file; correct the path")
     if path.name.lower().endswith(NIFTI_SUFFIXES):
         from radlake.readers.nifti import read_nifti
 
-        frames, grid, notes = read_nifti(path, transform=transform, voxels=voxels)
-        return ImageFile(np.empty(0) if frames is None else frames, grid, notes)
+        frames, grid, notes, names = read_nifti(path, transform=transform, voxels=voxels, labels=labels)
+        return ImageFile(frames, grid, notes, [Segment(name, 0, label) for label, name in names.items()])
     if path.suffix.lower() not in ITK_FORMATS:
         raise Refusal(f"its name ends in none of {', '.join(SUFFIXES)}; convert it to one of these formats")
     import SimpleITK  # noqa: F401  Loaded once here, not in every forked process.
 
-    return isolated(partial(_read_with_itk, path, voxels))
+    return isolated(partial(_read_with_itk, path, voxels, transform))
 
 
-def _read_with_itk(path: Path, voxels: bool) -> ImageFile:
+def _read_with_itk(path: Path, voxels: bool, transform: NiftiTransform | None) -> ImageFile:
     import SimpleITK as sitk
 
     kind = ITK_FORMATS[path.suffix.lower()]
@@ -117,7 +134,7 @@ def _read_with_itk(path: Path, voxels: bool) -> ImageFile:
             raise Refusal("it is a colour, vector or complex image; deliver one grey value per voxel")
         sample = sitk.Image([1, 1], reader.GetPixelID())
         check_size((*size, layers) if layers > 1 else size, sample.GetSizeOfPixelComponent())
-        grid, notes = _grid(reader, header)
+        grid, notes = _grid(reader, header, transform)
         if not voxels:
             return ImageFile(np.empty(0), grid, notes, _segments(reader, layers))
         if kind == "Meta":
@@ -143,19 +160,32 @@ def _check_compressed(path: Path, header: str) -> None:
             check_deflated((path.parent / os.fsdecode(named[1].encode("latin-1"))).read_bytes())
 
 
-def _grid(reader: Any, header: str) -> tuple[Grid, list[str]]:
+def _grid(reader: Any, header: str, declared: NiftiTransform | None) -> tuple[Grid, list[str]]:
     dimensions = reader.GetDimension()
     used = min(dimensions, 3)
     affine = np.eye(4)
     direction = np.reshape(reader.GetDirection(), (dimensions, dimensions))
     affine[:used, :used] = (direction * reader.GetSpacing())[:used, :used]
     affine[:used, 3] = reader.GetOrigin()[:used]
-    unit = re.search(r'^space units: *"(\w+)"', header, re.MULTILINE)
-    scale = MILLIMETRES.get(unit[1], 1.0) if unit else 1.0
-    grid = Grid.from_affine((*reader.GetSize(), 1)[2::-1], np.diag([scale, scale, scale, 1]) @ affine)
-    spacing = tuple(scale * step for step in (*reader.GetSpacing(), 1.0)[:3])
-    notes = [] if scale == 1 else ["converted its spatial unit to millimetres"]
-    return Grid(grid.shape, spacing, grid.origin_mm, grid.direction), notes
+    shape, sizes = (*reader.GetSize(), 1)[2::-1], np.array((*reader.GetSpacing(), 1.0)[:3])
+    fields = header.partition("\n\n")[0]
+
+    def states(*names: str) -> bool:
+        return all(
+            re.search(rf"^\s*(?:{name})\s*[:=]", fields, re.MULTILINE | re.IGNORECASE) for name in names
+        )
+
+    # MetaImage defines where an image lies that does not say; ITK assumes the same of NRRD, which does not.
+    sized = states("space directions|spacings|ElementSpacing|ElementSize")
+    placed = states("space directions", "space origin") or states("ElementSpacing|ElementSize")
+    forms = {"header": affine} if placed else {}
+    affine, notes = placement(shape, forms, sizes if sized else None, declared)
+    unit = re.search(r'^(?:space )?units: *(?:"" +)*"([^"]*)"', fields, re.MULTILINE)
+    if (scale := MILLIMETRES.get(unit[1].lower() if unit else "")) is None:
+        raise Refusal("its space units are none of mm, cm, m and um; export it in millimetres")
+    grid = Grid.from_affine(shape, np.diag([scale, scale, scale, 1]) @ affine)
+    notes += [] if scale == 1 else ["converted its spatial unit to millimetres"]
+    return Grid(grid.shape, tuple((scale * sizes).tolist()), grid.origin_mm, grid.direction), notes
 
 
 def _segments(reader: Any, layers: int) -> list[Segment]:
