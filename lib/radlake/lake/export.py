@@ -2,6 +2,7 @@
 
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +18,39 @@ from radlake.report.spreadsheets import write_csv
 CELL = ("sequence", "phase", "region", "normalization", "discretization", "harmonization")
 ROWS_PER_BATCH = 8192
 _LABELS = ["scan_id", "centre", "subject", "visit", *CELL]
+
+
+@dataclass(frozen=True)
+class WideFeatures:
+    """Features with a row per scan and cell.
+
+    Attributes:
+        labels: What each row is, and any further columns.
+        values: Rows × `names`, NaN where a feature is undefined.
+    """
+
+    labels: pa.Table
+    names: list[str]
+    values: np.ndarray
+
+    @property
+    def schema(self) -> pa.Schema:
+        """The labels' columns, then the features'."""
+        return pa.schema([*self.labels.schema, *((name, pa.float64()) for name in self.names)])
+
+    def batches(self) -> Iterator[pa.RecordBatch]:
+        """Yield the table in parts that fit in memory."""
+        for start in range(0, len(self.labels), ROWS_PER_BATCH):
+            columns = np.ascontiguousarray(self.values[start : start + ROWS_PER_BATCH].T)
+            front = [column.combine_chunks() for column in self.labels.slice(start, ROWS_PER_BATCH).columns]
+            features = [pa.array(column, from_pandas=True) for column in columns]
+            yield pa.record_batch([*front, *features], schema=self.schema)
+
+    def frame(self) -> pd.DataFrame:
+        """Return the whole table, with the features' names in `attrs["features"]`."""
+        frame = self.labels.to_pandas().join(pd.DataFrame(np.array(self.values), columns=self.names))
+        frame.attrs["features"] = self.names
+        return frame
 
 
 def export_features(
@@ -36,46 +70,53 @@ def export_features(
     kind = out.suffix.lower()
     if kind not in (".csv", ".parquet"):
         raise StudyError(f"{out}: cannot write '{out.suffix}' files; end the name in .csv or .parquet.")
+    wide = wide_features(lake, only=only, variables=variables)
+    partial = out.with_name(out.name + ".partial")
+    out.parent.mkdir(parents=True, exist_ok=True)
+    with partial.open("wb") as file:
+        if kind == ".csv":
+            write_csv(wide.schema, wide.batches(), file)
+        else:
+            with pq.ParquetWriter(file, wide.schema, use_dictionary=wide.labels.column_names) as parquet:
+                for batch in wide.batches():
+                    parquet.write_batch(batch)
+    partial.replace(out)
+    return len(wide.labels), len(wide.names)
+
+
+def wide_features(
+    lake: Lake, *, only: Mapping[str, Sequence[str]], variables: pd.DataFrame | None = None
+) -> WideFeatures:
+    """Unpack one row per scan and cell; the arguments are those of `export_features`."""
     rows = select_cells(lake, only)
     if variables is not None:
         rows = rows.join(variables.drop(columns=_LABELS, errors="ignore"), on="scan_id", how="inner")
         if rows.empty:
             raise StudyError(
-                "The study's `cohort` keeps none of these scans; widen it, or leave out --cohort."
+                "The study's `cohort` keeps none of these scans; widen it, or leave the cohort out."
             )
     names, values = _values(lake, rows.pop("key"))
-    labels = pa.Table.from_pandas(
-        rows.rename(columns={n: f"{n} (variable)" for n in names}), preserve_index=False
-    )
-    schema = pa.schema([*labels.schema, *((name, pa.float64()) for name in names)])
-    partial = out.with_name(out.name + ".partial")
-    out.parent.mkdir(parents=True, exist_ok=True)
-    with partial.open("wb") as file:
-        if kind == ".csv":
-            write_csv(schema, _batches(schema, labels, values), file)
-        else:
-            with pq.ParquetWriter(file, schema, use_dictionary=labels.column_names) as parquet:
-                for batch in _batches(schema, labels, values):
-                    parquet.write_batch(batch)
-    partial.replace(out)
-    return len(rows), len(names)
+    rows = rows.rename(columns={name: f"{name} (variable)" for name in names})
+    return WideFeatures(pa.Table.from_pandas(rows, preserve_index=False), names, values)
 
 
 def select_cells(lake: Lake, only: Mapping[str, Sequence[str]]) -> pd.DataFrame:
     """Return the labels and vector key of the current rows with these values, in a stable order."""
-    columns = ", ".join(f"c.{column}" for column in CELL)
-    rows = lake.sql(
-        f"SELECT c.scan_id, s.centre, s.subject, s.visit, {columns}, c.key FROM current_vectors c "
-        f"JOIN scans s USING (scan_id) ORDER BY s.centre, s.subject, s.visit, {columns}"
-    )
-    if rows.empty:
+    cells = lake.sql(f"SELECT DISTINCT {', '.join(CELL)} FROM current_vectors")
+    if cells.empty:
         raise RadlakeError("The lake holds no features yet; use `radlake run`, then `radlake status`.")
     for column, wanted in only.items():
-        known = sorted(rows[column].unique())
+        known = sorted(cells[column].unique())
         for value in set(wanted).difference(known):
             raise StudyError(f"No features have the {column} '{value}'; {suggestion(value, known)}")
-        rows = rows[rows[column].isin(wanted)] if wanted else rows
-    return rows
+        cells = cells[cells[column].isin(wanted)] if wanted else cells
+    columns = ", ".join(f"c.{column}" for column in CELL)
+    chosen = " AND ".join(f"list_contains(?, c.{column})" for column in CELL)
+    return lake.sql(
+        f"SELECT c.scan_id, s.centre, s.subject, s.visit, {columns}, c.key FROM current_vectors c "
+        f"JOIN scans s USING (scan_id) WHERE {chosen} ORDER BY s.centre, s.subject, s.visit, {columns}",
+        [list(cells[column].unique()) for column in CELL],
+    )
 
 
 def _values(lake: Lake, keys: "pd.Series[str]") -> tuple[list[str], np.ndarray]:
@@ -99,12 +140,3 @@ def _values(lake: Lake, keys: "pd.Series[str]") -> tuple[list[str], np.ndarray]:
             found = pd.DataFrame({"key": part["key"].to_pylist()}).join(places, on="key")
             matrix[np.ix_(found["place"], names.get_indexer(listed[names_key]))] = block[found.index]
     return list(names), matrix
-
-
-def _batches(schema: pa.Schema, labels: pa.Table, values: np.ndarray) -> Iterator[pa.RecordBatch]:
-    for start in range(0, len(labels), ROWS_PER_BATCH):
-        columns = np.ascontiguousarray(values[start : start + ROWS_PER_BATCH].T)
-        front = [column.combine_chunks() for column in labels.slice(start, ROWS_PER_BATCH).columns]
-        yield pa.record_batch(
-            [*front, *(pa.array(column, from_pandas=True) for column in columns)], schema=schema
-        )

@@ -1,12 +1,16 @@
 """Gives a column of text its type, and derives a study's `variables` from other columns."""
 
+import re
+
 import numpy as np
 import pandas as pd
 
 from radlake.readers.dates import needs_order, orders_shown
 from radlake.readers.kinds import Hint, infer_kind, read_column
-from radlake.readers.table_options import Variable
+from radlake.readers.table_options import IDENTITY, Variable
 from radlake.readers.values import Notation, as_text, mapped, read_numbers, without_missing
+
+_ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d")
 
 
 def derive(variable: Variable, source: pd.Series) -> pd.Series:
@@ -30,6 +34,16 @@ def typed(text: pd.Series, hint: Hint | None) -> pd.Series:
     if infer_kind(text, hint) == "numeric":
         return pd.Series(read_numbers(text, Notation())[0] + 0.0, text.index).dropna()
     return read_column(text, "categorical", Notation(), order=None)
+
+
+def with_datetimes(cohort: pd.DataFrame) -> pd.DataFrame:
+    """Turn the cohort's columns of dates, which are text such as 2024-01-31, into datetimes."""
+    dates = {}
+    for name, column in cohort.select_dtypes(object).drop(columns=list(IDENTITY), errors="ignore").items():
+        texts = column.dropna().unique()
+        if len(texts) and all(map(_ISO_DATE.fullmatch, texts)):
+            dates[str(name)] = pd.to_datetime(column, format="%Y-%m-%d", errors="coerce")
+    return cohort.assign(**dates)
 
 
 def _dates(text: pd.Series) -> pd.Series:
