@@ -148,6 +148,18 @@ def test_tables_share_a_centre_in_any_case_and_state_constant_columns(tmp_path, 
     assert (set(table.centre), list(table.scanner)) == ({"North"}, list("aab"))
 
 
+def test_a_table_keeps_its_stored_spelling_beside_images_with_another(tmp_path, run_study):
+    (tmp_path / "a.csv").write_text("centre,subject,stat_mean\nnorth,1,1\n")
+    study = study_from({"name": "t", "lake": "lake", "sources": {"features": "a.csv"}}, tmp_path)
+    image = {"scan_id": "s", "person_id": "p", "centre": "North", "subject": "2", "visit": "none"}
+    run_study(study, "sheets").publish("scans", [image], "images")
+    (tmp_path / "a.csv").write_text("centre,subject,stat_mean\nnorth,1,2\n")
+    assert set(cohort_table(study, run_study(study, "sheets").lake).person_id) == {
+        "p",
+        person_id("north", "1"),
+    }
+
+
 def test_a_scans_rows_may_complete_but_not_contradict_each_other(tmp_path, run_study):
     (tmp_path / "a.csv").write_text(
         "subject,region,kvp,Model,stat_mean\n1,a,80,,1\n1,b,,X,2\n2,a,80,,3\n2,b,90,,4\n"

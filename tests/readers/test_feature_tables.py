@@ -61,7 +61,7 @@ def test_pyradiomics_output_gives_only_its_features_under_their_own_spelling():
     )
 
 
-UNDECLARED = "OS_months,vital_status,accession_number,stat_death,ivh_grade,cm_size,Morphologic_type,loc_recur"
+UNDECLARED = "OS_months,vital_status,accession_number,stat_death,ivh_grade,cm_size,Morphologic_type,LBP_score"
 
 
 @pytest.mark.parametrize(
@@ -69,6 +69,7 @@ UNDECLARED = "OS_months,vital_status,accession_number,stat_death,ivh_grade,cm_si
     [
         "original_glcm_Id",
         "firstorder_Mean",
+        "Original Shape VoxelVolume",
         "stat_mean",
         "cm_contrast_3D_avg",
         "ih_mean_fbn_n32",
@@ -113,6 +114,21 @@ def test_labels_come_from_keys_or_columns():
     table = read("subject,Visit,ROI,f\n1,pre,2,0.5\n1,,3,0.6\n", region={"column": "roi"}, sequence="CT")
     labels = table.labels[["visit", "region", "sequence", "phase"]].to_numpy().tolist()
     assert (labels, table.names) == ([["pre", "2", "CT", "none"], ["none", "3", "CT", "none"]], ["f"])
+
+
+def test_a_label_in_another_case_is_no_other_region():
+    table = read("subject,region,f\n1,CORE,1\n2,core,2\n3,core,3\n3,rim,4\n")
+    assert (list(table.labels.region), table.repairs) == (
+        ["core", "core", "core", "rim"],
+        ("region read: 'CORE' as 'core'",),
+    )
+
+
+def test_a_table_that_loses_its_column_of_centres_is_refused():
+    source = TableSource(features="table.csv")
+    before = read_features(b"subject,centre,stat_mean\n1,oslo,1\n", source, Known())
+    with pytest.raises(Refusal, match="no longer has the column 'centre'"):
+        read_features(b"subject,site,stat_mean\n1,oslo,1\n", source, Known(ending=before.ending))
 
 
 def test_text_in_a_number_column_is_missing_and_reported():

@@ -4,6 +4,7 @@ A `person_id` hashes the centre's spelling, so a spelling that a lake already ho
 """
 
 import unicodedata
+from collections import Counter
 from collections.abc import Collection, Iterable
 
 from radlake.keys import person_id
@@ -17,10 +18,11 @@ def centre_key(name: str) -> str:
 def centre_spellings(delivered: Iterable[str], known: Collection[str] = ()) -> dict[str, str]:
     """Map each delivered name to the spelling under which its centre is stored.
 
-    A known spelling wins. A new centre takes the delivered spelling that sorts first, with composed accents.
+    A known spelling wins. A new centre takes its commonest spelling, else the first in order.
     """
-    names = set(delivered)
-    composed = sorted(unicodedata.normalize("NFC", name) for name in names)
+    names = Counter(delivered)
+    ranked = sorted((-count, unicodedata.normalize("NFC", name)) for name, count in names.items())
+    composed = [name for _, name in ranked]
     first = {centre_key(name): name for name in reversed([*sorted(known), *composed])}
     return {name: name if name in known else first[centre_key(name)] for name in names}
 

@@ -21,20 +21,22 @@ class Ending:
         first: Hash of the first subject.
         last: Hashes of the last two subjects.
         last_row: Hashes of the last row: whole, then with its last cell cut at each character.
+        labels: The label columns, such as centre, that it had although the study file does not name them.
     """
 
     n_rows: int
     first: str
     last: Sequence[str]
     last_row: Sequence[str]
+    labels: Sequence[str] = ()
 
 
-def ending_of(cells: pd.DataFrame, subjects: pd.Series) -> Ending:
+def ending_of(cells: pd.DataFrame, subjects: pd.Series, labels: Sequence[str]) -> Ending:
     """Describe a table that has rows."""
     *start, end = cells.iloc[-1]
     cuts = [_hash(start, end[: len(end) - lost]) for lost in range(min(len(end), LONGEST_CUT_CELL) + 1)]
     last = [_hash(subject) for subject in subjects.drop_duplicates(keep="last").tail(2)]
-    return Ending(len(cells), _hash(subjects.iloc[0]), last, cuts)
+    return Ending(len(cells), _hash(subjects.iloc[0]), last, cuts, labels)
 
 
 def require_whole(

@@ -32,16 +32,17 @@ _CAPTK = _one_of(r"""
     Intensity_(?:QuartileCoefficientOfVariation|StandardDeviation|Variance) Volumetric_(?:Pixels|Volume)
     Morphologic_(?:Eccentricity|EllipseDiameter|Elongation|EquivalentSpherical(?:Perimeter|Radius)|Flatness)
     Morphologic_(?:FeretDiameter|LargestComponentSize|NumberOfPixels|OrientedBoundingBoxSize|PhysicalSize)
-    Morphologic_(?:Perimeter(?:OnBorder(?:Ratio)?)?|PixelsOnBorder|Roundness) Histogram_Bins[-.]\d+
-    (?:GLCM|GLRLM|GLSZM|NGTDM|NGLDM|LBP|Laws|Gabor|FractalDimension|PowerSpectrum|EdgeEnhancement|Collage)_.+""")
+    Morphologic_(?:Perimeter(?:OnBorder(?:Ratio)?)?|PixelsOnBorder|Roundness)
+    (?:Histogram|LBP)_(?:Bins|Radius)[-.]\d+
+    (?:GLCM|GLRLM|GLSZM|NGTDM|NGLDM|Laws|Gabor|FractalDimension|PowerSpectrum|EdgeEnhancement|Collage)_.+""")
 _KNOWN = re.compile(
-    rf"(?:^|[_. ])(?:{_PYRADIOMICS}|(?:{'|'.join(_SPELLINGS)}|{_IBSI}|{_CAPTK})(?![^\W_]))", re.IGNORECASE
+    rf"(?:^|[_.])(?:{_PYRADIOMICS}|(?:{'|'.join(_SPELLINGS)}|{_IBSI}|{_CAPTK})(?![^\W_]))", re.IGNORECASE
 )
 
 
 def is_feature(header: str) -> bool:
     """Tell whether a header holds a known feature name; a sequence, region or filter may precede it."""
-    return bool(_KNOWN.search(header))
+    return bool(_KNOWN.search(header.replace(" ", "_")))
 
 
 def restored(name: str) -> str:

@@ -14,14 +14,13 @@ from radlake.errors import Refusal, listing
 from radlake.keys import NONE
 from radlake.readers.endings import Ending
 from radlake.readers.feature_names import common_patterns, is_feature, restored
-from radlake.readers.labels import Problem
+from radlake.readers.labels import LABELS, Problem
 from radlake.readers.source_options import matches
 from radlake.readers.subjects import Known, SubjectRows, quoted, read_subjects
 from radlake.readers.table_options import EVERY_COLUMN, TableSource
 from radlake.readers.tables import fold
 from radlake.readers.values import category, is_missing, read_numbers, why_not_a_number
 
-LABELS = ("centre", "visit", "sequence", "phase", "region", "normalization", "discretization")
 MAX_FEATURES = 20_000
 
 _NEVER_FEATURES = re.compile(r"(^|_)(diagnostics|general_info)[_ ]|^Unnamed: \d+$|^(scan|person)_id$", re.I)

@@ -3,14 +3,20 @@
 import re
 import unicodedata
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from itertools import chain
+from typing import Self
 
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
-from radlake.errors import Refusal
+from radlake.errors import Refusal, listing
 from radlake.keys import NONE, person_id
-from radlake.readers.centres import centre_spellings, is_forgotten
+from radlake.readers.centres import centre_spellings, is_forgotten, settled_centres
 from radlake.readers.table_options import ANY_CENTRE, FromColumn, Label
+
+LABELS = ("centre", "visit", "sequence", "phase", "region", "normalization", "discretization")
 
 
 @dataclass(frozen=True)
@@ -28,14 +34,24 @@ class People:
     """What a lake knows about people.
 
     Attributes:
-        centres: The spellings of centres that are settled.
+        spellings: For each of `LABELS`, the spellings that are settled.
         forgotten: The person_id of everyone who must stay out.
         centre_of: For `centre: any`, the centre of each subject who has a scan, indexed by subject.
     """
 
-    centres: Collection[str] = ()
+    spellings: Mapping[str, Collection[str]] = field(default_factory=dict)
     forgotten: Collection[str] = ()
     centre_of: pd.Series | None = None
+
+    def knowing(self, *tables: pa.Table) -> Self:
+        """Add the spellings of the labels in these tables, unless another spelling is settled."""
+        spellings = {}
+        for name in LABELS:
+            found = [
+                pc.unique(rows[name]).drop_null().to_pylist() for rows in tables if name in rows.column_names
+            ]
+            spellings[name] = set(settled_centres(self.spellings.get(name, ()), chain(*found)))
+        return replace(self, spellings=spellings)
 
 
 def read_labels(
@@ -93,15 +109,19 @@ def read_labels(
 
 
 def _identified(rows: pd.DataFrame, people: People, notes: list[str]) -> pd.DataFrame:
-    """Respell the centres, leave out the forgotten and add person_id."""
-    spellings = centre_spellings(rows["centre"].unique(), people.centres)
-    stored = rows["centre"].map(spellings)
+    """Give each label one spelling, leave out the forgotten and add person_id."""
+    rows, written = rows.copy(), rows["centre"]
+    for label in rows.columns.intersection(LABELS):
+        spellings = centre_spellings(rows[label], people.spellings.get(label, ()))
+        if changed := sorted(f"'{name}' as '{to}'" for name, to in spellings.items() if name != to):
+            rows[label] = rows[label].map(spellings)
+            notes.append(f"{label} read: {listing(changed)}")
+    stored = rows["centre"]
     ids = pd.Series(list(map(person_id, stored, rows["subject"])), rows.index, object)
     gone = ids.isin(people.forgotten)
-    for row in rows.index[stored != rows["centre"]] if people.forgotten else ():
-        gone[row] = is_forgotten(rows["centre"][row], stored[row], rows["subject"][row], people.forgotten)
-    notes += [f"the centre '{name}' is '{to}'" for name, to in sorted(spellings.items()) if name != to]
-    rows = rows.assign(centre=stored, person_id=ids)[~gone].astype(object)
+    for row in rows.index[stored != written] if people.forgotten else ():
+        gone[row] = is_forgotten(written[row], stored[row], rows["subject"][row], people.forgotten)
+    rows = rows.assign(person_id=ids)[~gone].astype(object)
     return rows.mask(rows == "", NONE)
 
 

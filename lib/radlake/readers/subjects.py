@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 import pandas as pd
 
 from radlake.errors import Refusal
+from radlake.keys import NONE
 from radlake.readers.dates import orders_shown
 from radlake.readers.endings import Ending, ending_of, require_whole
 from radlake.readers.kinds import Hint, infer_kind, read_column
@@ -87,12 +88,17 @@ def read_subjects(
     identifiers = table.cells.iloc[:, _subject_position(table.cells, declared.subject)]
     if table.cells.empty:
         raise Refusal("it has a header but no rows; export it again")
-    ending = ending_of(table.cells, identifiers)
+    found = {name: FromColumn(column=name) for name in optional if name in table.cells}
+    ending = ending_of(table.cells, identifiers, list(found))
+    for name in known.ending.labels if known.ending else ():
+        if name in optional and name not in found and defaults.get(name) == NONE:
+            raise Refusal(
+                f"it no longer has the column '{name}'; restore it, or state `{name}` in its source"
+            )
     if known.ending and table.open_ended is not None:
         require_whole(
             ending, known.ending, identifiers, open_ended=table.open_ended, may_shrink=declared.may_shrink
         )
-    found = {name: FromColumn(column=name) for name in optional if name in table.cells}
     sources = {name: label or found.get(name) or defaults.get(name) for name, label in labels.items()}
     named, problems, notes = read_labels(
         table.cells, identifiers, sources, declared.subject_pattern, known.people

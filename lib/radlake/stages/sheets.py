@@ -76,7 +76,7 @@ def _stored(study: Study, lake: Lake, images: pa.Table) -> Stored:
         files=[TableFile(**row) for row in lake.rows("FROM table_files")],
         rows=lake.arrow("FROM imported_rows"),
         history=lake.arrow("FROM clinical_history"),
-        people=People(known_centres(study, lake), lake.forgotten()),
+        people=People({"centre": known_centres(study, lake)}, lake.forgotten()),
     )
 
 

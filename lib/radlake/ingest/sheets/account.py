@@ -38,7 +38,7 @@ def stated_centre(entry: SubjectTable | Source, people: People) -> str | None:
     """Return the centre of an entry whose rows do not each have their own."""
     if not isinstance(entry.centre, str) or entry.centre == ANY_CENTRE:
         return None
-    return centre_spellings([entry.centre], people.centres)[entry.centre]
+    return centre_spellings([entry.centre], people.spellings.get("centre", ()))[entry.centre]
 
 
 def refused_file(centre: str | None, item: str, reason: str, *, held: bool) -> pa.Table:

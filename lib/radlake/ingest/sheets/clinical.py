@@ -86,7 +86,7 @@ def read_sheets(
             held = _held(history, sheet, files.get(item) or TableFile(SHEET, item), centre, people)
             account = refused_file(centre, item, str(refusal), held=len(held) > 0)
             used = SheetInUse(held, files.get(item) if len(held) else None, account)
-        people = replace(people, centres={*people.centres, *pc.unique(used.values["centre"]).to_pylist()})
+        people = people.knowing(used.values)
         yield used
 
 

@@ -1,10 +1,9 @@
 """Works out what a study's feature tables and sheets say today, given what its lake holds."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from radlake.ingest.sheets.account import gathered
 from radlake.ingest.sheets.clinical import VALUES, read_sheets
@@ -13,7 +12,6 @@ from radlake.ingest.sheets.matching import mismatches
 from radlake.ingest.sheets.review import review
 from radlake.ingest.sheets.scans import imported
 from radlake.ingest.sheets.tables import ROWS, Store, read_tables
-from radlake.readers.centres import settled_centres
 from radlake.readers.labels import People
 from radlake.study.cohort import CohortSteps, Spellings, build_cohort
 from radlake.study.study import Study
@@ -66,11 +64,11 @@ def take_in(study: Study, stored: Stored, store: Store, *, stand_in: str | None 
         stand_in: The sheets' centre while the study shows none at all.
     """
     last = {kind: {it.item: it for it in stored.files if it.kind == kind} for kind in (FEATURES, SHEET)}
-    people = _with_centres(stored.people, stored.images)
+    people = stored.people.knowing(stored.images, stored.rows)
     tables = list(read_tables(study, stored.rows, last[FEATURES], people, store))
     new = imported(tables, stored.images, people)
     scans = pa.concat_tables([stored.images, new.scans], promote_options="default")
-    people = _with_centres(people, scans)
+    people = people.knowing(scans)
     sheets = list(read_sheets(study, scans, stored.history, last[SHEET], people, stand_in=stand_in))
     return Intake(
         files=[each.file for each in tables if each.file.features] + [it.file for it in sheets if it.file],
@@ -87,7 +85,3 @@ def reviewed(study: Study, intake: Intake, frozen: Spellings) -> tuple[CohortSte
     """Build the cohort, and return it with the rows of `deliveries` that say how its parts fit together."""
     cohort = build_cohort(study, intake.every_scan, intake.values, frozen)
     return cohort, gathered([*mismatches(study, intake.every_scan, intake.values), *review(study, cohort)])
-
-
-def _with_centres(people: People, scans: pa.Table) -> People:
-    return replace(people, centres=settled_centres(pc.unique(scans["centre"]).to_pylist(), people.centres))

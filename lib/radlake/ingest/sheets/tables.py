@@ -15,8 +15,8 @@ from radlake.ingest.sheets.account import gathered
 from radlake.ingest.sheets.files import FEATURES, TableFile, item_names, last_ending
 from radlake.ingest.sheets.query import query
 from radlake.keys import digest, scan_id
-from radlake.readers.feature_tables import LABELS, FeatureTable, read_features
-from radlake.readers.labels import People
+from radlake.readers.feature_tables import FeatureTable, read_features
+from radlake.readers.labels import LABELS, People
 from radlake.readers.subjects import Known
 from radlake.readers.table_options import TableSource
 from radlake.readers.tables import checksum, read_file
@@ -65,8 +65,7 @@ def read_tables(
             used = _refreshed(used, Known(people, own, last_ending(file)), clinical, store)
         except Refusal as refusal:
             used = replace(used, refusal=str(refusal))
-        centres = pc.unique(used.rows["centre"]).drop_null().to_pylist()
-        people = replace(people, centres={*people.centres, *centres})
+        people = people.knowing(used.rows)
         yield used
 
 
