@@ -11,6 +11,7 @@ Study:
   protocol: nested
   experiments: []
   seed: 0
+  worker_memory_gb: 3
   spark: {}
   mlflow: {}
 

@@ -16,6 +16,10 @@ class Refusal(RadlakeError, ValueError):
     """One bad case. A stage records it as a row and carries on with the others."""
 
 
+class WorkerLost(Exception):
+    """A Spark worker died during a batch of tasks, or ran out of memory."""
+
+
 def listing(names: Iterable[object], *, most: int = 10) -> str:
     """Join the first few names for a message."""
     texts = [str(name) for name in names]

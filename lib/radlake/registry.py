@@ -33,6 +33,8 @@ LOADED: dict[tuple[str, str], Own] = {}
 """The users' methods that this process has loaded, by entry point group and name."""
 RECEIVED: dict[tuple[str, str], Own] = {}
 """On a Spark worker, which may be unable to import them: those that the driver had loaded."""
+FILES: dict[str, tuple[str, bytes]] = {}
+"""The path and source of each user's file that this process has run, by the name of its module."""
 
 
 @dataclass(frozen=True)
@@ -152,7 +154,11 @@ def _load(address: str) -> Any:
 
 
 def _run_file(file: str) -> ModuleType:
-    source = Path(file).read_bytes()
+    return run_source(file, Path(file).read_bytes())
+
+
+def run_source(file: str, source: bytes) -> ModuleType:
+    """Run a user's file as a module that is named after its content, unless that has been done."""
     name = f"radlake_user_{hashlib.sha256(source).hexdigest()}"
     if name not in sys.modules:
         sys.modules[name] = loaded = ModuleType(name)
@@ -161,4 +167,5 @@ def _run_file(file: str) -> ModuleType:
         except BaseException:
             del sys.modules[name]
             raise
+        FILES[name] = file, source
     return sys.modules[name]

@@ -2,7 +2,6 @@
 
 import io
 import os
-import pickle
 import re
 from pathlib import Path
 
@@ -14,23 +13,8 @@ from rich.console import Console
 from radlake.imaging.volume import Volume
 from radlake.ingest import stage as images
 from radlake.lake import schemas
-from radlake.stages.context import Context
 from radlake.study.file import study_from
-
-
-class InProcess(Context):
-    """Runs a stage's tasks here instead of on executors; everything else is the real thing."""
-
-    def compute(self, table, tasks, work, *, label):
-        self.append(table, [row for task in tasks for row in work(pickle.loads(pickle.dumps(task)))])
-        self.tasks_run += len(tasks)
-
-    def aggregate(self, table, groups, work, *, label, source="vectors"):
-        rows = self.lake.arrow(f"SELECT * FROM {source} ORDER BY key").to_pandas()
-        members = [rows[rows["key"].isin(group.keys)].reset_index(drop=True) for group in groups]
-        self.append(
-            table, [row for group, own in zip(groups, members, strict=True) for row in work(group.task, own)]
-        )
+from tests.in_process import InProcess
 
 
 class Site:

@@ -1,5 +1,8 @@
 import csv
 import io
+import os
+import signal
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -10,16 +13,30 @@ from deltalake import DeltaTable
 
 from radlake.errors import RadlakeError, Refusal, StudyError
 from radlake.imaging.volume import Volume
-from radlake.lake import parts, schemas, upkeep, writer
+from radlake.lake import datafiles, schemas, upkeep, writer
 from radlake.lake.export import export_features
 from radlake.report.spreadsheets import write_csv
-from radlake.stages.context import Context, Group
+from radlake.stages.context import Block, Context
 from radlake.study.file import study_from
 
 
 @pytest.fixture
 def context(tmp_path):
     return Context(study_from({"name": "s", "lake": "it's a laké #1 {50%} *?", "sources": []}, tmp_path))
+
+
+@dataclass
+class Numbered:
+    number: int
+
+
+@dataclass
+class Named:
+    name: str
+
+
+def numbers(*bounds):
+    return pa.table({"number": range(*bounds)})
 
 
 def refusal(item):
@@ -110,14 +127,14 @@ def test_export_aligns_vectors_with_different_names(context, tmp_path):
 
 
 def test_only_a_finished_batch_is_committed_and_vacuum_removes_the_rest(context):
-    def work(number):
-        if number == 11:
+    def work(task):
+        if task.number == 11:
             raise Refusal("stop")
-        yield {"key": str(number), "vector": np.array([number, np.nan])}
+        yield Block("vectors", [{"key": str(task.number), "vector": np.array([task.number, np.nan])}])
 
-    context.compute("vectors", range(3), work, label="")
+    context.map(numbers(3), Numbered, work, into=["vectors"], label="")
     with pytest.raises(RadlakeError, match="stop"):
-        context.compute("vectors", range(3, 12), work, label="")
+        context.map(numbers(3, 12), Numbered, work, into=["vectors"], label="")
     table = Path(context.lake.location("vectors"))
     assert len(list(table.glob("*.parquet"))) > 3
     upkeep.vacuum(context.lake, "vectors", keep_hours=0)
@@ -130,7 +147,9 @@ def test_only_a_finished_batch_is_committed_and_vacuum_removes_the_rest(context)
 
 def test_a_worker_that_cannot_reach_the_lake_says_so(tmp_path):
     with pytest.raises(RadlakeError, match="every worker can read and write the lake"):
-        parts.write(str(tmp_path / "absent"), "fits", [writer.arrow_of("fits", [{"key": "k"}])])
+        datafiles.write(
+            str(tmp_path / "absent"), "fits", [writer.arrow_of("fits", [{"key": "k"}])], most_bytes=0
+        )
 
 
 def test_a_query_leaves_nothing_behind(context):
@@ -142,26 +161,53 @@ def test_spark_stores_voxels_and_aggregates_groups(context):
     def voxels(seed):
         return np.random.default_rng(seed).normal(size=(20, 50, 50)).astype(np.float32)
 
-    def store(seed):
-        yield {"key": f"k{seed}", "task": str(seed), "data": Volume(voxels(seed), (1, 2, 3)).encode()}
+    def store(task):
+        data = Volume(voxels(task.number), (1, 2, 3)).encode()
+        yield Block("volumes", [{"key": f"k{task.number}", "data": data}])
+        yield Block("vectors", [{"key": f"k{task.number}", "reason": str(task.number)}])
 
-    def join(name, rows):
-        yield {"key": name, "estimates": ",".join(rows["task"])}
+    def join(task, rows):
+        yield Block("fits", [{"key": task.name, "estimates": ",".join(rows["reason"])}])
 
     def refuse(_):
         raise Refusal('P1: "this" is wrong')
 
-    context.compute("volumes", range(30), store, label="")
-    for key, cell in context.lake.locate(["k3", "k17", "k29"]).items():
-        volume = cell.load()
+    context.map(numbers(30), Numbered, store, into=["volumes", "vectors"], label="")
+    for key, address in context.lake.locate(["k3", "k17", "k29"]).items():
+        volume = address.load()
         np.testing.assert_array_equal(volume.array, voxels(int(key[1:])))
         assert volume.spacing_mm == (1, 2, 3)
-    groups = [Group("a", ["k2", "k1"]), Group("b", []), Group("c", ["k2"])]
-    context.aggregate("fits", groups, join, label="", source="volumes")
-    assert context.lake.sql("SELECT estimates FROM fits ORDER BY key")["estimates"].tolist() == [
-        "1,2",
-        "",
-        "2",
-    ]
+    groups = pa.table({"name": list("abc"), "vector_keys": [["k2", "k1"], [], ["k2"]]})
+    joined = context.map(groups, Named, join, into=[], label="")["fits"].sort_by("key")
+    assert joined["estimates"].to_pylist() == ["1,2", "", "2"]
     with pytest.raises(RadlakeError, match=r'^P1: "this" is wrong$'):
-        context.compute("fits", [1], refuse, label="")
+        context.map(numbers(1), Numbered, refuse, into=[], label="")
+
+
+def test_a_task_that_kills_its_worker_is_isolated(context):
+    def work(task):
+        if task.number == 2:
+            os.kill(os.getpid(), signal.SIGKILL)
+        yield Block("fits", [{"key": str(task.number)}])
+
+    def crashed(task, reason):
+        yield Block("fits", [{"key": str(task.number), "reason": reason}])
+
+    context.map(numbers(4), Numbered, work, into=["fits"], label="", crashed=crashed)
+    rows = context.lake.rows("SELECT key, reason LIKE '%lack of memory%' AS lost FROM fits ORDER BY key")
+    assert [tuple(row.values()) for row in rows] == [("0", None), ("1", None), ("2", True), ("3", None)]
+
+
+def test_publishing_rewrites_only_the_files_that_change(context):
+    def rows(*people, reason="why"):
+        return [refusal(person) | {"person_id": person, "reason": reason} for person in people]
+
+    context.publish("deliveries", rows("a", "b", "b"), "one")
+    first = context.lake.files("deliveries").keys()
+    context.publish("deliveries", rows("a", "b", "b", "c"), "one")
+    assert first < context.lake.files("deliveries").keys()
+    context.publish("deliveries", rows("c", reason="other"), "one", people=["c"])
+    assert first < context.lake.files("deliveries").keys()
+    context.publish("deliveries", rows("b"), "one", people=["b"])
+    found = context.lake.rows("SELECT item, reason FROM deliveries ORDER BY ALL")
+    assert [tuple(row.values()) for row in found] == [("a", "why"), ("b", "why"), ("c", "other")]

@@ -12,7 +12,7 @@ from scipy.special import ndtri
 from radlake.features.params import load_params
 from radlake.imaging.volume import Volume
 from radlake.keys import digest, person_id
-from radlake.lake import schemas, writer
+from radlake.lake import schemas
 from radlake.lake.record import Record, settings_keys
 from radlake.models.ranking import Candidate, Score, rank_methods
 from radlake.stages.context import Context
@@ -101,7 +101,7 @@ def _protocols(grid, experiment):
 
 
 def _append(context, table, rows):
-    writer.append(context.lake, table, pa.Table.from_pylist(rows, schemas.tables()[table].schema))
+    context.append(table, pa.Table.from_pylist(rows, schemas.tables()[table].schema))
 
 
 def _person(grid, index, rng):
@@ -165,7 +165,7 @@ def _vectors(context, grid, sequence, people, rng):
         whole = pa.concat_tables(
             [schema.empty_table(), pa.concat_tables(tables)], promote_options="permissive"
         )
-        writer.append(context.lake, "vectors", whole.cast(schema))
+        context.append("vectors", whole)
     _append(context, "current_vectors", current)
     _append(context, "batch_effects", effects)
 

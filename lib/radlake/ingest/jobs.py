@@ -16,8 +16,8 @@ from radlake.imaging.volume import Volume
 from radlake.ingest.inventory import UNREADABLE
 from radlake.ingest.listing import Blob, Opener
 from radlake.keys import digest
-from radlake.lake.cells import Cell
 from radlake.lake.reader import Lake
+from radlake.lake.voxels import Address
 from radlake.readers.dicom_stacks import Incomplete
 from radlake.readers.rtstruct import Overhang
 
@@ -94,7 +94,7 @@ class Task:
 
     jobs: list[Job]
     stored: set[str]
-    cells: dict[str, Cell]
+    cells: dict[str, Address]
 
 
 def work(task: Task) -> Iterator[Row]:

@@ -1,145 +1,139 @@
-"""Runs a stage's work on Spark as pandas UDFs, and commits the rows it yields to a Delta table."""
+"""Runs one batch of a plan on Spark, as a pandas UDF over the plan's columns."""
 
 from __future__ import annotations
 
 import gc
+import inspect
 import json
-import pickle
 import re
 import sys
 import threading
-import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 from py4j.protocol import Py4JJavaError
-from pyspark import cloudpickle
+from pyspark import Accumulator, cloudpickle
 from pyspark.errors import PythonException
 from pyspark.sql import DataFrame, SparkSession, functions
-from pyspark.sql.pandas.types import from_arrow_schema
 
-from radlake.errors import RadlakeError
-from radlake.lake import parts, schemas, writer
+from radlake import registry
+from radlake.errors import RadlakeError, WorkerLost
 from radlake.lake.reader import Lake
 from radlake.lake.session import spark_path
-from radlake.lake.tasks import Group
-from radlake.lake.writer import Row
+from radlake.lake.tasks import RECEIPT_COLUMNS, VECTOR_KEYS, Receipt, Work
 
-FIRST_BATCH_PER_CORE = 64
-BATCH_SECONDS = 120
-"""Later batches are sized to take this long, which bounds the work that a killed run loses."""
-PARTITIONS_PER_CORE = 6
+SHARES_PER_CORE = 4
+VECTORS_PER_SHARE = 20_000
+"""What a worker holds at once, unless a single task reads more."""
 
 _MESSAGE = re.compile(r'RuntimeError: radlake says (".*")')
-_GLOB = re.compile(r"[][{}*?\\]")
+_LOST = re.compile(r"Python worker exited unexpectedly|ExecutorLostFailure|\bMemoryError\b")
+_SHARE, _TASK = "_share", "_task"
 
 
 @dataclass(frozen=True)
-class Job:
-    """One pass over tasks that fills one table.
-
-    Attributes:
-        report: Called now and then with the number of finished tasks.
-    """
+class Cluster:
+    """A Spark session at work on a lake."""
 
     spark: SparkSession
     lake: Lake
-    table: str
-    report: Callable[[int], None]
 
-    def map(self, tasks: Sequence[Any], work: Callable[[Any], Iterable[Row]]) -> None:
-        """Run `work` on each task through `mapInPandas`."""
-        table, folder = self.table, self.lake.location(self.table)
+    @property
+    def cores(self) -> int:
+        """How many tasks run at once."""
+        return self.spark.sparkContext.defaultParallelism
+
+    def run(self, batch: pa.Table, work: Work[Any], progress: Callable[[int], None]) -> list[Receipt]:
+        """Run some rows of a plan, now and then calling `progress` with the number that are done.
+
+        Raises:
+            WorkerLost: If a worker died, or ran out of memory.
+        """
         done = self.spark.sparkContext.accumulator(0)
+        run_share = _share_runner(work, done)
+        job = self._aggregation if VECTOR_KEYS in batch.column_names else self._map
+        with _watching(lambda: progress(done.value)), _plain_errors():
+            return [Receipt._make(row) for row in job(batch, run_share).collect()]
 
-        def pieces(frames: Iterable[pd.DataFrame]) -> Iterator[pa.Table]:
-            for share in [share for frame in frames for share in frame["tasks"]]:
-                for task in pickle.loads(share):
-                    yield writer.arrow_of(table, work(task))
-                    done.add(1)
-
+    def _map(self, batch: pa.Table, run_share: Callable[..., pd.DataFrame]) -> DataFrame:
         def udf(frames: Iterable[pd.DataFrame]) -> Iterator[pd.DataFrame]:
-            with _on_worker():
-                yield pd.DataFrame(parts.write(folder, table, pieces(frames)), columns=parts.Part._fields)
+            # All the tasks are read first, so that the JVM is not kept waiting while they run.
+            tables = [frame.astype(object).where(frame.notna(), None) for frame in frames]
+            yield run_share([row for table in tables for row in table.to_dict("records")])
 
-        def commit(batch: Sequence[Any], partitions: int) -> None:
-            shares = [cloudpickle.dumps(list(batch[share::partitions])) for share in range(partitions)]
-            numbered = pa.table({"share": pa.array(range(partitions), pa.int32()), "tasks": shares})
-            spread = self.spark.createDataFrame(numbered).repartitionById(partitions, "share")
-            written = spread.mapInPandas(udf, parts.PART_COLUMNS).collect()
-            parts.commit(self.lake, table, map(parts.Part._make, written))
+        count = min(len(batch), SHARES_PER_CORE * self.cores)
+        return self._spread(self._frame(batch, np.arange(len(batch)) % count), count).mapInPandas(
+            udf, RECEIPT_COLUMNS
+        )
 
-        self._commit_in_batches(tasks, commit, lambda: done.value)
+    def _aggregation(self, batch: pa.Table, run_share: Callable[..., pd.DataFrame]) -> DataFrame:
+        def udf(frame: pd.DataFrame) -> pd.DataFrame:
+            return run_share(frame.pop(_TASK).dropna(), frame.drop(columns=_SHARE).dropna(subset="key"))
 
-    def aggregate(
-        self, groups: Sequence[Group[Any]], work: Callable[[Any, pd.DataFrame], Iterable[Row]], source: str
-    ) -> None:
-        """Run `work` on each group's rows of `source` through `groupBy().applyInPandas`."""
-        table, done = self.table, self.spark.sparkContext.accumulator(0)
-        rows = self._read(source, {key for group in groups for key in group.keys})
-        struct = from_arrow_schema(schemas.tables()[table].schema)
+        # Neighbouring tasks often read the same vectors, which their share then receives once.
+        count = min(len(batch), SHARES_PER_CORE * self.cores)
+        reads = np.cumsum(pc.list_value_length(batch[VECTOR_KEYS]).to_numpy())
+        breaks = np.diff(np.arange(len(batch)) * count // len(batch)) | np.diff(reads // VECTORS_PER_SHARE)
+        shares = np.concatenate([[0], np.cumsum(breaks > 0)])
+        keys = batch[VECTOR_KEYS].combine_chunks()
+        pairs = {
+            "key": keys.flatten().cast(pa.string()),
+            _SHARE: shares[pc.list_parent_indices(keys)].astype(np.int32),
+        }
+        members = pa.table(pairs).group_by(list(pairs)).aggregate([])
+        tasks = self._frame(batch, shares).select(_SHARE, functions.struct(*batch.column_names).alias(_TASK))
+        rows = self._vectors(members["key"]).join(
+            functions.broadcast(self.spark.createDataFrame(members)), "key"
+        )
+        grouped = self._spread(rows.unionByName(tasks, allowMissingColumns=True), count).groupBy(_SHARE)
+        return grouped.applyInPandas(udf, RECEIPT_COLUMNS)
 
-        def commit(batch: Sequence[Group[Any]], partitions: int) -> None:
-            tasks = [cloudpickle.dumps(group.task) for group in batch]
+    def _frame(self, batch: pa.Table, shares: np.ndarray) -> DataFrame:
+        return self.spark.createDataFrame(batch.append_column(_SHARE, pa.array(shares, pa.int32())))
 
-            def udf(frame: pd.DataFrame) -> pd.DataFrame:
-                task = pickle.loads(tasks[frame.pop("_group").iloc[0]])
-                members = frame.dropna(subset="key").drop_duplicates("key")
-                done.add(1)
-                with _on_worker():
-                    return writer.frame_of(table, work(task, members.sort_values("key", ignore_index=True)))
+    def _spread(self, rows: DataFrame, partitions: int) -> DataFrame:
+        return rows.repartitionById(partitions, _SHARE)
 
-            members = rows.join(functions.broadcast(self._members(batch)), "key")
-            # One empty row for each group, so that a group without members still runs.
-            every_group = self.spark.range(0, len(batch), 1, 1).selectExpr("int(id) AS _group")
-            grouped = members.unionByName(every_group, allowMissingColumns=True)
-            spread = grouped.repartitionById(partitions, "_group")
-            computed = spread.groupBy("_group").applyInPandas(udf, struct)
-            computed.write.format("delta").mode("append").save(spark_path(self.lake.location(table)))
-
-        self._commit_in_batches(groups, commit, lambda: done.value)
-
-    def _read(self, table: str, keys: set[str]) -> DataFrame:
-        """Read only the files with these keys: a table has no statistics by which Delta could skip any."""
-        struct = from_arrow_schema(schemas.tables()[table].schema)
-        files = [_GLOB.sub(r"\\\g<0>", spark_path(file)) for file in self.lake.files_with(table, keys)]
-        return self.spark.read.schema(struct).parquet(*files)
-
-    def _members(self, groups: Sequence[Group[Any]]) -> DataFrame:
-        keys = pa.array([list(set(group.keys)) for group in groups], pa.list_(pa.string()))
-        lists = pa.table({"_group": pa.array(range(len(groups)), pa.int32()), "keys": keys})
-        return self.spark.createDataFrame(lists).select("_group", functions.explode("keys").alias("key"))
-
-    def _commit_in_batches(
-        self, tasks: Sequence[Any], commit: Callable[[Sequence[Any], int], None], done: Callable[[], int]
-    ) -> None:
-        writer.create(self.lake, self.table)
-        cores = self.spark.sparkContext.defaultParallelism
-        start, size = 0, FIRST_BATCH_PER_CORE * cores
-        with _watching(lambda: self.report(done())), _plain_errors():
-            while start < len(tasks):
-                # A short remainder joins this batch: it would not repay a commit of its own.
-                batch = tasks[start:] if len(tasks) - start < 2 * size else tasks[start : start + size]
-                began = time.monotonic()
-                commit(batch, min(len(batch), PARTITIONS_PER_CORE * cores))
-                start += len(batch)
-                size = max(4 * cores, int(len(batch) * BATCH_SECONDS / (time.monotonic() - began)))
-                cores = self.spark.sparkContext.defaultParallelism
+    def _vectors(self, keys: pa.ChunkedArray) -> DataFrame:
+        """Read the Delta table's files that hold these keys. It has no statistics by which to skip any."""
+        table = self.spark.read.format("delta").load(spark_path(self.lake.location("vectors")))
+        return table.where(functions.col("_metadata.file_name").isin(self.lake.files_with("vectors", keys)))
 
 
-@contextmanager
-def _on_worker() -> Iterator[None]:
-    """Mark radlake's own errors so that the driver can quote them."""
-    try:
-        yield
-    except RadlakeError as error:
-        raise RuntimeError("radlake says " + json.dumps(str(error))) from None
-    _freeze_heap(len(sys.modules))
+def _share_runner(work: Work[Any], done: Accumulator[int]) -> Callable[..., pd.DataFrame]:
+    """Return the body of the UDF. Users' own methods travel with it, as a worker may lack their modules."""
+    files = dict(registry.FILES)
+    for module in filter(None, (inspect.getmodule(own.method) for own in registry.LOADED.values())):
+        if module.__name__ not in files:
+            cloudpickle.register_pickle_by_value(module)
+    packed = cloudpickle.dumps((work, registry.LOADED))
+
+    def counted(rows: Iterable[Mapping[str, Any]]) -> Iterator[Mapping[str, Any]]:
+        for row in rows:
+            yield row
+            done.add(1)
+
+    def run_share(rows: Iterable[Mapping[str, Any]], vectors: pd.DataFrame | None = None) -> pd.DataFrame:
+        for file, source in files.values():
+            registry.run_source(file, source)
+        work, own_methods = cloudpickle.loads(packed)
+        registry.RECEIVED.clear()
+        registry.RECEIVED.update(own_methods)
+        try:
+            receipts = work.store(work.outputs(counted(rows), vectors))
+        except RadlakeError as error:
+            raise RuntimeError("radlake says " + json.dumps(str(error))) from None
+        _freeze_heap(len(sys.modules))
+        return pd.DataFrame(receipts, columns=Receipt._fields)
+
+    return run_share
 
 
 @cache
@@ -156,6 +150,8 @@ def _plain_errors() -> Iterator[None]:
     except (PythonException, Py4JJavaError) as error:
         if said := _MESSAGE.search(str(error)):
             raise RadlakeError(json.loads(said[1])) from None
+        if _LOST.search(str(error)):
+            raise WorkerLost from None
         raise
 
 

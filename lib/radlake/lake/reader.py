@@ -9,7 +9,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
+from urllib.parse import unquote
 
 import duckdb
 import pyarrow as pa
@@ -20,13 +21,15 @@ from pyarrow import fs
 
 from radlake import storage
 from radlake.errors import RadlakeError, StudyError, suggestion
+from radlake.keys import digest
 from radlake.lake import schemas
-from radlake.lake.cells import Cell, cells_in
+from radlake.lake.voxels import Address, addresses_in
 
 if TYPE_CHECKING:
     import pandas as pd
 
 Parameters = Sequence[Any] | Mapping[str, Any] | None
+Values: TypeAlias = Iterable[str | None] | pa.Array | pa.ChunkedArray
 
 _SETTINGS: dict[str, Any] = {
     "autoinstall_known_extensions": False,
@@ -36,8 +39,22 @@ _SETTINGS: dict[str, Any] = {
     "disabled_optimizers": "join_order,build_side_probe_side",
     "temp_directory": str(Path(tempfile.gettempdir(), f"radlake-duckdb-{os.getpid()}")),
 }
-_SPARK_DIALECT = "CREATE MACRO try_element_at(list, place) AS list[place]"
+_MACROS = """
+CREATE MACRO try_element_at(list, place) AS list[place];
+CREATE MACRO digest(parts) AS left(sha256(CAST(parts AS VARCHAR)), 32);
+"""
+"""A function of Spark's; and for plans `digest(json_array(...))`, which is `keys.digest` on ASCII text."""
+_PARQUET = ds.ParquetFileFormat(
+    default_fragment_scan_options=ds.ParquetFragmentScanOptions(page_checksum_verification=True)
+)
 ROWS_PER_BATCH = 16_384
+
+
+def among(column: str, values: Values) -> ds.Expression:
+    """Match the rows whose text in a column is one of these; None matches null."""
+    if not isinstance(values, pa.Array | pa.ChunkedArray):
+        values = pa.array(list(values), pa.string())
+    return ds.field(column).isin(values.cast(pa.string()))
 
 
 def _explained(error: duckdb.Error) -> RadlakeError:
@@ -49,37 +66,44 @@ def _explained(error: duckdb.Error) -> RadlakeError:
     return (StudyError if isinstance(error, duckdb.ProgrammingError) else RadlakeError)(str(error))
 
 
+def _format_of(table: DeltaTable) -> int:
+    return int(table.metadata().configuration[schemas.FORMAT_PROPERTY])
+
+
 class Lake:
     """The tables and views of one study. Every query sees the latest commits."""
 
     def __init__(self, uri: str) -> None:
         self.uri = uri
         self._opened: dict[str, DeltaTable] = {}
+        self._upgraded: dict[str, pa.Table] = {}
 
-    def sql(self, query: str, params: Parameters = None) -> pd.DataFrame:
+    def sql(self, query: str, params: Parameters = None, **tables: Any) -> pd.DataFrame:
         """Answer a query in DuckDB's SQL; `params` fill its `?` or `$name` placeholders.
+
+        The query may also read any Arrow table or DataFrame that is passed by name.
 
         Raises:
             StudyError: If the query is wrong.
         """
-        with self._connect(query) as connection:
+        with self._connect(query, tables) as connection:
             return connection.execute(query, params).df()
 
-    def arrow(self, query: str, params: Parameters = None) -> pa.Table:
+    def arrow(self, query: str, params: Parameters = None, **tables: Any) -> pa.Table:
         """Answer a query as an Arrow table."""
-        with self._connect(query) as connection:
+        with self._connect(query, tables) as connection:
             return connection.sql(query, params=params).to_arrow_table()
 
     @contextmanager
     def stream(self, query: str) -> Iterator[pa.RecordBatchReader]:
         """Answer a query a batch at a time."""
-        with self._connect(query) as connection:
+        with self._connect(query, {}) as connection:
             answer: duckdb.DuckDBPyRelation | None = connection.sql(query)
             yield pa.table({}).to_reader() if answer is None else answer.to_arrow_reader(ROWS_PER_BATCH)
 
-    def rows(self, query: str, params: Parameters = None) -> list[dict[str, Any]]:
+    def rows(self, query: str, params: Parameters = None, **tables: Any) -> list[dict[str, Any]]:
         """Answer a query as one dictionary per row, with None for null."""
-        rows: list[dict[str, Any]] = self.arrow(query, params).to_pylist()
+        rows: list[dict[str, Any]] = self.arrow(query, params, **tables).to_pylist()
         return rows
 
     def cursor(self) -> duckdb.DuckDBPyConnection:
@@ -88,16 +112,18 @@ class Lake:
 
     @cached_property
     def _database(self) -> duckdb.DuckDBPyConnection:
-        return duckdb.connect(config=_SETTINGS).execute(_SPARK_DIALECT)
+        return duckdb.connect(config=_SETTINGS).execute(_MACROS)
 
     @contextmanager
-    def _connect(self, query: str) -> Iterator[duckdb.DuckDBPyConnection]:
+    def _connect(self, query: str, given: Mapping[str, Any]) -> Iterator[duckdb.DuckDBPyConnection]:
         """Open DuckDB on the tables and views that a query names; on all of them for a catalogue query."""
-        names = schemas.needed_by(query)
-        if not names or "information_schema" in query.lower():
+        names = schemas.needed_by(query, within=tuple(given))
+        if not (names or given) or "information_schema" in query.lower():
             names = schemas.needed_by(" ".join([*schemas.tables(), *schemas.views()]))
         with self.cursor() as connection:
-            for name in names:
+            for name, table in given.items():
+                connection.register(name, table)
+            for name in (name for name in names if name not in given):
                 if name in schemas.tables():
                     connection.register(name, self.dataset(name))
                 else:
@@ -112,26 +138,38 @@ class Lake:
         wanted = set(keys)
         return wanted.difference(self.select(table, wanted, [column], by=column)[column].to_pylist())
 
-    def select(self, table: str, keys: Iterable[str], columns: Sequence[str], by: str = "key") -> pa.Table:
-        """Return these columns of the rows that have one of the keys."""
-        return self.dataset(table).to_table(
-            list(columns), ds.field(by).isin(pa.array(list(keys), pa.string()))
-        )
+    def select(self, table: str, keys: Values, columns: Sequence[str], by: str = "key") -> pa.Table:
+        """Return these columns of the rows that have one of the keys, opening only the files with any."""
+        keys = keys if isinstance(keys, pa.Array | pa.ChunkedArray) else list(keys)
+        narrow = set(columns) <= {by, "__filename"} or self.awaits_upgrade(table)
+        files = None if narrow else self.files_with(table, keys, by=by)
+        return self.dataset(table, files).to_table(list(columns), among(by, keys), fragment_readahead=1)
 
-    def files_with(self, table: str, keys: Iterable[str]) -> list[str]:
-        """Return the data files that hold any of these keys."""
-        names = self.select(table, keys, ["__filename"])["__filename"].unique().to_pylist()
-        return [f"{self.location(table)}/{name}" for name in sorted(names)]
+    def files_with(self, table: str, keys: Values, by: str = "key") -> list[str]:
+        """Name the data files that hold any of these keys."""
+        return sorted(self.select(table, keys, ["__filename"], by)["__filename"].unique().to_pylist())
 
-    def locate(self, keys: Iterable[str]) -> dict[str, Cell]:
-        """Find rows of `volumes`, so that a worker can load their voxels without a shuffle."""
-        wanted = set(keys)
-        table = self.delta("volumes") if wanted else None
-        if table is None:
-            return {}
-        folder = self.location("volumes")
-        files = [f"{folder}/{uri.rpartition('/')[2]}" for uri in table.file_uris()]
-        return {key: cell for file in files for key, cell in cells_in(file) if key in wanted}
+    def address_rows(self) -> pa.Table:
+        """Return what `volume_addresses` should hold, opening only the files that it does not list yet."""
+        files = self.files("volumes")
+        listed = self.dataset("volume_addresses").to_table(filter=among("file", files))
+        new = sorted(files.keys() - set(listed["file"].unique().to_pylist()))
+        found = [addresses_in(self.location("volumes"), name).cast(listed.schema) for name in new]
+        return pa.concat_tables([listed, *found])
+
+    def addresses(self) -> pa.Table:
+        """Return each stored volume's `key` and `person_id`, and its `address` as a struct for `Address`."""
+        query = """
+            SELECT key, min(person_id) AS person_id,
+              min({'file': $folder || '/' || file, 'row_group': row_group, 'row': "row"}) AS address
+            FROM listed GROUP BY key
+        """
+        return self.arrow(query, {"folder": self.location("volumes")}, listed=self.address_rows())
+
+    def locate(self, keys: Values) -> dict[str, Address]:
+        """Find a few rows of `volumes`."""
+        rows = self.addresses().filter(among("key", keys)).to_pylist()
+        return {row["key"]: Address(**row["address"]) for row in rows}
 
     def feature_names(self, names_key: str) -> list[str]:
         """Return the ordered names of a packed vector's values."""
@@ -146,37 +184,102 @@ class Lake:
         """Return the current Delta version of each of these tables that exists."""
         return {name: table.version() for name in tables if (table := self.delta(name)) is not None}
 
+    def state(self, names: Iterable[str]) -> str:
+        """Hash the versions of these tables, and of the tables behind these views."""
+        tables = {name: self.delta(name) for name in schemas.needed_by(" ".join(names))}
+        return digest({name: (each.metadata().id, each.version()) for name, each in tables.items() if each})
+
+    def stored_tables(self) -> list[str]:
+        """Name the folders under `tables`."""
+        system, path = storage.filesystem(f"{self.uri}/tables")
+        return sorted(
+            each.base_name
+            for each in system.get_file_info(fs.FileSelector(path, allow_not_found=True))
+            if not each.is_file
+        )
+
+    def reopen(self) -> None:
+        """Forget what was read of the tables' logs, after tables were replaced or removed."""
+        self._opened.clear()
+        self._upgraded.clear()
+
     def location(self, table: str) -> str:
         """Return the folder of a Delta table."""
         return f"{self.uri}/tables/{table}"
 
     def delta(self, name: str) -> DeltaTable | None:
         """Open the latest version of a table; None until something has been written to it."""
+        if not storage.exists(f"{self.location(name)}/_delta_log"):
+            return None
         if name in self._opened:
             self._opened[name].update_incremental()
             return self._opened[name]
-        if not storage.exists(f"{self.location(name)}/_delta_log"):
-            return None
         try:
             table = DeltaTable(self.location(name), storage_options=self.storage_options())
         except TableNotFoundError:
             return None
-        stored = int(table.metadata().configuration[schemas.FORMAT_PROPERTY])
-        if stored > schemas.FORMAT_VERSION:
+        if (stored := _format_of(table)) > schemas.FORMAT_VERSION:
             raise RadlakeError(
                 f"{self.location(name)} has format {stored}, and this radlake reads up to "
                 f"{schemas.FORMAT_VERSION}; upgrade radlake."
             )
+        if table.protocol().min_reader_version > 1:
+            raise RadlakeError(
+                f"{self.location(name)} uses deletion vectors or column mapping, which radlake does not "
+                "read; drop that table feature."
+            )
         return self._opened.setdefault(name, table)
 
-    def dataset(self, name: str) -> ds.Dataset:
-        """Return a table's current files as an Arrow dataset."""
+    def format_of(self, name: str) -> int | None:
+        """Return a table's format version; None if there is no such table."""
+        return None if (table := self.delta(name)) is None else _format_of(table)
+
+    def files(self, name: str) -> dict[str, int]:
+        """Return the size in bytes of each of a table's current data files, by name."""
+        if (table := self.delta(name)) is None:
+            return {}
+        added = pa.table(table.get_add_actions())
+        paths = map(unquote, added["path"].to_pylist()) if len(added) else ()
+        return dict(sorted(zip(paths, added["size_bytes"].to_pylist() if len(added) else (), strict=True)))
+
+    def dataset(self, name: str, files: Iterable[str] | None = None) -> ds.Dataset:
+        """Return a table, or some of its files, as an Arrow dataset. A column that a file lacks is null."""
         schema = schemas.tables()[name].schema
-        table = self.delta(name)
-        if table is None:
-            return ds.dataset(schema.empty_table())
+        if self.awaits_upgrade(name):
+            return ds.dataset(self._upgrade(name, schema))
+        return self._files_as(name, schema, self.files(name) if files is None else files)
+
+    def awaits_upgrade(self, name: str) -> bool:
+        """Tell whether a table's rows still come from tables of format 1."""
+        if name not in schemas.upgrades() or self.format_of(name) == schemas.FORMAT_VERSION:
+            return False
+        return any(self.format_of(source) == 1 for source in schemas.sources(schemas.upgrades()[name]))
+
+    def _upgrade(self, name: str, schema: pa.Schema) -> pa.Table:
+        """Work out a table's rows from the tables of format 1, which stay as they are until migrated."""
+        if name not in self._upgraded:
+            query, earlier = schemas.upgrades()[name], schemas.format_1_schemas()
+            given = {
+                source: self._files_as(source, earlier[source], self.files(source))
+                for source in schemas.sources(query)
+                if source in earlier
+            }
+            rows = self.arrow(query, **given)
+            columns = [
+                rows[field.name].cast(field.type)
+                if field.name in rows.column_names
+                else pa.nulls(len(rows), field.type)
+                for field in schema
+            ]
+            self._upgraded[name] = pa.table(columns, schema=schema)
+        return self._upgraded[name]
+
+    def _files_as(self, name: str, schema: pa.Schema, files: Iterable[str]) -> ds.Dataset:
         system, path = storage.filesystem(self.location(name))
-        return table.to_pyarrow_dataset(filesystem=fs.SubTreeFileSystem(path, system), schema=schema)
+        folder = fs.SubTreeFileSystem(path, system)
+        return ds.FileSystemDataset(
+            [_PARQUET.make_fragment(file, folder) for file in files], schema, _PARQUET, folder
+        )
 
     def storage_options(self) -> dict[str, str]:
         """Settings for `deltalake`, which takes credentials from the environment itself."""

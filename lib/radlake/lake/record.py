@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import uuid
 from datetime import datetime
 from typing import Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from radlake import storage
 from radlake.errors import RadlakeError, StudyError
 from radlake.keys import digest
+from radlake.lake.schemas import FORMAT_VERSION
+from radlake.options import Defaults, format_1_defaults, overlaid
 from radlake.study.study import Study
 
 RECORD_FILE = "study.json"
@@ -40,9 +43,19 @@ class Record(BaseModel):
 
     Attributes:
         stages: For each stage that is up to date, the hash of the settings it ran with.
+        lake_id: Tells this lake from others of the same name.
+        code: Hash of the code that those stages ran: radlake's, and that of the user's own methods.
+        repairs: How often `maintain` has dropped damaged files. It enters the key of every task, so that each
+            looks again for what is missing.
+        defaults: The defaults that a freeze has pinned, where they differ from those of format 1.
     """
 
     name: str
+    format: int = 1
+    lake_id: str = Field(default_factory=lambda: uuid.uuid4().hex)
+    code: str = ""
+    repairs: int = 0
+    defaults: Defaults | None = None
     stages: dict[str, str] = {}
     last_run: LastRun | None = None
 
@@ -53,7 +66,7 @@ class Record(BaseModel):
         record = (
             cls.model_validate_json(storage.read_bytes(file))
             if storage.exists(file)
-            else cls(name=study.name)
+            else cls(name=study.name, format=FORMAT_VERSION)
         )
         if record.name != study.name:
             raise StudyError(
@@ -73,6 +86,12 @@ class Record(BaseModel):
         """Store the record. The caller holds the lock."""
         storage.write_bytes(f"{study.lake}/{RECORD_FILE}", self.model_dump_json(indent=2).encode())
 
+    def pinned(self, study: Study) -> Study:
+        """Return the study under this lake's defaults, so that an upgrade moves nothing that is frozen."""
+        if self.defaults is None and self.format == FORMAT_VERSION:
+            return study
+        return study.under(overlaid(format_1_defaults(), self.defaults or {}))
+
     def is_current(self, study: Study, stage: str) -> bool:
         """Tell whether a stage has finished with today's settings, and nothing before it changed since."""
         return self.stages.get(stage) == settings_keys(study)[stage]
@@ -86,7 +105,7 @@ class Record(BaseModel):
 
     def notice(self, study: Study) -> str | None:
         """Say why the views may not be what the study file asks for, if they may not."""
-        wanted = settings_keys(study)
+        wanted = settings_keys(self.pinned(study))
         del wanted["report"]
         if changed := [stage for stage, key in wanted.items() if self.stages.get(stage, key) != key]:
             return f"The study file has changed since {', '.join(changed)} last ran; use `radlake run`."

@@ -5,11 +5,12 @@ from dataclasses import dataclass
 from functools import cache
 
 import pyarrow as pa
+import yaml
 
 from radlake.resources import locate
 
 FORMAT_PROPERTY = "radlake.format"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 _TEXT = r"'((?:[^']|'')*)'"
 _COLUMN = re.compile(rf"^\s+(\w+) ([A-Z<>]+) COMMENT {_TEXT},?$", re.MULTILINE)
@@ -78,6 +79,27 @@ def views() -> dict[str, View]:
     return {name: _view(text) for name, text in _files("views").items()}
 
 
+@cache
+def upgrades() -> dict[str, str]:
+    """For each table that replaces one of format 1, the query that gives its rows from that format."""
+    return {name: _view(text).query for name, text in _files("format-1").items()}
+
+
+@cache
+def format_1_schemas() -> dict[str, pa.Schema]:
+    """Every table of format 1, by name."""
+    listed = yaml.safe_load((locate("schemas") / "format-1" / "tables.yaml").read_bytes())
+    return {
+        name: pa.schema((column, _TYPES[kind]) for column, kind in map(str.split, columns.split(",")))
+        for name, columns in listed.items()
+    }
+
+
+def sources(query: str) -> list[str]:
+    """Name whatever a query reads from."""
+    return re.findall(r"\b(?:FROM|JOIN)\s+(\w+)", query, re.IGNORECASE)
+
+
 def needed_by(query: str, *, within: tuple[str, ...] = ()) -> list[str]:
     """List the tables and views that a query may read, each after those that it reads itself."""
     found: list[str] = []
@@ -85,6 +107,5 @@ def needed_by(query: str, *, within: tuple[str, ...] = ()) -> list[str]:
         if word in tables():
             found.append(word)
         elif word in views() and word not in within:
-            sources = re.findall(r"\b(?:FROM|JOIN)\s+(\w+)", views()[word].query, re.IGNORECASE)
-            found += [*needed_by(" ".join(sources), within=(*within, word)), word]
+            found += [*needed_by(" ".join(sources(views()[word].query)), within=(*within, word)), word]
     return list(dict.fromkeys(found))

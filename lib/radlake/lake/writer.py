@@ -1,61 +1,74 @@
-"""Creates tables and commits the rows that the driver already holds: plans, names and accounts.
+"""The one way to change a table: write data files, then add and remove files in one Delta commit."""
 
-These rows go through `deltalake`, whose commit takes milliseconds where Spark's takes about a second.
-What needs voxels or feature values is computed on Spark (see `compute`).
-"""
-
-from collections.abc import Iterable, Mapping
+import json
+import time
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from itertools import islice
-from typing import Any, TypeAlias
+from typing import Any, ClassVar, Protocol, TypeAlias
 
 import pandas as pd
 import pyarrow as pa
 import pyarrow.dataset as ds
-from deltalake import DeltaTable, write_deltalake
+from deltalake import DeltaTable, Schema
+from deltalake.transaction import AddAction, RemoveAction
 
-from radlake.lake import schemas
-from radlake.lake.reader import Lake
+from radlake.lake import datafiles, schemas
+from radlake.lake.datafiles import DataFile
+from radlake.lake.reader import Lake, Values, among
 
 Row = Mapping[str, Any]
-Rows: TypeAlias = Iterable[Row] | pd.DataFrame
-
-_ROWS_AT_ONCE = 8192
 
 
-def frame_of(table: str, rows: Rows) -> pd.DataFrame:
-    """Arrange rows in a table's columns; a column that is left out is null."""
-    frame = rows if isinstance(rows, pd.DataFrame) else pd.DataFrame(list(rows), dtype=object)
-    names = _schema_with(table, frame.columns).names
-    nulls = pd.Series([None] * len(frame), index=frame.index, dtype=object)
-    frame = frame.where(frame.notna(), None)  # A key that only some rows have became NaN in the others.
-    return pd.DataFrame({name: frame.get(name, nulls) for name in names})
+class TypedRow(Protocol):
+    """A dataclass whose fields are columns of the table that it names."""
+
+    table: ClassVar[str]
+
+
+Rows: TypeAlias = Iterable[TypedRow] | Iterable[Row] | pd.DataFrame | pa.Table
+
+APPENDED_FILE_BYTES = 64 << 20
+PUBLISHED_FILE_ROWS = 8192
+"""Changing a row rewrites its file, so the tables that change in place have small files."""
 
 
 def arrow_of(table: str, rows: Rows, stage: str | None = None) -> pa.Table:
-    """Give rows a table's types, with null for NaN, and mark them as a stage's."""
-    records = iter(rows.to_dict("records") if isinstance(rows, pd.DataFrame) else rows)
-    schema, batches = schemas.tables()[table].schema, []
-    while some := list(islice(records, _ROWS_AT_ONCE)):
-        _schema_with(table, set().union(*some))
-        columns = {name: [row.get(name) for row in some] for name in schema.names}
-        if stage is not None:
-            columns["stage"] = [stage] * len(some)
-        arrays = [pa.array(columns[field.name], field.type, from_pandas=True) for field in schema]
-        batches.append(pa.table(arrays, schema=schema))
-    return pa.concat_tables(batches) if batches else schema.empty_table()
-
-
-def _schema_with(table: str, columns: Iterable[str]) -> pa.Schema:
+    """Give rows a table's columns and types, and mark them as a stage's. What is left out or NaN is null."""
     schema = schemas.tables()[table].schema
-    if unknown := set(columns).difference(schema.names):
-        raise KeyError(f"table {table} has no columns {sorted(unknown)}")
-    return schema
+    pieces = []
+    for columns, length in _columns(rows):
+        if unknown := columns.keys() - set(schema.names):
+            raise KeyError(f"table {table} has no columns {sorted(unknown)}")
+        if stage is not None:
+            columns["stage"] = pa.repeat(stage, length)
+        arrays = [_typed(columns.get(field.name), field.type, length) for field in schema]
+        pieces.append(pa.table(arrays, schema=schema))
+    return pa.concat_tables(pieces) if pieces else schema.empty_table()
+
+
+def _columns(rows: Rows) -> Iterator[tuple[dict[str, Any], int]]:
+    if isinstance(rows, pa.Table):
+        yield dict(zip(rows.column_names, rows.columns, strict=True)), len(rows)
+    elif isinstance(rows, pd.DataFrame):
+        yield {str(name): column.astype(object) for name, column in rows.items()}, len(rows)
+    else:
+        records = (row if isinstance(row, Mapping) else vars(row) for row in rows)
+        while some := list(islice(records, PUBLISHED_FILE_ROWS)):
+            yield {name: [row.get(name) for row in some] for name in set().union(*some)}, len(some)
+
+
+def _typed(values: Any, kind: pa.DataType, length: int) -> pa.Array | pa.ChunkedArray:
+    if isinstance(values, pa.Array | pa.ChunkedArray) and values.null_count < length:
+        return values.cast(kind)
+    if values is None or isinstance(values, pa.Array | pa.ChunkedArray):
+        return pa.nulls(length, kind)
+    return pa.array(values, kind, from_pandas=True)
 
 
 def create(lake: Lake, table: str) -> DeltaTable:
-    """Open a table, creating it from its schema file if need be."""
+    """Open a table, creating it or adding columns as its schema file asks."""
     definition = schemas.tables()[table]
-    return lake.delta(table) or DeltaTable.create(
+    delta = lake.delta(table) or DeltaTable.create(
         lake.location(table),
         definition.schema,
         name=table,
@@ -64,28 +77,70 @@ def create(lake: Lake, table: str) -> DeltaTable:
         storage_options=lake.storage_options(),
         raise_if_key_not_exists=False,
     )
+    stored = {field.name for field in delta.schema().fields}
+    if new := [field for field in definition.schema if field.name not in stored]:
+        delta.alter.add_columns(Schema.from_arrow(pa.schema(new)).fields)
+    return delta
 
 
-def _uncommented(data: pa.Table) -> pa.Table:
-    """`deltalake` refuses a column whose comment is not the one that the table was created with."""
-    return pa.table(data.columns, schema=pa.schema([field.remove_metadata() for field in data.schema]))
+def additions(files: Iterable[DataFile]) -> list[AddAction]:
+    """Describe new files to Delta. Column statistics are left out, since they would name subjects."""
+    now = int(time.time() * 1000)
+    return [
+        AddAction(file.name, file.n_bytes, {}, now, True, json.dumps({"numRecords": file.n_rows}))
+        for file in files
+    ]
 
 
-def append(lake: Lake, table: str, data: pa.Table) -> None:
-    """Add rows in one commit."""
-    write_deltalake(create(lake, table), _uncommented(data), mode="append")
+def commit(lake: Lake, table: str, *, add: Iterable[DataFile] = (), remove: Collection[str] = ()) -> None:
+    """Add files to a table and remove others, in one commit."""
+    now = int(time.time() * 1000)
+    removals = [RemoveAction(path=name, data_change=True, deletion_timestamp=now) for name in remove]
+    if actions := [*additions(add), *removals]:
+        delta = create(lake, table)
+        delta.create_write_transaction(actions, "append", delta.schema())
 
 
-def holds(lake: Lake, table: str, data: pa.Table, stage: str | None) -> bool:
-    """Tell whether these are already the rows of a table, or of one stage in it, in any order."""
-    stored = lake.dataset(table).to_table(filter=None if stage is None else ds.field("stage") == stage)
-    if stored.num_rows != data.num_rows:
-        return False
-    with lake.cursor() as connection:
-        return not connection.from_arrow(data).except_(connection.from_arrow(stored)).limit(1).fetchall()
+def store(lake: Lake, table: str, pieces: Iterable[pa.Table], *, replacing: Collection[str] = ()) -> None:
+    """Add rows in one commit, which also removes the files that they replace."""
+    create(lake, table)
+    files = datafiles.write(lake.location(table), table, pieces, most_bytes=APPENDED_FILE_BYTES)
+    commit(lake, table, add=files, remove=replacing)
 
 
-def replace(lake: Lake, table: str, data: pa.Table, stage: str | None) -> None:
-    """Replace the rows of a table, or of one stage in it, in one commit."""
-    predicate = None if stage is None else f"stage = '{stage}'"
-    write_deltalake(create(lake, table), _uncommented(data), mode="overwrite", predicate=predicate)
+def changes(
+    lake: Lake, table: str, wanted: pa.Table, *, stage: str | None, people: Values | None
+) -> tuple[pa.Table, list[str]]:
+    """Work out the least change that makes these the rows of a table, or of a stage or some people in it.
+
+    Returns:
+        The rows to write, and the files that they replace: those that hold a row which is no longer wanted.
+    """
+    scope = ds.scalar(True) if stage is None else among("stage", [stage])
+    scope = scope if people is None else scope & among("person_id", people)
+    files = list(lake.files(table)) if people is None else lake.files_with(table, people, by="person_id")
+    if not files:
+        return wanted, []
+    held = lake.dataset(table, files).to_table([*wanted.column_names, "__filename"], scope)
+    same = " AND ".join(f'held."{name}" IS NOT DISTINCT FROM gone."{name}"' for name in wanted.column_names)
+    rows = "SELECT * EXCLUDE (__filename) FROM held"
+    query = f"""
+        SELECT DISTINCT __filename FROM held SEMI JOIN ({rows} EXCEPT ALL FROM wanted) AS gone ON {same}
+    """
+    stale = lake.arrow(query, held=held, wanted=wanted)["__filename"].to_pylist()
+    kept = held.filter(~among("__filename", stale))
+    fresh = arrow_of(table, lake.arrow(f"FROM wanted EXCEPT ALL {rows}", held=kept, wanted=wanted))
+    return pa.concat_tables([fresh, lake.dataset(table, stale).to_table(filter=~scope)]), stale
+
+
+def replace(lake: Lake, table: str, rows: pa.Table, stale: Collection[str]) -> None:
+    """Commit what `changes` found. A person's rows go together, so that a correction touches few files."""
+    create(lake, table)
+    rows = rows.sort_by("person_id") if "person_id" in rows.column_names else rows
+    pieces = (rows.slice(start, PUBLISHED_FILE_ROWS) for start in range(0, len(rows), PUBLISHED_FILE_ROWS))
+    files = [
+        file
+        for piece in pieces
+        for file in datafiles.write(lake.location(table), table, [piece], most_bytes=0)
+    ]
+    commit(lake, table, add=files, remove=stale)

@@ -2,31 +2,46 @@
 
 from __future__ import annotations
 
+import pickle
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from dataclasses import dataclass
 from functools import cached_property
 from importlib import import_module
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, Generic
 
 import pandas as pd
+import pyarrow as pa
 from rich.console import Console
-from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
 from radlake import storage
 from radlake.keys import digest
 from radlake.lake import writer
-from radlake.lake.reader import Lake
-from radlake.lake.tasks import Group, Task
+from radlake.lake.jobs import Job, Workers
+from radlake.lake.reader import Lake, Values
+from radlake.lake.record import Record
+from radlake.lake.tasks import VECTOR_KEYS, Block, Outputs, Task, Work
 from radlake.lake.writer import Row, Rows
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
 
-    from radlake.lake.compute import Job
     from radlake.study.study import Study
 
-__all__ = ["Context", "Group", "Row"]
+__all__ = ["Block", "Context", "Group", "Row"]
+
+
+@dataclass(frozen=True)
+class Group(Generic[Task]):
+    task: Task
+    keys: Any
+
+
+@dataclass(frozen=True)
+class _Pickled:
+    task: bytes
 
 
 class Context:
@@ -43,10 +58,15 @@ class Context:
         self.study = study
         self.lake = Lake(study.lake)
         self.console = console or Console(stderr=True)
-        self.newly_refused: list[Row] = []
+        self.newly_refused: list[dict[str, str]] = []
         self.tasks_run = 0
         self.before_commit: Callable[[], None] = lambda: None
         self.upcoming_modules: Sequence[str] = ()
+
+    @cached_property
+    def record(self) -> Record:
+        """The lake's note of its study and of what is up to date."""
+        return Record.read(self.study)
 
     @cached_property
     def spark(self) -> SparkSession:
@@ -59,17 +79,71 @@ class Context:
                 meanwhile.submit(import_module, module)
             return get_session(self.study.spark, s3=storage.is_remote(self.lake.uri), preload=preload)
 
+    @cached_property
+    def workers(self) -> Workers:
+        """What runs the tasks."""
+        from radlake.lake.compute import Cluster
+
+        return Cluster(self.spark, self.lake)
+
     def say(self, text: str) -> None:
         """Tell the user something."""
         self.console.print(text, markup=False, highlight=False, emoji=False, soft_wrap=True)
 
+    def map(
+        self,
+        plan: pa.Table,
+        task_type: type[Task],
+        work: Callable[..., Outputs],
+        *,
+        into: Sequence[str],
+        label: str,
+        inputs: Callable[[pa.Table], pa.Table] = lambda batch: batch,
+        crashed: Callable[[Task, str], Outputs] | None = None,
+    ) -> dict[str, pa.Table]:
+        """Run a pandas UDF over a plan, and append the rows that it yields, a batch of tasks at a time.
+
+        Args:
+            plan: One row per task. With a column `vector_keys` the job is a grouped aggregation, and `work`
+                also receives those rows of `vectors`, as a DataFrame sorted by key.
+            task_type: The dataclass that a row becomes.
+            work: Takes a task, and yields typed rows or blocks of rows.
+            into: The tables that it adds to, in the order of their commits. The table whose rows show that
+                a task is done goes last.
+            label: What the progress bar calls the job.
+            inputs: Adds to a batch of the plan the columns that would be too large to hold for all of it.
+            crashed: Gives the rows that stand for a task which kills its worker, given the reason.
+
+        Returns:
+            The rows that it yielded for any other table, by table.
+        """
+        if not len(plan):
+            return {}
+        workers = self.workers
+        self.before_commit()
+        for table in [*into, *(["vectors"] if VECTOR_KEYS in plan.column_names else [])]:
+            writer.create(self.lake, table)
+        what = Work(task_type, work, {table: self.lake.location(table) for table in into})
+        with self._progress(label, len(plan)) as progress:
+            returned = Job(workers, self.lake, what, inputs, crashed, progress).run(plan)
+        self.tasks_run += len(plan)
+        if "volumes" in into:
+            self.publish("volume_addresses", self.lake.address_rows())
+        return returned
+
     def compute(
         self, table: str, tasks: Sequence[Task], work: Callable[[Task], Iterable[Row]], *, label: str
     ) -> None:
-        """Run `work` on each task in a pandas UDF and append the rows it yields, a task's rows together."""
-        if tasks:
-            with self._job(table, label, len(tasks)) as job:
-                job.map(tasks, work)
+        from pyspark import cloudpickle
+
+        plan = pa.table({"task": pa.array([cloudpickle.dumps(task) for task in tasks], pa.binary())})
+        self.map(
+            plan,
+            _Pickled,
+            lambda it: [Block(table, list(work(pickle.loads(it.task))))],
+            into=[table],
+            label=label,
+        )
 
     def aggregate(
         self,
@@ -78,40 +152,54 @@ class Context:
         work: Callable[[Task, pd.DataFrame], Iterable[Row]],
         *,
         label: str,
-        source: str = "vectors",
     ) -> None:
-        """Run `work` on each group's task and rows of `source`, sorted by key, and append what it yields."""
-        if groups:
-            with self._job(table, label, len(groups)) as job:
-                job.aggregate(groups, work, source)
+        if not groups:
+            return
+        from pyspark import cloudpickle
+
+        tasks = [cloudpickle.dumps(group.task) for group in groups]
+        keys = pa.array([list(group.keys) for group in groups], pa.list_(pa.string()))
+        plan = pa.table({"task": pa.array(tasks, pa.binary()), VECTOR_KEYS: keys})
+        self.map(
+            plan,
+            _Pickled,
+            lambda it, rows: [Block(table, list(work(pickle.loads(it.task), rows)))],
+            into=[table],
+            label=label,
+        )
 
     def append(self, table: str, rows: Rows) -> None:
         """Add rows that the driver holds."""
         if data := writer.arrow_of(table, rows):
             self.before_commit()
-            writer.append(self.lake, table, data)
+            writer.store(self.lake, table, [data])
 
-    def publish(self, table: str, rows: Rows, stage: str | None = None) -> None:
-        """Make these the rows of a table, or of one stage in it; nothing is written if they already are."""
-        data = writer.arrow_of(table, rows, stage)
-        if not writer.holds(self.lake, table, data, stage):
+    def publish(self, table: str, rows: Rows, stage: str | None = None, people: Values | None = None) -> None:
+        """Make these the rows of a table, or of one stage or some people in it, in at most one commit."""
+        wanted = writer.arrow_of(table, rows, stage)
+        fresh, stale = writer.changes(self.lake, table, wanted, stage=stage, people=people)
+        if len(fresh) or stale:
             self.before_commit()
-            writer.replace(self.lake, table, data, stage)
+            writer.replace(self.lake, table, fresh, stale)
 
-    def account(self, stage: str, rows: Rows) -> None:
-        """Publish a stage's whole account in `deliveries`, noting the refusals that are new."""
-        query = "SELECT centre, item, reason FROM deliveries WHERE stage = ? AND status = 'refused'"
-        before = {tuple(row.values()) for row in self.lake.rows(query, [stage])}
-        self.publish("deliveries", rows, stage)
-        after = self.lake.rows(query + " ORDER BY ALL", [stage])
-        self.newly_refused += [row for row in after if tuple(row.values()) not in before]
+    def account(self, stage: str, rows: Rows, people: Values | None = None) -> None:
+        """Publish a stage's account in `deliveries`, noting the refusals that are new."""
+        wanted = writer.arrow_of("deliveries", rows, stage)
+        refused = "SELECT centre, item, reason FROM {} WHERE stage = $stage AND status = 'refused'"
+        query = f"{refused.format('wanted')} EXCEPT {refused.format('deliveries')} ORDER BY ALL"
+        self.newly_refused += self.lake.arrow(query, {"stage": stage}, wanted=wanted).to_pylist()
+        self.publish("deliveries", wanted, stage, people)
 
     def feature_names(self, names: Sequence[str]) -> str:
         """Store an ordered list of feature names if it is new, and return its key."""
         key = digest("names", list(names))
         if self.lake.missing("feature_names", [key], column="names_key"):
-            rows = [{"names_key": key, "position": i, "feature": name} for i, name in enumerate(names, 1)]
-            self.append("feature_names", rows)
+            columns = {
+                "names_key": [key] * len(names),
+                "position": range(1, len(names) + 1),
+                "feature": names,
+            }
+            self.append("feature_names", pa.table(columns))
         return key
 
     def frozen(self, stage: str) -> dict[str, str]:
@@ -120,16 +208,10 @@ class Context:
         return {row["slot"]: row["key"] for row in rows}
 
     @contextmanager
-    def _job(self, table: str, label: str, total: int) -> Iterator[Job]:
-        from radlake.lake.compute import Job
-
-        spark = self.spark
-        self.before_commit()
+    def _progress(self, label: str, total: int) -> Iterator[Callable[[int], None]]:
         title = TextColumn("{task.description:<28}", markup=False)
-        with Progress(
-            title, BarColumn(), MofNCompleteColumn(), TimeElapsedColumn(), console=self.console
-        ) as bar:
+        columns = title, BarColumn(), MofNCompleteColumn(), TimeRemainingColumn(elapsed_when_finished=True)
+        with Progress(*columns, console=self.console, speed_estimate_period=3600) as bar:
             line = bar.add_task(label, total=total)
-            yield Job(spark, self.lake, table, lambda done: bar.update(line, completed=min(done, total - 1)))
+            yield lambda done: bar.update(line, completed=min(done, total - 1))
             bar.update(line, completed=total)
-        self.tasks_run += total

@@ -10,7 +10,9 @@ from importlib import import_module
 
 from radlake.errors import StudyError, suggestion
 from radlake.lake.lock import writer_lock
+from radlake.lake.migration import migrate
 from radlake.lake.record import STAGE_SECTIONS, LastRun, Record, settings_keys
+from radlake.lake.schemas import FORMAT_VERSION
 from radlake.stages.context import Context
 from radlake.study.study import Study
 
@@ -34,11 +36,23 @@ def writing(context: Context) -> Iterator[Record]:
     study = context.study
     Record.read(study)  # Refuse another study's lake without waiting for it.
     with writer_lock(study.lake, lambda: context.say("Another run is writing to this lake; waiting for it.")):
-        record = Record.read(study)
+        context.record = record = Record.read(study)
         try:
+            _upgrade(context, record)
+            context.study = record.pinned(study)
             yield record
         finally:
             record.write(study)
+
+
+def _upgrade(context: Context, record: Record) -> None:
+    if record.format < FORMAT_VERSION:
+        context.say(
+            f"Migrating the lake to format {FORMAT_VERSION}; earlier releases will no longer open it."
+        )
+        migrate(context.lake)
+        record.format, record.defaults = FORMAT_VERSION, {} if context.lake.rows("FROM frozen_fits") else None
+        record.write(context.study)
 
 
 def run_stages(context: Context, stages: Iterable[str] = STAGES) -> None:

@@ -119,7 +119,7 @@ def _explain(error: Any, given: Any) -> str:
 def study_from(given: Mapping[str, Any], folder: Path) -> Study:
     """Validate a study's keys, taking relative paths from a folder."""
     try:
-        return Study.model_validate(given, context={"folder": folder})
+        return Study.model_validate(given, context={"folder": folder, "given": given})
     except ValidationError as error:
         # A list whose entries all failed is also reported as too short, which would only confuse.
         errors = [e for e in error.errors() if e["type"] != "too_short"] or error.errors()

@@ -12,6 +12,7 @@ from pydantic import (
     Discriminator,
     Field,
     NonNegativeInt,
+    PositiveFloat,
     Tag,
     model_validator,
 )
@@ -22,7 +23,7 @@ from radlake.imaging.options import Preprocessing
 from radlake.keys import FOR_KEY
 from radlake.models.options import Experiment, Protocol
 from radlake.normalize.options import Normalizations
-from radlake.options import Location, Names, OneOrMany, Section
+from radlake.options import Defaults, Location, Names, OneOrMany, Section, current_defaults
 from radlake.readers.source_options import Region, Source
 from radlake.readers.table_options import Cohort, Sheet, TableSource, Variable
 from radlake.storage import is_remote
@@ -97,12 +98,22 @@ class Study(Section):
     protocol: Protocol
     experiments: Annotated[tuple[Experiment, ...], OneOrMany]
     seed: NonNegativeInt
+    worker_memory_gb: PositiveFloat
     spark: dict[str, Annotated[str, BeforeValidator(_property)]]
     mlflow: Tracking
     _folder: Path | None = None
+    _given: Any = None
+    _defaults: Defaults | None = None
 
     def model_post_init(self, context: Any) -> None:
-        self._folder = (context or {}).get("folder")
+        self._folder, self._given, self._defaults = map((context or {}).get, ("folder", "given", "defaults"))
+
+    def under(self, defaults: Defaults) -> Self:
+        """Return the study as its file reads when omitted keys take these values."""
+        if defaults == (self._defaults or current_defaults()):
+            return self
+        context = {"folder": self._folder, "given": self._given, "defaults": defaults}
+        return self.model_validate(self._given, context=context)
 
     def settings(self, *, for_key: bool = False) -> dict[str, Any]:
         """Return every setting as plain data that stays the same when the study's folder is moved."""

@@ -20,7 +20,7 @@ from numpy.typing import ArrayLike
 from radlake.errors import Refusal
 from radlake.imaging.volume import Volume
 from radlake.keys import NONE, digest
-from radlake.lake.cells import Cell
+from radlake.lake.voxels import Address
 from radlake.normalize.fitting import ALGORITHM, call_method, fit_map, reaches, sample_for
 from radlake.normalize.maps import Map
 from radlake.normalize.matching import find_landmarks
@@ -65,7 +65,7 @@ class ScanMap:
 @dataclass(frozen=True)
 class _Visit:
     maps: list[ScanMap]
-    cells: dict[str, Cell]
+    cells: dict[str, Address]
 
 
 def fit_maps(context: Context, scans: Sequence[PreparedScan]) -> list[ScanMap]:
@@ -175,7 +175,7 @@ def _fit_visit(visit: _Visit, *, methods: Mapping[str, Method]) -> Iterator[Row]
 
 
 def _fit_scan(
-    scan: Scan, maps: Sequence[ScanMap], cells: Mapping[str, Cell], methods: Mapping[str, Method]
+    scan: Scan, maps: Sequence[ScanMap], cells: Mapping[str, Address], methods: Mapping[str, Method]
 ) -> Iterator[Row]:
     for region, group in groupby(sorted(maps, key=lambda each: each.region or ""), lambda each: each.region):
         mask = None if region is None else cells[maps[0].scan.regions[region]].load()

@@ -12,7 +12,7 @@ from importlib import import_module
 from radlake.errors import Refusal
 from radlake.features.params import Discretization, Params
 from radlake.keys import NONE, digest
-from radlake.lake.cells import Cell
+from radlake.lake.voxels import Address
 from radlake.normalize.maps import Map
 from radlake.stages.context import Context, Row
 from radlake.stages.extract import maps
@@ -45,8 +45,8 @@ class _Task:
     """For each mask, the map (as JSON; None for no normalization) and the bins of every missing key."""
 
     person_id: str
-    image: Cell
-    regions: dict[Cell, dict[str, tuple[str | None, Discretization]]]
+    image: Address
+    regions: dict[Address, dict[str, tuple[str | None, Discretization]]]
 
 
 def extract_vectors(context: Context, fitted: Sequence[ScanMap]) -> list[Vector]:

@@ -8,8 +8,8 @@ from functools import partial
 from typing import Any
 
 from radlake.keys import digest
-from radlake.lake.cells import Cell
 from radlake.lake.reader import Lake
+from radlake.lake.voxels import Address
 from radlake.stages.context import Context, Row
 
 ALGORITHM = 1
@@ -61,7 +61,7 @@ class Task:
     """A visit, with the person's rows of `volumes`: the addresses of voxels, and the details of the rest."""
 
     visit: Visit
-    cells: Mapping[str, Cell]
+    cells: Mapping[str, Address]
     details: Mapping[str, str]
 
 

@@ -1,0 +1,108 @@
+"""Runs and commits a plan batch by batch, and isolates any task that kills its worker."""
+
+from __future__ import annotations
+
+import time
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, Generic, Protocol
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from radlake.errors import RadlakeError, WorkerLost
+from radlake.lake import writer
+from radlake.lake.reader import Lake
+from radlake.lake.tasks import VECTOR_KEYS, Outputs, Receipt, Task, Work
+
+FIRST_BATCH_PER_CORE = 128
+BATCH_SECONDS = 120
+"""Later batches are sized to take this long, which bounds the work that a killed run loses."""
+MOST_TASKS = 5_000
+MOST_VECTORS = 500_000
+"""These two bound what the driver holds of one batch."""
+MOST_LOST_IN_A_ROW = 5
+
+KILLED_ITS_WORKER = (
+    "the worker that took it died twice, most likely for lack of memory; give the workers more and raise "
+    "worker_memory_gb, which has it tried again"
+)
+
+
+class Workers(Protocol):
+    """What runs a batch; see `radlake.lake.compute.Cluster`."""
+
+    @property
+    def cores(self) -> int: ...
+
+    def run(self, batch: pa.Table, work: Work[Any], progress: Callable[[int], None]) -> list[Receipt]: ...
+
+
+@dataclass
+class Job(Generic[Task]):
+    """One pass over a plan.
+
+    Attributes:
+        inputs: Adds to a batch of the plan the columns that would be too large to hold for all of it.
+        crashed: Gives the rows that stand for a task which kills its worker, given the reason to record.
+        progress: Called now and then with the number of finished tasks.
+    """
+
+    workers: Workers
+    lake: Lake
+    work: Work[Task]
+    inputs: Callable[[pa.Table], pa.Table]
+    crashed: Callable[[Task, str], Outputs] | None
+    progress: Callable[[int], None]
+    _done: int = 0
+    _lost_in_a_row: int = 0
+    _returned: dict[str, list[pa.Table]] = field(default_factory=lambda: defaultdict(list))
+
+    def run(self, plan: pa.Table) -> dict[str, pa.Table]:
+        """Run every task, and return the rows of the tables that workers do not write."""
+        size = FIRST_BATCH_PER_CORE * self.workers.cores
+        while len(rest := plan.slice(self._done)):
+            # A short remainder joins this batch: it would not repay a commit of its own.
+            batch = _affordable(rest if len(rest) < 2 * size else rest.slice(0, size))
+            began = time.monotonic()
+            self._run_batch(self.inputs(batch))
+            size = max(4 * self.workers.cores, int(len(batch) * BATCH_SECONDS / (time.monotonic() - began)))
+        return {table: pa.concat_tables(pieces) for table, pieces in self._returned.items()}
+
+    def _run_batch(self, batch: pa.Table, *, again: bool = False) -> None:
+        """Run and commit a batch. If a worker dies, halve the batch until the task at fault runs alone."""
+        try:
+            receipts = self.workers.run(batch, self.work, lambda done: self.progress(self._done + done))
+            self._lost_in_a_row = 0
+        except WorkerLost:
+            if len(batch) > 1 or not again:
+                for half in filter(len, (batch.slice(0, len(batch) // 2), batch.slice(len(batch) // 2))):
+                    self._run_batch(half, again=True)
+                return
+            receipts = self._refuse(batch)
+        for table in self.work.folders:
+            writer.commit(self.lake, table, add=[each.file for each in receipts if each.table == table])
+        for each in receipts:
+            if each.table not in self.work.folders:
+                self._returned[each.table].append(pa.ipc.open_stream(each.rows).read_all())
+        self._done += len(batch)
+
+    def _refuse(self, single: pa.Table) -> list[Receipt]:
+        self._lost_in_a_row += 1
+        if self.crashed is None or self._lost_in_a_row > MOST_LOST_IN_A_ROW:
+            raise RadlakeError(
+                "Spark's Python workers keep dying, most likely for lack of memory. Give them more, or run "
+                "fewer at once (spark.master: local[1]); --verbose shows Spark's own log."
+            ) from None
+        (row,) = single.to_pylist(maps_as_pydicts="strict")
+        return self.work.store([self.crashed(self.work.task(row), KILLED_ITS_WORKER)])
+
+
+def _affordable(batch: pa.Table) -> pa.Table:
+    batch = batch.slice(0, MOST_TASKS)
+    if VECTOR_KEYS not in batch.column_names:
+        return batch
+    reads = np.cumsum(pc.list_value_length(batch[VECTOR_KEYS]).to_numpy())
+    return batch.slice(0, max(1, int(np.searchsorted(reads, MOST_VECTORS, "right"))))
