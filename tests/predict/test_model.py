@@ -1,12 +1,15 @@
 """Scoring from features and raw values."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import pytest
 
 from radlake.errors import RadlakeError, Refusal
+from radlake.models.predictors import Linear
+from radlake.models.recipe import Reduction
 from radlake.predict import Model
 from radlake.predict.bundle import Bundle
 from radlake.predict.inputs import column_for
@@ -120,6 +123,23 @@ def test_a_classifier_gives_each_class_its_probability():
     np.testing.assert_array_equal(
         scores[["probability:False", "probability:True"]], expected[["False", "True"]]
     )
+
+
+@pytest.mark.parametrize("harmonization", ["none", "scores+combat", "shrinkage", "covbat"])
+def test_a_model_asks_only_for_the_features_that_move_its_score(harmonization):
+    bundle, rows = fitted(harmonization=harmonization)
+    transform, names = bundle.recipe.transform, list(rows.columns[:8])
+    reduction = Reduction(np.array([1, 5, 6]), np.zeros(3), np.ones(3))
+    model = Linear(np.array([[0.5, -1, 0, 0.1, 0.2]]), np.zeros(1), "log")
+    recipe = replace(bundle.recipe, transform=replace(transform, reduction=reduction), model=model)
+    narrow = bundle.model_copy(update={"recipe": recipe})
+    assert narrow.features == (names if harmonization == "covbat" else [names[1], names[5]])
+    assert narrow.model_copy(update={"format": 1}).features == names
+    few = Model(narrow).predict(rows[[*narrow.features, "centre", "age", "grade"]])
+    pd.testing.assert_frame_equal(few, Model(narrow).predict(rows))
+    if harmonization in ("none", "covbat"):  # The others break ties by a row's name.
+        np.testing.assert_allclose(few["risk"], recipe.predict(rows, rows)["risk"], atol=1e-12)
+    assert few["note"].isna().all() and few["risk"].corr(recipe.predict(rows, rows)["risk"]) > 0.95
 
 
 def test_another_format_is_refused():

@@ -144,7 +144,7 @@ def test_an_empty_lake_gets_a_page_that_says_it_is_not_up_to_date(full, tmp_path
         folder, "decision"
     )
     assert "4 experiments without a result" in section(folder, "decision")
-    assert "0 of 0 regions" in (folder / "overlays.html").read_text("utf-8")
+    assert "0 of 0, worst first" in (folder / "overlays.html").read_text("utf-8")
 
 
 def test_a_crowded_figure_says_what_it_left_out_and_saves_it_all(facts):

@@ -60,7 +60,7 @@ def test_parent_runs_get_the_page_and_current_figures_but_never_the_overlays(tmp
     report.run(context)
     context.publish("batch_effects", [])
     report.run(context)
-    shared = stamps(context).keys() - {"overlays.html", "written.json"}
+    shared = stamps(context).keys() - {"overlays.html", "written.json", "flagged.txt"}
     with connect(context.study) as tracker:
         parents = tracker.current_parents()
         assert parents.keys() == {"centre", "divergence"}

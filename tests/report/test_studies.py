@@ -28,7 +28,7 @@ def check(study, **changes):
     shared = text + "".join(file.read_text("utf-8") for file in folder.glob("figures/*"))
     assert [name for name in names if name in shared] == []
     if study.image_sources:
-        assert "most suspicious first" in assert_sound(folder / "overlays.html")
+        assert "worst first" in assert_sound(folder / "overlays.html")
     return text
 
 

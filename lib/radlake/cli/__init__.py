@@ -7,11 +7,11 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from radlake.cli import care, predict, read, run, scans, setup
+from radlake.cli import care, pictures, predict, read, run, scans, setup
 from radlake.errors import RadlakeError, StudyError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-for module in (setup, run, read, scans, predict, care):
+for module in (setup, run, read, pictures, scans, predict, care):
     app.add_typer(module.app)
 
 

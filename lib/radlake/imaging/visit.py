@@ -7,6 +7,7 @@ import numpy as np
 
 from radlake.errors import Refusal
 from radlake.imaging import steps
+from radlake.imaging.agreement import agreement_figure
 from radlake.imaging.alignment import Scan, align, align_stacks, choose_target, surviving
 from radlake.imaging.carrying import Carrier, limited
 from radlake.imaging.field import Array
@@ -39,6 +40,16 @@ def preprocess_visit(
     scans = [Scan.of(each, reoriented=settings.reorient) for each in series]
     _Visit(settings, seed, run).prepare(sorted(scans, key=lambda scan: scan.series.sequence))
     return [scan.result for scan in scans]
+
+
+def _checked(scan: Scan, image: Volume, target: Scan) -> Volume:
+    """Note how well a finished image lines up with the target and with its brain mask, and return it."""
+    if scan is not target:
+        scan.result.note("register", agreement_figure(target.view, image))
+    if (brain := scan.result.companions.get(BRAIN_MASK)) is not None:
+        volume_ml = np.count_nonzero(brain.array) * brain.voxel_ml
+        scan.result.note(BRAIN_MASK, agreement_figure(image, brain) | {"volume_ml": volume_ml})
+    return image
 
 
 @dataclass(frozen=True)
@@ -87,7 +98,8 @@ class _Visit:
             if scan.result.refusal is None:
                 scan.result.companions = {role: limited(each, measured) for role, each in companions.items()}
                 carrier.add_regions(scan, measured)
-                scan.result.image = self._strip(scan, self._image(scan, log_fields, carrier.grid))
+                image = self._image(scan, log_fields, carrier.grid)
+                scan.result.image = self._strip(scan, _checked(scan, image, target))
 
     def _find_brain(self, target: Scan, mr: Sequence[Scan]) -> dict[str, Volume]:
         settings = self.settings

@@ -1,5 +1,6 @@
 """A chosen model with everything between a scan and its score, as JSON data."""
 
+from itertools import compress
 from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict
@@ -8,6 +9,7 @@ from radlake.errors import RadlakeError
 from radlake.features.options import Extraction
 from radlake.imaging.options import Preprocessing
 from radlake.keys import NONE, digest
+from radlake.models.predictors import Linear
 from radlake.models.recipe import Block, Recipe
 from radlake.normalize.options import Normalization
 from radlake.options import Keyed, format_1_defaults
@@ -148,7 +150,14 @@ class Bundle(_Data):
 
         In format 1 those are all of them, since a hash of them all broke ties between normal scores.
         """
-        return [name for block in self.blocks for name in block.features]
+        if self.format == 1:
+            return [name for block in self.blocks for name in block.features]
+        transform, model = self.recipe.transform, self.recipe.model
+        used = transform.kept_features()
+        if isinstance(model, Linear) and transform.reduction.axes is None:
+            used = list(compress(used, model.coefficients.any(axis=0)))
+        needed = {name for block in self.blocks for name in block.harmonization.needs(used)}
+        return [name for block in self.blocks for name in block.features if name in needed]
 
     @property
     def outputs(self) -> list[str]:

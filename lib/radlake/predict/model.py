@@ -53,13 +53,13 @@ class Model:
                 f"the column {listing(table.columns[table.columns.duplicated()])} is repeated; drop one"
             )
         covariates, unreadable = self._covariates(table)
-        names = [name for block in bundle.blocks for name in block.features]
+        names = bundle.features
         files = [name for name in table.columns if any(qualifiers(each, name) is not None for each in FILES)]
         if files and not set(names) <= set(table.columns):
-            features, failures = self._extracted(table, files, names)
+            features, failures = self._extracted(table, files)
         else:
             features, failures = _numbers(table, names)
-        scores, remarks = score(bundle.recipe, features, covariates)
+        scores, remarks = score(bundle, features, covariates)
         for row, reason in (failures | unreadable).items():
             scores[row], remarks.loc[row, REASON] = np.nan, reason
         remarks.loc[remarks[REASON].notna(), NOTE] = None
@@ -82,9 +82,7 @@ class Model:
         halves = [self._covariates(half) for half in (table[: len(table) // 2], table[len(table) // 2 :])]
         return pd.concat([found for found, _ in halves]), halves[0][1] | halves[1][1]
 
-    def _extracted(
-        self, table: pd.DataFrame, files: list[str], names: list[str]
-    ) -> tuple[pd.DataFrame, dict[int, str]]:
+    def _extracted(self, table: pd.DataFrame, files: list[str]) -> tuple[pd.DataFrame, dict[int, str]]:
         method, acquisition = self.bundle.method, self.bundle.acquisition
         if method is None or acquisition is None:
             raise Refusal(
@@ -96,6 +94,7 @@ class Model:
 
         normalization = self.normalization or method.entry()
         extractor = Extractor(self.bundle.blocks, method, acquisition, normalization)
+        names = [name for block in self.bundle.blocks for name in block.features]
         values = np.full((len(table), len(names)), np.nan)
         failures: dict[int, str] = {}
         for row, cells in enumerate(table.to_dict("records")):

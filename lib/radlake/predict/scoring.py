@@ -11,6 +11,7 @@ from radlake.harmonize.tables import feature_array
 from radlake.models.arrays import Flags, Floats
 from radlake.models.predictors import Linear
 from radlake.models.recipe import Block, Recipe
+from radlake.predict.bundle import Bundle
 from radlake.predict.variables import terms_of
 
 NOTE, REASON = "note", "reason"
@@ -20,21 +21,23 @@ _Remarks = Iterator[tuple[Flags, str]]
 """Sentences, each with the rows that it is true of."""
 
 
-def score(recipe: Recipe, features: pd.DataFrame, covariates: pd.DataFrame) -> tuple[Floats, pd.DataFrame]:
+def score(bundle: Bundle, features: pd.DataFrame, covariates: pd.DataFrame) -> tuple[Floats, pd.DataFrame]:
     """Score the rows that can be scored.
 
     Args:
-        recipe: The model.
-        features: The columns of all its blocks, in their order.
+        bundle: The model.
+        features: Holds at least the columns of `bundle.features`; no other is read.
         covariates: What `covariates_of` gives for the same rows.
 
     Returns:
         Rows by the recipe's outputs, NaN where refused; and each row's `NOTE` and `REASON` for refusal.
     """
-    values = feature_array(features)
-    table = pd.DataFrame(values, features.index, features.columns)
-    reasons = _joined(_refusals(recipe, table, covariates), len(table))
-    notes = _joined(_notes(recipe, table, covariates), len(table))
+    recipe, needed = bundle.recipe, bundle.features
+    values = feature_array(features[needed])
+    given = pd.DataFrame(values, features.index, needed)
+    reasons = _joined(_refusals(recipe, given, covariates), len(given))
+    notes = _joined(_notes(recipe, given, covariates), len(given))
+    table = given.reindex(columns=[name for block in bundle.blocks for name in block.features])
     usable = np.array([reason is None for reason in reasons], np.bool_)
     scores = np.full((len(table), len(recipe.outputs)), np.nan)
     if usable.any():
@@ -65,7 +68,8 @@ def _row_keys(values: Floats) -> pd.Index:
 
 def _refusals(recipe: Recipe, features: pd.DataFrame, covariates: pd.DataFrame) -> _Remarks:
     for block in recipe.transform.blocks:
-        empty = np.isnan(block.table(features).to_numpy()).all(axis=1)
+        own_values = features.filter(block.features).to_numpy()
+        empty = np.isnan(own_values).all(axis=1) & bool(own_values.size)
         yield empty, f"there are no features of {block.prefix.rstrip('/') or block.sequence}; supply them"
         labels = batch_labels(block, covariates)
         for batch in block.harmonization.batches:
@@ -81,7 +85,10 @@ def _notes(recipe: Recipe, features: pd.DataFrame, covariates: pd.DataFrame) -> 
     for term in terms_of(recipe):
         what = "missing" if term.levels is None else "missing, or has a value that training did not see"
         yield np.array(term.uncovered(covariates[term.name])), f"{term.name} is {what}, and counts as average"
-    missing = np.isnan(features.to_numpy()[:, recipe.transform.reduction.columns]).sum(axis=1)
+        if "" in (term.levels or ()):
+            blank = labels_of(covariates[term.name]) == ""
+            yield blank, f"{term.name} is missing, and counts as it did for training patients without one"
+    missing = np.isnan(features.filter(recipe.transform.kept_features()).to_numpy()).sum(axis=1)
     for count in np.unique(missing[missing > 0]):
         yield missing == count, f"{count} of the model's features are undefined, and count as average"
 

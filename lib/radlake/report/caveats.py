@@ -21,6 +21,7 @@ def warnings(facts: Facts) -> Iterator[str]:
             "level",
         ),
         "drifted from the fit": (facts.drift["centre"].nunique(), "centre"),
+        "flagged for a look": (facts.n_flagged, "picture"),
         "not evaluated": (facts.failures["n_cells"].sum(), "cell"),
         "left out for failing": (facts.dropped_methods["normalization"].nunique(), "normalization"),
     }
@@ -36,6 +37,11 @@ def statements(facts: Facts) -> Iterator[str]:
     """Yield the disclosures that need no table."""
     for name in _without_result(facts):
         yield f"The experiment “{name}” has no result; radlake status says why."
+    if facts.n_flagged:
+        yield (
+            f"{counted(facts.n_flagged, 'picture')} of masks or registrations may show a fault. They "
+            "come first in overlays.html, which stays in the lake's report folder."
+        )
     if facts.n_withdrawn:
         yield (
             f"{counted(facts.n_withdrawn, 'earlier result')} included a person who has since been "

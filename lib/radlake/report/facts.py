@@ -21,6 +21,7 @@ class Facts:
 
     Attributes:
         notice: Why the results may not be those that the study file asks for.
+        n_flagged: Pictures of masks and registrations that carry a flag.
         n_outside_cohort: Accepted scans that the study file's `cohort` leaves out.
         people: Counts of people and scans by centre and sequence; a null stands for all, and comes last.
         outcomes: People by experiment, batch variable, level and outcome.
@@ -40,6 +41,7 @@ class Facts:
 
     study: Study
     notice: str | None
+    n_flagged: int
     n_withdrawn: int
     n_frozen: int
     n_outside_cohort: int

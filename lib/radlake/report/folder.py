@@ -8,6 +8,8 @@ from pydantic import BaseModel, TypeAdapter, ValidationError
 from radlake import storage
 
 PAGE, OVERLAYS = "report.html", "overlays.html"
+FLAGGED = "flagged.txt"
+"""How many pictures are flagged, which the report repeats."""
 _WRITTEN = "written.json"
 _LOCAL_LINKS = re.compile(rb'<span class="local">.*?</span>', re.DOTALL)
 

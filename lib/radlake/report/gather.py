@@ -18,7 +18,9 @@ from radlake.resources import locate
 from radlake.study.study import Study
 
 
-def gather(study: Study, lake: Source, cohort: pd.DataFrame, *, notice: str | None) -> Facts:
+def gather(
+    study: Study, lake: Source, cohort: pd.DataFrame, *, notice: str | None, n_flagged: int = 0
+) -> Facts:
     """Read everything that the report shows."""
     levels = batch_levels(study, cohort)
     frames = {name: lake.sql(query) for name, query in queries.QUERIES.items()}
@@ -30,6 +32,7 @@ def gather(study: Study, lake: Source, cohort: pd.DataFrame, *, notice: str | No
     return Facts(
         study=study,
         notice=notice,
+        n_flagged=n_flagged,
         people=_people(cohort),
         outcomes=pd.concat(outcomes) if outcomes else pd.DataFrame(columns=["experiment"]),
         survival=_survival(

@@ -15,6 +15,9 @@ class Source(Protocol):
     def sql(self, query: str, params: Parameters = None) -> pd.DataFrame:
         """Answer a query."""
 
+    def rows(self, query: str, params: Parameters = None) -> list[dict[str, Any]]:
+        """Answer a query as one dictionary per row."""
+
     def dataset(self, name: str) -> ds.Dataset:
         """Open a table's files."""
 

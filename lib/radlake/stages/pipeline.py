@@ -93,7 +93,7 @@ def _modules(stage: str) -> list[str]:
 
 def _imports(study: Study, stage: str) -> list[str]:
     """Name a stage's modules, and the slow ones that it imports only once it has work."""
-    late = {"extract": ["radlake.features.grid"], "report": ["radlake.report.masks"]}
+    late = {"extract": ["radlake.features.grid"], "report": ["radlake.report.pictures.page"]}
     drawing = ["radlake.report.page", "radlake.report.gather"] if stage == "report" else []
     return [*_modules(stage), *drawing, *(late.get(stage, []) if study.image_sources else [])]
 

@@ -9,7 +9,6 @@ from radlake.errors import RadlakeError
 from radlake.keys import digest
 from radlake.lake.models import current_models, read_bundle, select
 from radlake.lake.record import Record
-from radlake.models.recipe import Recipe
 from radlake.predict.bundle import Bundle
 from radlake.predict.scoring import REASON, batch_labels, score
 from radlake.stages import models
@@ -28,8 +27,7 @@ _AMONG = "IN (SELECT unnest(?::VARCHAR[]))"
 class _Task:
     """Some visits, and the columns of their rows that are known before scoring."""
 
-    recipe: Recipe
-    survival: bool
+    bundle: Bundle
     visits: Visits
     rows: pd.DataFrame
 
@@ -65,7 +63,7 @@ def run(context: Context, record: Record, wanted: Mapping[str, str | None]) -> S
         due = rows.index[rows["key"].isin(lake.missing(TABLE, rows["key"]))]
         for start in range(0, len(due), SCANS_PER_TASK):
             share = visits.take(due[start : start + SCANS_PER_TASK])
-            task = _Task(bundle.recipe, bundle.summary.kind == "survival", share, rows.loc[share.about.index])
+            task = _Task(bundle, share, rows.loc[share.about.index])
             groups.append(Group(task, share.stored_keys()))
         keys += rows["key"].tolist()
         origins.append(bundle.origin)
@@ -99,13 +97,13 @@ def _planned(context: Context, bundle: Bundle, visits: Visits) -> pd.DataFrame:
 
 
 def _score(task: _Task, vectors: pd.DataFrame) -> Iterator[Row]:
-    recipe, visits = task.recipe, task.visits
-    scores, remarks = score(recipe, visits.features(recipe.transform.blocks, vectors), visits.covariates)
+    recipe, visits = task.bundle.recipe, task.visits
+    scores, remarks = score(task.bundle, visits.features(recipe.transform.blocks, vectors), visits.covariates)
     for row, values in zip(task.rows.join(remarks).to_dict("records"), scores.tolist(), strict=True):
         known = {str(name): value for name, value in row.items()}
         if row[REASON]:
             yield known
-        elif task.survival:
+        elif task.bundle.summary.kind == "survival":
             yield known | {"risk": values[0]}
         else:
             for name, value in zip(recipe.outputs, values, strict=True):

@@ -5,11 +5,13 @@ Drawing code is imported only when something has changed, so a run with nothing 
 
 from importlib.metadata import version
 
+from radlake import storage
 from radlake.keys import digest
 from radlake.lake.models import state_of
 from radlake.lake.record import REPORT_FOLDER, Record, settings_keys
 from radlake.report import queries
-from radlake.report.folder import OVERLAYS, PAGE, shareable, write_once
+from radlake.report.folder import FLAGGED, OVERLAYS, PAGE, shareable, write_once
+from radlake.report.pictures.choice import READ
 from radlake.stages import track
 from radlake.stages.context import Context
 
@@ -22,25 +24,27 @@ def run(context: Context) -> None:
     study, lake = context.study, context.lake
     folder, code = f"{lake.uri}/{REPORT_FOLDER}", digest(ALGORITHM, version("radlake"))
     notice = Record.read(study).notice(study)
-    key = digest(code, state_of(lake, *queries.READ), settings_keys(study)["report"], notice)
     with context.console.status("Writing the report"):
-        files = write_once(folder, PAGE, key, lambda: _report_files(context, notice))
+        n_flagged = 0
         if study.image_sources:
-            state = digest(code, state_of(lake, "scans regions prepared quality_figures"))
-            write_once(folder, OVERLAYS, state, lambda: _overlay_files(context))
+            write_once(folder, OVERLAYS, digest(code, state_of(lake, READ)), lambda: _picture_files(context))
+            n_flagged = int(storage.read_bytes(f"{folder}/{FLAGGED}") or 0)
+        key = digest(code, state_of(lake, *queries.READ), settings_keys(study)["report"], notice, n_flagged)
+        files = write_once(folder, PAGE, key, lambda: _report_files(context, notice, n_flagged))
     track.run(context, lambda: shareable(folder, files), key)
 
 
-def _report_files(context: Context, notice: str | None) -> dict[str, bytes]:
+def _report_files(context: Context, notice: str | None, n_flagged: int) -> dict[str, bytes]:
     from radlake.report.gather import gather
     from radlake.report.page import report_files
     from radlake.stages.cohort import cohort_table
 
     study, lake = context.study, context.lake
-    return report_files(gather(study, lake, cohort_table(study, lake), notice=notice))
+    return report_files(gather(study, lake, cohort_table(study, lake), notice=notice, n_flagged=n_flagged))
 
 
-def _overlay_files(context: Context) -> dict[str, bytes]:
-    from radlake.report.masks import mask_page
+def _picture_files(context: Context) -> dict[str, bytes]:
+    from radlake.report.pictures.page import picture_page
 
-    return {OVERLAYS: mask_page(context.study.name, context.lake, context.lake.locate)}
+    page, n_flagged = picture_page(context.study.name, context.lake, context.lake.locate)
+    return {OVERLAYS: page, FLAGGED: str(n_flagged).encode()}
