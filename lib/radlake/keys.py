@@ -2,6 +2,8 @@
 
 import hashlib
 import json
+from collections.abc import Iterable
+from itertools import repeat
 from typing import Any
 
 from pydantic_core import to_jsonable_python
@@ -22,6 +24,15 @@ def digest(*parts: object) -> str:
     return hashlib.sha256(text.encode()).hexdigest()[:KEY_LENGTH]
 
 
+def digests(kind: str, *columns: Iterable[object]) -> list[str]:
+    """Return `digest(kind, *row)` for each row of some columns of text, several times faster."""
+    rows = list(zip(repeat(kind), *columns, strict=False))
+    # The rows are encoded in one call. Quotes within text are escaped, so only a row can start like this.
+    start = f'["{kind}",'
+    rests = ("]," + json.dumps(rows, separators=(",", ":"))[1:-2]).split("]," + start)[1:]
+    return [hashlib.sha256(f"{start}{rest}]".encode()).hexdigest()[:KEY_LENGTH] for rest in rests]
+
+
 def _plain(part: Any) -> Any:
     return (
         part.key_fields()
@@ -35,6 +46,16 @@ def person_id(centre: str, subject: str) -> str:
     return digest("person", centre, subject)
 
 
+def person_ids(centres: Iterable[str], subjects: Iterable[str]) -> list[str]:
+    """Return the `person_id` of each row."""
+    return digests("person", centres, subjects)
+
+
 def scan_id(centre: str, subject: str, visit: str, sequence: str, phase: str) -> str:
     """Identify a scan; a corrected delivery keeps the identifier."""
     return digest("scan", centre, subject, visit, sequence, phase)
+
+
+def scan_ids(*columns: Iterable[str]) -> list[str]:
+    """Return the `scan_id` of each row, given a column for each of its arguments."""
+    return digests("scan", *columns)

@@ -8,6 +8,7 @@ import pytest
 from radlake.keys import person_id
 from radlake.lake import schemas
 from radlake.lake.reader import Lake
+from radlake.readers import subjects
 from radlake.readers.outcomes import survival_outcome
 from radlake.stages import sheets
 from radlake.stages.cohort import cohort_table
@@ -116,12 +117,30 @@ def test_a_faulty_delivery_holds_the_last_accepted_version(fault, first_run, fol
     assert [row["reason"].endswith("stays in use") for row in lake.rows(REFUSED)] == [True, True]
 
 
+def test_a_quiet_night_reads_no_rows_and_a_new_scan_parses_no_file(folder, monkeypatch):
+    (folder / "clinical.csv").write_text("subject,days\nP1,100\nP2,200\nP4,400\nP9,900\n")
+    context = Context(study_in(folder))
+    sheets.run(context)
+    monkeypatch.setattr(subjects, "parse_table", None)
+    with monkeypatch.context() as quiet:
+        quiet.setattr(sheets, "take_in", None)
+        sheets.run(context)
+    idle = "FROM deliveries WHERE reason = 'a row without a scan'"
+    assert len(context.lake.rows(idle)) == 1
+    scan = {"scan_id": "s", "person_id": person_id("oslo", "P9"), "centre": "oslo", "subject": "P9"}
+    context.publish("scans", [scan | {"visit": "none"}], "images")
+    sheets.run(context)
+    assert context.lake.rows(idle) == []
+    assert cohort_table(context.study, context.lake).days["s"] == 900
+
+
 def test_a_corrected_outcome_changes_only_that_and_keeps_the_old_value(folder, run_study):
     before = Lake(str(folder / "lake")).versions(schemas.tables())
     (folder / "clinical.csv").write_text(CLINICAL.replace("200", "250"))
     lake = run_study(study_in(folder), "sheets").lake
     assert {table for table, _ in lake.versions(schemas.tables()).items() - before.items()} == {
-        "clinical_history"
+        "clinical_history",
+        "table_files",
     }
     as_of = (
         "SELECT number FROM clinical_history WHERE added <= $v AND coalesce(replaced > $v, true) ORDER BY 1"

@@ -1,7 +1,7 @@
 import unicodedata
 from itertools import permutations
 
-from radlake.keys import person_id
+from radlake.keys import person_id, person_ids
 from radlake.readers.centres import centre_spellings, is_forgotten, settled_centres
 
 COMPOSED = "Zürich"
@@ -19,6 +19,12 @@ def test_a_stored_spelling_is_kept_so_that_no_person_id_changes():
         COMPOSED: DECOMPOSED,
     }
     assert centre_spellings(["north", "North"], ["north", "North"]) == {"north": "north", "North": "North"}
+
+
+def test_many_people_get_the_ids_that_each_would():
+    subjects = ["007", "", DECOMPOSED, '"],["person","x', "\\", "\x7f😀"]
+    assert person_ids([COMPOSED] * 6, subjects) == [person_id(COMPOSED, each) for each in subjects]
+    assert person_ids([], []) == []
 
 
 def test_the_first_collection_that_names_a_centre_spells_it():

@@ -43,6 +43,7 @@ class Record(BaseModel):
 
     Attributes:
         stages: For each stage that is up to date, the hash of the settings it ran with.
+        stamps: For a step that checks its own inputs, their hash when it last finished.
         lake_id: Tells this lake from others of the same name.
         code: Hash of the code that those stages ran: radlake's, and that of the user's own methods.
         repairs: How often `maintain` has dropped damaged files. It enters the key of every task, so that each
@@ -57,6 +58,7 @@ class Record(BaseModel):
     repairs: int = 0
     defaults: Defaults | None = None
     stages: dict[str, str] = {}
+    stamps: dict[str, str] = {}
     last_run: LastRun | None = None
 
     @classmethod

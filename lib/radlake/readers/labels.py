@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from radlake.errors import Refusal, listing
-from radlake.keys import NONE, person_id
+from radlake.keys import NONE, person_ids
 from radlake.readers.centres import centre_spellings, is_forgotten, settled_centres
 from radlake.readers.table_options import ANY_CENTRE, FromColumn, Label
 
@@ -112,12 +112,12 @@ def _identified(rows: pd.DataFrame, people: People, notes: list[str]) -> pd.Data
     """Give each label one spelling, leave out the forgotten and add person_id."""
     rows, written = rows.copy(), rows["centre"]
     for label in rows.columns.intersection(LABELS):
-        spellings = centre_spellings(rows[label], people.spellings.get(label, ()))
+        spellings = centre_spellings(rows[label].tolist(), people.spellings.get(label, ()))
         if changed := sorted(f"'{name}' as '{to}'" for name, to in spellings.items() if name != to):
             rows[label] = rows[label].map(spellings)
             notes.append(f"{label} read: {listing(changed)}")
     stored = rows["centre"]
-    ids = pd.Series(list(map(person_id, stored, rows["subject"])), rows.index, object)
+    ids = pd.Series(person_ids(stored.tolist(), rows["subject"].tolist()), rows.index, object)
     gone = ids.isin(people.forgotten)
     for row in rows.index[stored != written] if people.forgotten else ():
         gone[row] = is_forgotten(written[row], stored[row], rows["subject"][row], people.forgotten)

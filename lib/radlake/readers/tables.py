@@ -220,12 +220,13 @@ def _furniture(row: list[str], header: list[str], subject: int | None, *, first:
         return "the header again"
     if len(row) == 1 < len(header) and row[0].startswith(("#", "```")):
         return "a comment"
+    label = row[0].strip() or next(filter(None, map(str.strip, row)))
+    if first and all(map(_UNIT.fullmatch, filter(None, map(str.strip, row)))):
+        return "a row of units"
+    if label[-1].isdigit() and " " not in label:  # The usual identifier needs no further look.
+        return None
     if len(header) > 1 and _NOTE.search(row[0]) and not any(map(str.strip, row[1:])):
         return "a note"
-    filled = filter(None, map(str.strip, row))
-    if first and all(map(_UNIT.fullmatch, filled)):
-        return "a row of units"
-    label = next(filter(None, map(str.strip, row)))
     if label.lower() in _RESECTIONS and subject is not None and subject < len(row):
         label = row[subject].strip() or label
     return "a summary" if _SUMMARY.fullmatch(label) else None

@@ -1,13 +1,14 @@
 """The cohort: one row per scan, with everything known about it apart from its features."""
 
 import json
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from radlake.errors import StudyError, suggestion
 from radlake.keys import NONE
@@ -112,6 +113,8 @@ def column_of(table: pd.DataFrame, name: str, key: str) -> pd.Series:
 
 
 def _column(values: pa.ChunkedArray) -> pd.Series:
+    if values.null_count == len(values):
+        return pd.Series(np.full(len(values), np.nan), dtype=object if values.type == pa.string() else float)
     column: pd.Series = values.to_pandas()
     return column.where(np.asarray(values.is_valid()), np.nan) if values.null_count else column
 
@@ -123,8 +126,7 @@ def _stated(
     places, texts = pd.factorize(scans["attributes"].fill_null("{}").to_pandas())
     attributes = pd.DataFrame(list(map(json.loads, texts)), dtype=object).take(places).reset_index(drop=True)
     own = [name for name in attributes if name not in IDENTITY]
-    for name in dict.fromkeys([*study.imported_columns(), *own]):
-        text = _clinical_column(scans, clinical.filter(pc.equal(clinical["name"], name))).dropna()
+    for name, text in _clinical_columns(scans, clinical, dict.fromkeys([*study.imported_columns(), *own])):
         if name in attributes:
             text = without_missing(as_text(attributes[name])).combine_first(text)
         if name in headers:
@@ -132,14 +134,31 @@ def _stated(
         yield text.astype(object).rename(name)
 
 
-def _clinical_column(scans: pa.Table, values: pa.Table) -> pd.Series:
+def _clinical_columns(
+    scans: pa.Table, clinical: pa.Table, names: Iterable[str]
+) -> Iterator[tuple[str, pd.Series]]:
     """Give each scan the value for its visit, else its person's. Values that sheets dispute are left out."""
-    said = pa.table({"who": _who(values, values["visit"]), "value": values["value"]})
-    said = said.group_by("who", use_threads=False).aggregate([("value", "min"), ("value", "max")])
-    said = said.filter(pc.equal(said["value_min"], said["value_max"]))
-    rows = [pc.index_in(_who(scans, visit), said["who"].combine_chunks()) for visit in (scans["visit"], NONE)]
-    column: pd.Series = said["value_min"].take(pc.coalesce(*rows)).to_pandas()
-    return column
+    clinical = clinical.filter(pc.is_valid(clinical["value"]))
+    keys = [_who(scans, scans["visit"]), _who(scans, NONE), _who(clinical, clinical["visit"])]
+    numbered, visits = _numbered(
+        pa.chunked_array([chunk for key in keys for chunk in key.chunks], pa.string())
+    )
+    of_visit, of_person, of_value = np.split(numbered, [len(scans), 2 * len(scans)])
+    values, texts = _numbered(clinical["value"])
+    spelled = texts.to_numpy(zero_copy_only=False)
+    for name in names:
+        own = np.asarray(pc.equal(clinical["name"], name), bool)
+        said = np.full(len(visits), -1)
+        said[of_value[own]] = values[own]
+        said[of_value[own][said[of_value[own]] != values[own]]] = -1
+        found = np.where(said[of_visit] >= 0, said[of_visit], said[of_person])
+        yield name, pd.Series(spelled[found[found >= 0]], np.flatnonzero(found >= 0), object)
+
+
+def _numbered(texts: pa.ChunkedArray) -> tuple[NDArray[np.int32], pa.Array]:
+    """Return each text's place among the different ones, and those."""
+    encoded = texts.combine_chunks().dictionary_encode()
+    return np.asarray(encoded.indices), encoded.dictionary
 
 
 def _who(rows: pa.Table, visit: pa.ChunkedArray | str) -> pa.ChunkedArray:
@@ -148,7 +167,7 @@ def _who(rows: pa.Table, visit: pa.ChunkedArray | str) -> pa.ChunkedArray:
 
 def _with_variables(study: Study, table: pd.DataFrame, frozen: Spellings) -> pd.DataFrame:
     """Add the study's `variables`, in order, so one may build on another, and merge spellings."""
-    table = table.copy()
+    table = table.copy(deep=False)
     for name, variable in study.variables.items():
         if name in IDENTITY:
             raise StudyError(f"variables.{name}: that name identifies a scan; give the variable another")
@@ -156,7 +175,7 @@ def _with_variables(study: Study, table: pd.DataFrame, frozen: Spellings) -> pd.
     exact = {*IDENTITY, "image_key", "image_digest"}
     exact |= {name for name, variable in study.variables.items() if variable.keep_case}
     for name in table.select_dtypes(object).columns.difference(list(exact)):
-        merged = _merged(sorted(table[name].dropna().unique()), sorted(frozen.get(name, ())))
+        merged = _merged(sorted(pd.Series(table[name].unique()).dropna()), sorted(frozen.get(name, ())))
         if any(spelling != level for spelling, level in merged.items()):
             table[name] = table[name].map(merged)
     return table

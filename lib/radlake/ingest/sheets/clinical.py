@@ -1,5 +1,6 @@
 """Reads a study's clinical sheets, holding the last accepted version of any that cannot be read."""
 
+import hashlib
 import json
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass, replace
@@ -10,8 +11,9 @@ import pyarrow.compute as pc
 
 from radlake.errors import Refusal
 from radlake.ingest.sheets.account import accepted_file, gathered, refused_file, refused_rows, stated_centre
-from radlake.ingest.sheets.files import SHEET, TableFile, item_names, last_ending
+from radlake.ingest.sheets.files import SHEET, VERSION, TableFile, content_hash, item_names, last_ending
 from radlake.ingest.sheets.query import query
+from radlake.keys import digest
 from radlake.readers import clinical
 from radlake.readers.labels import People
 from radlake.readers.subjects import Known
@@ -77,15 +79,16 @@ def read_sheets(
         except Refusal as refusal:
             yield SheetInUse(VALUES.empty_table(), None, refused_file(None, item, str(refusal), held=False))
             continue
-        known = Known(own, declared_kinds(study), last_ending(files.get(item)))
+        last = files.get(item) or TableFile(SHEET, item)
+        known, held = (
+            Known(own, declared_kinds(study), last_ending(last)),
+            _held(history, sheet, last, centre, people),
+        )
         try:
-            used = _accepted(
-                item, clinical.read_sheet(read_file(sheet.path), sheet, known, centre=centre), centre
-            )
+            used = _read(sheet, centre, known, last, held)
         except Refusal as refusal:
-            held = _held(history, sheet, files.get(item) or TableFile(SHEET, item), centre, people)
             account = refused_file(centre, item, str(refusal), held=len(held) > 0)
-            used = SheetInUse(held, files.get(item) if len(held) else None, account)
+            used = SheetInUse(held, last if len(held) else None, account)
         people = people.knowing(used.values)
         yield used
 
@@ -103,15 +106,29 @@ def _centre_of(scans: pa.Table) -> pd.Series:
     return centres
 
 
-def _accepted(item: str, read: clinical.ClinicalSheet, centre: str | None) -> SheetInUse:
+def _read(sheet: Sheet, centre: str | None, known: Known, last: TableFile, held: pa.Table) -> SheetInUse:
+    """Parse a sheet, unless nothing has changed that decides its values."""
+    item, data, people = last.item, read_file(sheet.path), known.people
+    spellings = [sorted(people.spellings.get(label, ())) for label in ("centre", "visit")]
+    inputs = [VERSION, hashlib.sha256(data).hexdigest(), sheet.key_fields(without=("path",)), known.kinds]
+    inputs += [centre, spellings, len(people.forgotten)]
+    if last.version and last.version == digest(inputs, content_hash(held)):
+        return SheetInUse(held, last, accepted_file(item, held, [last.notes]))
+    read = clinical.read_sheet(data, sheet, known, centre=centre)
     values = read.values.append_column("sheet", pa.repeat(item, len(read.values)))
-    file = TableFile(SHEET, item, centre_assumed=read.centre_assumed, ending=json.dumps(asdict(read.ending)))
-    notes = [*read.repairs, "taken to be from the study's only centre" if read.centre_assumed else None]
-    return SheetInUse(
-        values,
-        file,
-        gathered([accepted_file(item, values, notes), refused_rows(centre, item, read.problems)]),
+    notes = [*read.repairs, *(["taken to be from the study's only centre"] if read.centre_assumed else [])]
+    # The lake keeps neither refused cells nor rows that wait for a centre, so such sheets are always parsed.
+    complete = not read.problems and people.centre_of is None
+    file = TableFile(
+        SHEET,
+        item,
+        version=digest(inputs, content_hash(values)) if complete else None,
+        notes="; ".join(notes) or None,
+        centre_assumed=read.centre_assumed,
+        ending=json.dumps(asdict(read.ending)),
     )
+    account = gathered([accepted_file(item, values, notes), refused_rows(centre, item, read.problems)])
+    return SheetInUse(values, file, account)
 
 
 def _held(history: pa.Table, sheet: Sheet, file: TableFile, centre: str | None, people: People) -> pa.Table:

@@ -7,10 +7,18 @@ from dataclasses import dataclass
 from pathlib import PurePosixPath
 from typing import ClassVar
 
+import pyarrow as pa
+
+from radlake.errors import Refusal
+from radlake.ingest.sheets.query import query
 from radlake.readers.endings import Ending
 from radlake.readers.table_options import Sheet, TableSource
+from radlake.readers.tables import checksum
+from radlake.study.study import Study
 
 SHEET, FEATURES = "sheet", "features"
+VERSION = 3
+"""Raise it when the same file and settings would give other rows."""
 
 
 @dataclass(frozen=True)
@@ -22,7 +30,7 @@ class TableFile:
     kind: str
     item: str
     version: str | None = None
-    features: Sequence[str] = ()
+    features: Sequence[str] | None = None
     notes: str | None = None
     centre_assumed: bool = False
     ending: str | None = None
@@ -31,6 +39,22 @@ class TableFile:
 def last_ending(file: TableFile | None) -> Ending | None:
     """Return how a file ended when it was last accepted, if that is known."""
     return Ending(**json.loads(file.ending)) if file and file.ending else None
+
+
+def checksums(study: Study) -> list[str]:
+    """Hash each feature table and sheet, or say why it cannot be read."""
+    found = []
+    for entry in (*study.table_sources, *study.clinical):
+        try:
+            found.append(checksum(entry.location))
+        except Refusal as refusal:
+            found.append(str(refusal))
+    return found
+
+
+def content_hash(rows: pa.Table) -> str:
+    """Hash rows in any order. A file's version includes this, so it is parsed again if a row was lost."""
+    return str(query("SELECT sum(hash(hash(t)))::VARCHAR FROM t", t=rows)[0][0])
 
 
 def item_names(entries: Sequence[Sheet | TableSource]) -> list[str]:

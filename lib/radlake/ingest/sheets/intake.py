@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from radlake.ingest.sheets.account import gathered
 from radlake.ingest.sheets.clinical import VALUES, read_sheets
-from radlake.ingest.sheets.files import FEATURES, SHEET, TableFile
+from radlake.ingest.sheets.files import FEATURES, SHEET, TableFile, content_hash
 from radlake.ingest.sheets.matching import mismatches
 from radlake.ingest.sheets.review import review
 from radlake.ingest.sheets.scans import imported
@@ -25,6 +25,7 @@ class Stored:
         images: The rows of `scans` that have images, with all of that table's columns.
         rows: `imported_rows`.
         history: `clinical_history`.
+        repairs: How often damaged files have been dropped from the lake.
     """
 
     images: pa.Table
@@ -32,6 +33,7 @@ class Stored:
     rows: pa.Table
     history: pa.Table
     people: People
+    repairs: int
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,7 @@ class Intake:
         values: The clinical values in use.
         account: The rows of `deliveries` about files and their rows.
         every_scan: `scans` together with those that have images.
+        tables_changed: Whether the feature tables' rows or settings differ from the stored ones.
     """
 
     files: list[TableFile]
@@ -54,6 +57,7 @@ class Intake:
     values: pa.Table
     account: pa.Table
     every_scan: pa.Table
+    tables_changed: bool
 
 
 def take_in(study: Study, stored: Stored, store: Store, *, stand_in: str | None = None) -> Intake:
@@ -65,19 +69,23 @@ def take_in(study: Study, stored: Stored, store: Store, *, stand_in: str | None 
     """
     last = {kind: {it.item: it for it in stored.files if it.kind == kind} for kind in (FEATURES, SHEET)}
     people = stored.people.knowing(stored.images, stored.rows)
-    tables = list(read_tables(study, stored.rows, last[FEATURES], people, store))
+    tables = list(read_tables(study, stored.rows, last[FEATURES], people, store, repairs=stored.repairs))
     new = imported(tables, stored.images, people)
     scans = pa.concat_tables([stored.images, new.scans], promote_options="default")
     people = people.knowing(scans)
     sheets = list(read_sheets(study, scans, stored.history, last[SHEET], people, stand_in=stand_in))
+    files = {each.file.item: each.file for each in tables if each.file.features}
+    rows = gathered((each.rows for each in tables), ROWS)
+    same = files == last[FEATURES] and content_hash(rows) == content_hash(gathered([stored.rows], ROWS))
     return Intake(
-        files=[each.file for each in tables if each.file.features] + [it.file for it in sheets if it.file],
-        rows=gathered((each.rows for each in tables), ROWS),
+        files=[*files.values(), *(each.file for each in sheets if each.file)],
+        rows=rows,
         scans=new.scans,
         vectors=new.vectors,
         values=gathered((each.values for each in sheets), VALUES),
         account=gathered([new.account, *(each.account for each in sheets)]),
         every_scan=scans,
+        tables_changed=not same or any(each.refusal for each in tables),
     )
 
 

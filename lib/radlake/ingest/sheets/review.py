@@ -13,6 +13,7 @@ from radlake.readers.centres import centre_key
 from radlake.readers.dates import needs_order
 from radlake.readers.outcomes import outcome_problems
 from radlake.readers.subjects import quoted
+from radlake.readers.table_options import IDENTITY
 from radlake.readers.values import as_text
 from radlake.study.cohort import CohortSteps, exclusions, survival_outcomes
 from radlake.study.study import Study
@@ -82,7 +83,7 @@ def _mappings(study: Study, given: pd.DataFrame, derived: pd.DataFrame) -> Itera
         variable = study.variables.get(name)
         source = (variable and variable.source) or name
         column, mapped = (given if source in given else derived)[source], bool(variable and variable.map)
-        if source == "subject" or (column.equals(derived[name]) and not mapped):
+        if source == "subject" or name in IDENTITY or (column.equals(derived[name]) and not mapped):
             continue
         before = as_text(column)
         after = as_text(derived[name]).reindex(before.index, fill_value="missing")

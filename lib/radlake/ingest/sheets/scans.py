@@ -117,7 +117,7 @@ def _files(tables: Sequence[TableInUse], people: People) -> Iterator[pa.Table]:
         if each.refusal:
             yield refused_file(centre, item, each.refusal, held=len(rows) > 0)
             continue
-        notes = [f"features: {len(each.file.features)}", each.file.notes, _other_features(each, pooled)]
+        notes = [f"features: {len(each.file.features or ())}", each.file.notes, _other_features(each, pooled)]
         yield accepted_file(item, rows, notes)
         yield query(_NOTED_ROWS, r=each.rows, s=pa.table({"centre": [centre or NONE]}))
 
@@ -125,6 +125,6 @@ def _files(tables: Sequence[TableInUse], people: People) -> Iterator[pa.Table]:
 def _other_features(table: TableInUse, pooled: Sequence[TableInUse]) -> str | None:
     """Say if a table is pooled with an earlier one whose features have other names."""
     for other in pooled:
-        if names := set(table.file.features) ^ set(other.file.features):
+        if names := set(table.file.features or ()) ^ set(other.file.features or ()):
             return f"in only one of this table and {other.file.item}: {listing(sorted(names))}"
     return None

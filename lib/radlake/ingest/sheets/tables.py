@@ -4,6 +4,7 @@ import hashlib
 import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
+from itertools import repeat
 
 import numpy as np
 import pandas as pd
@@ -12,9 +13,8 @@ import pyarrow.compute as pc
 
 from radlake.errors import Refusal, listing
 from radlake.ingest.sheets.account import gathered
-from radlake.ingest.sheets.files import FEATURES, TableFile, item_names, last_ending
-from radlake.ingest.sheets.query import query
-from radlake.keys import digest, scan_id
+from radlake.ingest.sheets.files import FEATURES, VERSION, TableFile, content_hash, item_names, last_ending
+from radlake.keys import digest, digests, scan_ids
 from radlake.readers.feature_tables import FeatureTable, read_features
 from radlake.readers.labels import LABELS, People
 from radlake.readers.subjects import Known
@@ -23,8 +23,6 @@ from radlake.readers.tables import checksum, read_file
 from radlake.study.cohort import declared_kinds
 from radlake.study.study import Study
 
-VERSION = 3
-"""Raise it when the same file and settings would give other rows."""
 SCAN = ["centre", "subject", "visit", "sequence", "phase"]
 _TEXTS = ("item", "scan_id", "person_id", "subject", *LABELS, "attributes", "key", "reason")
 ROWS = pa.schema([("line", pa.int32()), *((name, pa.string()) for name in _TEXTS)])
@@ -45,7 +43,13 @@ class TableInUse:
 
 
 def read_tables(
-    study: Study, rows: pa.Table, files: Mapping[str, TableFile], people: People, store: Store
+    study: Study,
+    rows: pa.Table,
+    files: Mapping[str, TableFile],
+    people: People,
+    store: Store,
+    *,
+    repairs: int,
 ) -> Iterator[TableInUse]:
     """Parse the feature tables that changed, one at a time.
 
@@ -53,6 +57,7 @@ def read_tables(
         rows: The stored rows of `imported_rows`.
         files: The last accepted version of each table, by its item name.
         store: Is given the vectors of each table that was parsed.
+        repairs: How often the lake has been repaired. Vectors may have been lost, so each time parses anew.
     """
     kinds = declared_kinds(study)
     clinical = sorted({header for sheet in study.clinical for header in sheet.columns.values()})
@@ -62,17 +67,19 @@ def read_tables(
         used = TableInUse(source, file, gathered([rows.filter(pc.field("item") == item)], ROWS))
         own = {name: kinds[name] for name in source.columns if name in kinds}
         try:
-            used = _refreshed(used, Known(people, own, last_ending(file)), clinical, store)
+            used = _refreshed(used, Known(people, own, last_ending(file)), clinical, store, repairs)
         except Refusal as refusal:
             used = replace(used, refusal=str(refusal))
         people = people.knowing(used.rows)
         yield used
 
 
-def _refreshed(last: TableInUse, known: Known, clinical: Sequence[str], store: Store) -> TableInUse:
+def _refreshed(
+    last: TableInUse, known: Known, clinical: Sequence[str], store: Store, repairs: int
+) -> TableInUse:
     source = last.source
-    settings = [VERSION, source.key_fields(without=("features", "modality")), known.kinds, clinical]
-    if last.file.version == _version(checksum(source.features), settings, last.rows):
+    settings = [VERSION, source.key_fields(without=("features",)), known.kinds, clinical, repairs]
+    if last.file.version == digest(checksum(source.features), settings, content_hash(last.rows)):
         return last
     data = read_file(source.features)
     table = read_features(data, source, known, clinical=clinical)
@@ -80,7 +87,7 @@ def _refreshed(last: TableInUse, known: Known, clinical: Sequence[str], store: S
     store(table.names, _vectors(table, rows))
     file = replace(
         last.file,
-        version=_version(hashlib.sha256(data).hexdigest(), settings, rows),
+        version=digest(hashlib.sha256(data).hexdigest(), settings, content_hash(rows)),
         features=table.names,
         notes="; ".join(table.repairs) or None,
         ending=json.dumps(asdict(table.ending)),
@@ -88,15 +95,10 @@ def _refreshed(last: TableInUse, known: Known, clinical: Sequence[str], store: S
     return TableInUse(source, file, rows)
 
 
-def _version(content: str, settings: object, rows: pa.Table) -> str:
-    """The rows are hashed too, so that a file is parsed again if any of them was lost."""
-    return digest(content, settings, query("SELECT sum(hash(t))::VARCHAR FROM t", t=rows)[0][0].as_py())
-
-
 def _rows(item: str, table: FeatureTable) -> pa.Table:
     """Give a row for each row of the table, in order, and then one for each of its problems."""
-    rows = table.labels.assign(item=item, key=list(_keys(table)), attributes=_as_json(table.attributes))
-    rows["scan_id"] = list(map(scan_id, *(rows[name] for name in SCAN)))
+    rows = table.labels.assign(item=item, key=_keys(table), attributes=_as_json(table.attributes))
+    rows["scan_id"] = scan_ids(*(rows[name].tolist() for name in SCAN))
     missing = np.isnan(table.values)
     empty, gapped = missing.all(axis=1), np.flatnonzero(missing.any(axis=1))
     reasons, names = np.full(len(rows), None), np.array(table.names, object)
@@ -112,17 +114,17 @@ def _rows(item: str, table: FeatureTable) -> pa.Table:
     return gathered([pa.Table.from_pandas(rows, ROWS, False), pa.Table.from_pylist(problems, ROWS)], ROWS)
 
 
-def _keys(table: FeatureTable) -> Iterator[str]:
-    names = digest(table.names)
-    for labels, values in zip(table.labels.to_numpy(), table.values, strict=True):
-        yield digest("imported", labels.tolist(), names, hashlib.sha256(values.tobytes()).hexdigest())
+def _keys(table: FeatureTable) -> list[str]:
+    contents = [hashlib.sha256(values.tobytes()).hexdigest() for values in table.values]
+    return digests("imported", table.labels.to_numpy().tolist(), repeat(digest(table.names)), contents)
 
 
 def _as_json(attributes: pd.DataFrame) -> list[str] | str:
     names = sorted(attributes)
+    if not names:
+        return "{}"
     rows = attributes[names].itertuples(index=False, name=None)
-    texts = [json.dumps({name: text for name, text in zip(names, row, strict=True) if text}) for row in rows]
-    return texts if names else "{}"
+    return [json.dumps({name: text for name, text in zip(names, row, strict=True) if text}) for row in rows]
 
 
 def _vectors(table: FeatureTable, rows: pa.Table) -> pa.Table:
