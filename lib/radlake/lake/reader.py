@@ -54,6 +54,7 @@ def among(column: str, values: Values) -> ds.Expression:
     """Match the rows whose text in a column is one of these; None matches null."""
     if not isinstance(values, pa.Array | pa.ChunkedArray):
         values = pa.array(list(values), pa.string())
+    values = values.combine_chunks() if isinstance(values, pa.ChunkedArray) else values
     return ds.field(column).isin(values.cast(pa.string()))
 
 

@@ -31,6 +31,13 @@ APPENDED_FILE_BYTES = 64 << 20
 PUBLISHED_FILE_ROWS = 8192
 """Changing a row rewrites its file, so the tables that change in place have small files."""
 
+_CHANGED_PEOPLE = """
+SELECT person_id FROM (
+  SELECT person_id, hash(hash(w))::HUGEINT AS mark FROM wanted w
+  UNION ALL SELECT person_id, -hash(hash(h))::HUGEINT FROM held h
+) GROUP BY person_id HAVING sum(mark) <> 0
+"""
+
 
 def arrow_of(table: str, rows: Rows, stage: str | None = None) -> pa.Table:
     """Give rows a table's columns and types, and mark them as a stage's. What is left out or NaN is null."""
@@ -122,6 +129,10 @@ def changes(
     if not files:
         return wanted, []
     held = lake.dataset(table, files).to_table([*wanted.column_names, "__filename"], scope)
+    if people is None and "person_id" in wanted.column_names:
+        # Hashes find the few people who changed several times faster than comparing whole rows does.
+        changed = lake.arrow(_CHANGED_PEOPLE, held=held.drop("__filename"), wanted=wanted)["person_id"]
+        return changes(lake, table, wanted.filter(among("person_id", changed)), stage=stage, people=changed)
     same = " AND ".join(f'held."{name}" IS NOT DISTINCT FROM gone."{name}"' for name in wanted.column_names)
     rows = "SELECT * EXCLUDE (__filename) FROM held"
     query = f"""

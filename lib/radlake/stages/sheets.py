@@ -60,16 +60,17 @@ def run(context: Context) -> None:
     if intake.tables_changed:
         context.publish("imported_rows", intake.rows)
         context.publish("current_vectors", intake.vectors, STAGE)
-    if intake.tables_changed or (len(intake.rows) and len(stored.images)):
+    if intake.tables_changed or len(intake.rows):  # An image takes the place of a table's scan.
         context.publish("scans", intake.scans, STAGE)
-    version = lake.versions(["clinical_history"]).get("clinical_history", 0) + 1
-    people, history = next_history(stored.history, intake.values, version)
-    if len(people):
+    if intake.sheets_changed:
+        version = lake.versions(["clinical_history"]).get("clinical_history", 0) + 1
+        people, history = next_history(stored.history, intake.values, version)
         context.publish("clinical_history", history, people=people)
     context.publish("table_files", intake.files)
     findings = reviewed(study, intake, frozen_spellings(lake))[1]
     context.account(ACCOUNT, pa.concat_tables([intake.account, findings]))
-    record.stamps[ACCOUNT] = digest(inputs, lake.state(_READ))
+    if not intake.any_refused:  # The cause may pass, as a lost connection does.
+        record.stamps[ACCOUNT] = digest(inputs, lake.state(_READ))
 
 
 def preview(study: Study, lake: Lake, images: pa.Table) -> TablesPreview:

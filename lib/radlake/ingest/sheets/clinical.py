@@ -45,11 +45,17 @@ FROM wanted w ANTI JOIN (FROM stored WHERE replaced IS NULL) s ON {_SAME_VALUE}
 
 @dataclass(frozen=True)
 class SheetInUse:
-    """One sheet's values, with the columns of `VALUES`, its row of `table_files` and its deliveries."""
+    """One sheet's values, with the columns of `VALUES`, its row of `table_files` and its deliveries.
+
+    Attributes:
+        is_stored: The values are those that the lake holds already.
+    """
 
     values: pa.Table
     file: TableFile | None
     account: pa.Table
+    is_stored: bool = False
+    is_refused: bool = False
 
 
 def read_sheets(
@@ -77,7 +83,8 @@ def read_sheets(
         try:
             own = replace(people, centre_of=_centre_of(scans)) if sheet.centre == ANY_CENTRE else people
         except Refusal as refusal:
-            yield SheetInUse(VALUES.empty_table(), None, refused_file(None, item, str(refusal), held=False))
+            account = refused_file(None, item, str(refusal), held=False)
+            yield SheetInUse(VALUES.empty_table(), None, account)
             continue
         last = files.get(item) or TableFile(SHEET, item)
         known, held = (
@@ -88,7 +95,7 @@ def read_sheets(
             used = _read(sheet, centre, known, last, held)
         except Refusal as refusal:
             account = refused_file(centre, item, str(refusal), held=len(held) > 0)
-            used = SheetInUse(held, last if len(held) else None, account)
+            used = SheetInUse(held, last if len(held) else None, account, is_refused=True)
         people = people.knowing(used.values)
         yield used
 
@@ -113,7 +120,7 @@ def _read(sheet: Sheet, centre: str | None, known: Known, last: TableFile, held:
     inputs = [VERSION, hashlib.sha256(data).hexdigest(), sheet.key_fields(without=("path",)), known.kinds]
     inputs += [centre, spellings, len(people.forgotten)]
     if last.version and last.version == digest(inputs, content_hash(held)):
-        return SheetInUse(held, last, accepted_file(item, held, [last.notes]))
+        return SheetInUse(held, last, accepted_file(item, held, [last.notes]), is_stored=True)
     read = clinical.read_sheet(data, sheet, known, centre=centre)
     values = read.values.append_column("sheet", pa.repeat(item, len(read.values)))
     notes = [*read.repairs, *(["taken to be from the study's only centre"] if read.centre_assumed else [])]

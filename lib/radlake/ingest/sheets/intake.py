@@ -48,6 +48,8 @@ class Intake:
         account: The rows of `deliveries` about files and their rows.
         every_scan: `scans` together with those that have images.
         tables_changed: Whether the feature tables' rows or settings differ from the stored ones.
+        sheets_changed: Whether `values` may differ from those in use.
+        any_refused: Whether a file could not be read.
     """
 
     files: list[TableFile]
@@ -58,6 +60,8 @@ class Intake:
     account: pa.Table
     every_scan: pa.Table
     tables_changed: bool
+    sheets_changed: bool
+    any_refused: bool
 
 
 def take_in(study: Study, stored: Stored, store: Store, *, stand_in: str | None = None) -> Intake:
@@ -77,15 +81,19 @@ def take_in(study: Study, stored: Stored, store: Store, *, stand_in: str | None 
     files = {each.file.item: each.file for each in tables if each.file.features}
     rows = gathered((each.rows for each in tables), ROWS)
     same = files == last[FEATURES] and content_hash(rows) == content_hash(gathered([stored.rows], ROWS))
+    values = gathered((each.values for each in sheets), VALUES)
+    in_use = stored.history["replaced"].null_count
     return Intake(
         files=[*files.values(), *(each.file for each in sheets if each.file)],
         rows=rows,
         scans=new.scans,
         vectors=new.vectors,
-        values=gathered((each.values for each in sheets), VALUES),
+        values=values,
         account=gathered([new.account, *(each.account for each in sheets)]),
         every_scan=scans,
         tables_changed=not same or any(each.refusal for each in tables),
+        sheets_changed=len(values) != in_use or not all(each.is_stored for each in sheets),
+        any_refused=any(each.refusal for each in tables) or any(each.is_refused for each in sheets),
     )
 
 

@@ -86,6 +86,8 @@ def imported(tables: Sequence[TableInUse], images: pa.Table, people: People) -> 
     Args:
         images: The scans that have images. A table adds its features to these, and no second scan.
     """
+    if not tables:
+        return Imported(images.slice(0, 0), pa.table({}), gathered([]))
     rows = gathered((each.rows for each in tables), ROWS).filter(pc.field("key").is_valid())
     listed = [
         {"item": each.file.item, "place": place, "modality": each.source.modality}
