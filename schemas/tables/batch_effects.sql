@@ -16,5 +16,6 @@ CREATE TABLE batch_effects (
   n_kept_by_drop INT COMMENT 'Features that no batch variable affects; equal in all rows of a cell.',
   n_affected_held_out_none DOUBLE COMMENT 'Affected features in the same halves before harmonization.',
   n_affected_by_chance DOUBLE COMMENT 'What chance alone gives in those halves: 5% of the features that vary.',
-  n_splits INT COMMENT 'The halves that were tested.'
+  n_splits INT COMMENT 'The halves that were tested.',
+  n_affected_held_out_residualised DOUBLE COMMENT 'n_affected_held_out after a fit on the protected covariates is removed: the centre signal that recommendations weigh.'
 ) COMMENT 'Features that differ between batches (Anderson-Darling p < 0.05), per cell and batch variable.'

@@ -37,6 +37,7 @@ class BatchEffect:
     n_affected_held_out_none: float | None = None
     n_affected_by_chance: float | None = None
     n_splits: int | None = None
+    n_affected_held_out_residualised: float | None = None
 
 
 @dataclass(frozen=True)
@@ -78,6 +79,7 @@ def diagnose(
             n_affected_held_out_none=_stated(held_out.unharmonized[place]),
             n_affected_by_chance=_stated(held_out.chance[place]),
             n_splits=held_out.n_halves,
+            n_affected_held_out_residualised=_stated(held_out.residualised[place]),
             n_affected_residualised=int(residualised[place].sum()),
             n_components=components.shape[1],
             n_components_affected=int(components[place].sum()),

@@ -11,7 +11,8 @@ import numpy as np
 import pandas as pd
 
 from radlake.errors import Refusal
-from radlake.harmonize.effects import SIGNIFICANCE, AndersonDarling
+from radlake.harmonize.design import design_matrix, protected_terms
+from radlake.harmonize.effects import SIGNIFICANCE, AndersonDarling, affected_share
 from radlake.harmonize.methods import fit_harmonization
 from radlake.harmonize.options import Harmonization
 from radlake.harmonize.registry import SMALLEST_BATCH
@@ -27,6 +28,7 @@ class HeldOut:
         harmonized: After the method.
         unharmonized: In the same rows, before it.
         chance: What the test gives on average where there is no batch effect.
+        residualised: After the method, in what a fit on the protected covariates leaves.
         n_halves: The halves that were tested. With none, the means are NaN.
         n_uncovered: The rows that got no effect of some protected covariate, per split.
         notes: Why halves were left out.
@@ -35,6 +37,7 @@ class HeldOut:
     harmonized: Floats
     unharmonized: Floats
     chance: Floats
+    residualised: Floats
     n_halves: int
     n_uncovered: int
     notes: tuple[str, ...]
@@ -50,6 +53,7 @@ def count_held_out(
     """
     settings = settings.model_copy(update={"pool_below": 0})  # The whole cohort's pool stands in each half.
     values, levels = feature_array(features), covariates[list(settings.batch)].to_numpy(dtype=str).T
+    design = design_matrix(protected_terms(settings, covariates), covariates)
     counts, uncovered, notes = [], 0, []
     for held in halves(settings, covariates, seed=seed):
         tests, before = AndersonDarling(list(levels[:, held])), values[held]
@@ -62,20 +66,23 @@ def count_held_out(
             notes.append(str(refusal))
             continue
         harmonized = unharmonized = tests.affected(before).sum(axis=1)
+        after = before
         if fitted.steps:
             after = feature_array(fitted.apply(features[held], covariates[held]))
             harmonized = tests.affected(after).sum(axis=1)
             uncovered += fitted.uncovered_rows(covariates[held])
         varying = (np.fmax.reduce(before) > np.fmin.reduce(before)).sum()
-        counts.append((harmonized, unharmonized, SIGNIFICANCE * varying * tests.possible))
-    means = np.mean(counts, axis=0) if counts else np.full((3, len(levels)), np.nan)
+        left = harmonized
+        if design.size:
+            left = varying * np.array([affected_share(after, [own], design[held]) for own in levels[:, held]])
+        counts.append((harmonized, unharmonized, SIGNIFICANCE * varying * tests.possible, left))
+    means = np.mean(counts, axis=0) if counts else np.full((4, len(levels)), np.nan)
     said = [
         f"{len(notes)} of {len(notes) + len(counts)} halves were not tested, because {why}"
         for why in notes[:1]
     ]
-    return HeldOut(
-        means[0], means[1], means[2], len(counts), round(2 * uncovered / max(len(counts), 1)), tuple(said)
-    )
+    n_uncovered = round(2 * uncovered / max(len(counts), 1))
+    return HeldOut(means[0], means[1], means[2], means[3], len(counts), n_uncovered, tuple(said))
 
 
 def halves(settings: Harmonization, covariates: pd.DataFrame, *, seed: int) -> Iterator[Flags]:
