@@ -5,5 +5,5 @@ CREATE TABLE table_files (
   features ARRAY<STRING> COMMENT 'For a feature table: the names of its features.',
   notes STRING COMMENT 'What was assumed or left out in reading it.',
   centre_assumed BOOLEAN COMMENT 'Whether a sheet states no centre, and took the only one of the study.',
-  ending STRING COMMENT 'JSON: its number of rows and short hashes of its end, which show a copy that was cut short.'
+  ending STRING COMMENT 'JSON: its number of rows, short hashes of three subjects and the lengths of its last cells, which show a copy that was cut short.'
 ) COMMENT 'The last accepted version of each sheet and feature table.'

@@ -27,6 +27,20 @@ def test_no_cut_changes_a_value_or_loses_more_than_the_last_row(line_end, paddin
     assert accepted == {(300, 45, 870, 1209), (300, 45, 870)}
 
 
+def test_a_cut_shows_in_a_file_whose_rows_leave_out_their_empty_cells():
+    whole = "subject,days,status\nP1,300\nP2,1209,alive\n"
+    with pytest.raises(Refusal, match="its last row has lost its end"):
+        days(whole, whole[:-9])
+
+
+def test_what_is_kept_of_an_ending_does_not_depend_on_what_cells_say():
+    sheet = Sheet.model_validate({"path": "c.csv", "centre": "a", "columns": "days"})
+    one, other = (
+        read_sheet(f"subject,days,name\n1,2,{name}".encode(), sheet, Known()) for name in ("Ann", "Bob")
+    )
+    assert one.ending == other.ending
+
+
 def test_a_longer_version_that_stops_before_the_old_end_is_cut():
     longer = "".join([HEADER, ROWS[0], "Q1,dead,1\nQ2,dead,2\nQ3,dead,3\n", ROWS[1]])
     with pytest.raises(Refusal, match="it has 5 rows where it had 4, and stops within a line"):
@@ -38,7 +52,7 @@ def test_a_longer_version_that_stops_before_the_old_end_is_cut():
     ("rows", "expected"),
     [
         ([*ROWS, "P5,dead,7"], [300, 45, 870, 1209, 7]),
-        ([*ROWS[:3], "P4,alive,950"], [300, 45, 870, 950]),
+        ([*ROWS[:3], "P4,dead,950"], [300, 45, 870, 950]),
         ([*ROWS[:3], "P04,alive,1209"], [300, 45, 870, 1209]),
         ([ROWS[0], ROWS[3]], [300, 1209]),
         (ROWS[::-1], [1209, 870, 45, 300]),

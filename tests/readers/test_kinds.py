@@ -34,6 +34,10 @@ def test_many_zero_padded_values_are_amounts():
     assert list(typed(pd.Series([f"{age:03}" for age in range(30, 60)]), None)) == list(range(30, 60))
 
 
+def test_two_words_among_many_ages_are_faulty_cells():
+    assert infer_kind(pd.Series([*map(str, range(30, 60)), "NK", "ND"])) == "numeric"
+
+
 def test_labels_of_groups_lose_no_value():
     assert list(typed(pd.Series(["12", "14", "Lyon"]), "labels")) == ["12", "14", "Lyon"]
     assert list(typed(pd.Series(["1.5", "3"]), "labels")) == [1.5, 3]

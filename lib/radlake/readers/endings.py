@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
 import pandas as pd
 
 from radlake.errors import Refusal
@@ -10,33 +11,31 @@ from radlake.keys import digest
 
 CUT_SHORT = "it seems to have been cut short in copying"
 END_THE_LINE = "copy it again or, if it is whole, end its last row with a line break"
-LONGEST_CUT_CELL = 40
 
 
 @dataclass(frozen=True)
 class Ending:
-    """How an accepted table began and ended. The hashes are too short to identify anyone.
+    """How an accepted table began and ended. It holds no cell's content, since any may be personal.
 
     Attributes:
-        first: Hash of the first subject.
-        last: Hashes of the last two subjects.
-        last_row: Hashes of the last row: whole, then with its last cell cut at each character.
+        first: Short hash of the first subject.
+        last: Short hashes of the last two subjects.
+        lengths: The number of characters in each cell of the last row, up to the last that is filled.
         labels: The label columns, such as centre, that it had although the study file does not name them.
     """
 
     n_rows: int
     first: str
-    last: Sequence[str]
-    last_row: Sequence[str]
+    last: list[str]
+    lengths: list[int]
     labels: Sequence[str] = ()
 
 
 def ending_of(cells: pd.DataFrame, subjects: pd.Series, labels: Sequence[str]) -> Ending:
     """Describe a table that has rows."""
-    *start, end = cells.iloc[-1]
-    cuts = [_hash(start, end[: len(end) - lost]) for lost in range(min(len(end), LONGEST_CUT_CELL) + 1)]
+    lengths = np.trim_zeros([len(cell) for cell in cells.iloc[-1]], "b")
     last = [_hash(subject) for subject in subjects.drop_duplicates(keep="last").tail(2)]
-    return Ending(len(cells), _hash(subjects.iloc[0]), last, cuts, labels)
+    return Ending(len(cells), _hash(subjects.iloc[0]), last, list(lengths), labels)
 
 
 def require_whole(
@@ -49,11 +48,16 @@ def require_whole(
         may_shrink: The study file allows rows to be removed from its end.
     """
     is_another_table = now.first != before.first and now.n_rows > 1
-    if is_another_table or now.last_row[0] == before.last_row[0]:
+    same_last = now.last[-1] == before.last[-1]
+    if is_another_table or (same_last and now.lengths == before.lengths):
         return
     shorter = now.n_rows < before.n_rows
-    if open_ended and now.last_row[0] in before.last_row:
-        raise Refusal(f"{CUT_SHORT}: its last cell has lost its end; {END_THE_LINE}")
+    if (
+        open_ended
+        and (same_last or now.n_rows == before.n_rows)
+        and _stops_early(now.lengths, before.lengths)
+    ):
+        raise Refusal(f"{CUT_SHORT}: its last row has lost its end; {END_THE_LINE}")
     if not (shorter or open_ended):
         return
     lost_end = len(before.last) == 2 and set(before.last).isdisjoint(map(_hash, subjects.unique()))
@@ -67,5 +71,11 @@ def require_whole(
         )
 
 
-def _hash(*parts: object) -> str:
-    return digest(*parts)[:8]
+def _stops_early(now: list[int], before: list[int]) -> bool:
+    """Tell whether a row's cells are as long as before up to some point, and missing from there on."""
+    whole = now[:-1]
+    return whole == before[: len(whole)] and now < before
+
+
+def _hash(subject: str) -> str:
+    return digest(subject)[:8]

@@ -14,8 +14,8 @@ from radlake.readers.values import Notation, are_numbers, category, number_text,
 Hint = Kind | Literal["labels"]
 """A column's type. `labels` name groups, such as batches: they are numeric only if all are plain numbers."""
 
-MOST_PADDED_CODES = 20
-"""With more different values than this, 007 and 045 are amounts written to a fixed width."""
+MOST_CODES = 20
+"""With more different numbers than this, cells of one width, such as 045, are taken for amounts."""
 
 _ZERO_PADDED = re.compile(r"0[0-9]+")
 _CODE = re.compile(r"[0-9A-Za-z]+")
@@ -48,11 +48,12 @@ def _are_codes(numbers: Collection[str], others: Collection[str], *, labels: boo
     if not all(text.removesuffix(".0").isdigit() for text in numbers):
         return False
     words = [text for text in others if _CODE.fullmatch(text)]
-    if any(map(_ZERO_PADDED.fullmatch, numbers)) and (labels or words or len(numbers) <= MOST_PADDED_CODES):
+    few = len(numbers) <= MOST_CODES
+    if any(map(_ZERO_PADDED.fullmatch, numbers)) and (labels or words or few):
         return True
     if all(_GRADE.fullmatch(category(text)) for text in numbers) and any(map(_SUBGRADE.fullmatch, others)):
         return True
-    return len(words) > 1 and len({len(text) for text in (*numbers, *others)}) == 1
+    return few and len(words) > 1 and len({len(text) for text in (*numbers, *others)}) == 1
 
 
 def read_column(cells: pd.Series, kind: Kind, notation: Notation, *, order: DateOrder | None) -> pd.Series:

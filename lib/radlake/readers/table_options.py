@@ -126,6 +126,11 @@ class SubjectTable(Section):
     def _codes_of_every_column(cls, given: Any) -> Any:
         return given if isinstance(given, dict) else {EVERY_COLUMN: given}
 
+    @field_validator("centre")
+    @classmethod
+    def _any_in_any_case(cls, centre: Label) -> Label:
+        return ANY_CENTRE if isinstance(centre, str) and centre.lower() == ANY_CENTRE else centre
+
     @model_validator(mode="after")
     def _names_are_free(self) -> Self:
         for name in self.columns:
