@@ -105,8 +105,8 @@ def test_a_cell_does_not_depend_on_the_others():
 
 
 def test_texture_is_computed_once_for_each_sign_of_slope(monkeypatch):
-    calls, compute = [], measure.texture_features
-    monkeypatch.setattr(measure, "texture_features", lambda *a, **k: calls.append(1) or compute(*a, **k))
+    calls, compute = [], measure.Texture
+    monkeypatch.setattr(measure, "Texture", lambda *a, **k: calls.append(1) or compute(*a, **k))
     cells = [(Line(slope, slope**2), BINS[0]) for slope in (-3, -1, 0.5, 2, 7)] + [(None, BINS[0])]
     extract_grid(*lesion(), load_params({"setting": RESAMPLED}), cells)
     assert len(calls) == 2

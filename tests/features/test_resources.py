@@ -47,7 +47,7 @@ from radlake.imaging.volume import Volume
 
 image = Volume(np.arange(512.0).reshape(8, 8, 8) ** 2 % 101)
 found = extract_features(image, image.with_array(image.array > 20))
-print(glcm.__file__, len(glcm._accumulate.stats.cache_hits), found["original_glcm_Contrast"], sep="\\n")
+print(glcm.__file__, len(glcm._describe_all.stats.cache_hits), found["original_glcm_Contrast"], sep="\\n")
 """
 
 

@@ -1,13 +1,33 @@
-"""Discretize a region's intensities into grey levels, with PyRadiomics' bin edges."""
+"""Discretize a region's intensities into grey levels."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from radlake.errors import Refusal
+from radlake.features.entropy import entropy
 from radlake.features.settings import MAX_BINS, Discretization
 from radlake.imaging.field import Array, Floats
 from radlake.jit import kernel
+
+Edges = Callable[[np.floating, np.floating, Discretization], Array]
+"""A convention's bin edges, from the least and the greatest intensity."""
+
+
+@dataclass(frozen=True, eq=False)
+class Histogram:
+    """The grey levels that occur, in ascending order, and the number of voxels of each."""
+
+    grey: Array
+    counts: Floats
+
+    @cached_property
+    def evenness(self) -> dict[str, float]:
+        """Its entropy and uniformity."""
+        uniformity = float(self.counts @ self.counts / self.counts.sum() ** 2)
+        return {"entropy": entropy(self.counts), "uniformity": uniformity}
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,15 +52,15 @@ class Binned:
         return len(self.grey) - 1
 
 
-def discretize(values: Array, discretization: Discretization) -> Binned:
-    """Bin finite intensities. Edges are computed in their own precision, as PyRadiomics computes them.
+def discretize(values: Array, discretization: Discretization, rule: Edges | None = None) -> Binned:
+    """Bin finite intensities, by default between PyRadiomics' edges.
 
     Raises:
         Refusal: If a bin width would give more than 65,535 bins.
     """
     if values.dtype.kind != "f":
         values = values.astype(np.float64)
-    edges = _edges(values.min(), values.max(), discretization).astype(np.float64)
+    edges = (rule or pyradiomics_edges)(values.min(), values.max(), discretization).astype(np.float64)
     levels, counts = np.zeros(len(values) + 1, np.uint16), np.zeros(len(edges))
     _digitize(np.asarray(values, np.float64), edges, levels, counts)
     counts[0] = 1
@@ -51,19 +71,25 @@ def discretize(values: Array, discretization: Discretization) -> Binned:
     return Binned(levels, np.cumsum(counts > 0, dtype=np.uint16).take(levels), grey, counts[grey])
 
 
-def _edges(low: np.floating, high: np.floating, discretization: Discretization) -> Array:
+def pyradiomics_edges(low: np.floating, high: np.floating, discretization: Discretization) -> Array:
+    """Compute the edges in the intensities' own precision. Those of a width are its multiples."""
     width = discretization.width
     if width is None:
         assert discretization.count is not None
         if low == high:
             low, high = low - 0.5, high + 0.5
         return np.linspace(low, high, discretization.count + 1)
+    check_width(low, high, width)
+    return np.arange(low - low % width, high + 2 * width, width)
+
+
+def check_width(low: np.floating | float, high: np.floating, width: float) -> None:
+    """Refuse a width that gives too many bins, or is lost in the intensities' rounding."""
     if (high - low) / width > MAX_BINS - 3 or high + width == high or low + width == low:
         raise Refusal(
             f"a bin width of {width:g} is too fine for intensities from {low:g} to {high:g} (the limit is "
             f"{MAX_BINS:,} bins); use a larger width, a bin count or a normalization"
         )
-    return np.arange(low - low % width, high + 2 * width, width)
 
 
 @kernel

@@ -7,6 +7,7 @@ from pydantic import ConfigDict, ValidationError
 
 from radlake.errors import Refusal, StudyError, suggestion
 from radlake.options import Keyed
+from radlake.registry import LOADED, Registry
 
 
 class ParamsError(StudyError, Refusal):
@@ -50,3 +51,21 @@ def validate(block: type[Checked], values: Mapping[str, Any], where: str) -> Che
         first = error.errors()[0]
         path = ".".join([where, *map(str, first["loc"][:1])])
         raise ParamsError(f"{path}: {first['msg'].removeprefix('Value error, ')}") from error
+
+
+def unpinned(registry: Registry[Any], name: str) -> str:
+    """Find the method that `own.pinned` named, among those that this process has loaded or can import."""
+    if "@" not in name.rpartition(":")[2]:
+        return name
+    plain, _, code = name.rpartition("@")
+    loaded = [
+        each for (group, each), own in LOADED.items() if group == registry.group and own.code_key == code
+    ]
+    for candidate in [*loaded, *[plain] * (":" in plain or plain in registry.names())]:
+        if registry.version(candidate) == code:
+            return candidate
+    raise ValueError(
+        f"the code of the {registry.kind} '{plain}' is not loaded, or has changed since the model was made; "
+        "restore it, and load the model through its study or call "
+        f"{registry.group.replace('.', '.features.')}.register"
+    )

@@ -3,9 +3,10 @@
 import numpy as np
 
 from radlake.errors import Refusal
+from radlake.features.families.base import IbsiTexture, PyRadiomicsTexture
 from radlake.features.params import Params
 from radlake.features.region import Region
-from radlake.imaging.field import Field, Floats
+from radlake.imaging.field import Floats
 from radlake.imaging.geometry import bounding_box
 from radlake.imaging.volume import Volume
 
@@ -30,7 +31,11 @@ def checked_region(image: Volume, mask: Volume) -> Region:
     region = Region(box, mask.array[box] != 0, tuple(map(float, image.spacing_mm[::-1])))
     if not region.count:
         raise Refusal("the region has 0 voxels; check the mask and its label")
-    bad = np.count_nonzero(~np.isfinite(region.values(Field(image.array))))
+    bad = (
+        np.count_nonzero(region.inside & ~np.isfinite(image.array[box]))
+        if image.array.dtype.kind == "f"
+        else 0
+    )
     if bad:
         raise Refusal(
             f"{bad} of the region's {region.count} voxels are NaN or infinite; correct the image or leave "
@@ -41,32 +46,28 @@ def checked_region(image: Volume, mask: Volume) -> Region:
 
 def explain_undefined(values: Floats, params: Params) -> str | None:
     """Say why some of the features are NaN, if any are."""
-    undefined = np.isnan(values[len(params.shape_features) :])
+    undefined = np.isnan(values)
     if not undefined.any():
         return None
-    images = [name for image_type in params.image_types for name in image_type.image_names()]
-    reasons = []
-    for image, row in zip(images, undefined.reshape(len(images), -1), strict=True):
-        if row.all() and image.startswith("log-sigma"):
-            reasons.append(
-                f"{image} is undefined: the image is under 4 voxels, or under sigma, along an axis"
-            )
-            continue
-        for family, name in (params.image_features[column] for column in np.flatnonzero(row)):
-            reasons.append(
-                f"{name} is undefined: no voxel lies between the 10th and 90th percentiles"
-                if family == "firstorder"
-                else f"{family} is undefined: no two voxels of the region are neighbours"
-            )
+    columns = list(zip(params.columns(), undefined.tolist(), strict=True))
+    measured = {image for (image, _, _), is_undefined in columns if not is_undefined}
+    reasons = [
+        f"{image} is undefined: the image is under 4 voxels, or under sigma, along an axis"
+        if image.startswith("log-sigma") and image not in measured
+        else family.why_undefined(feature)
+        for (image, family, feature), is_undefined in columns
+        if is_undefined
+    ]
     return "; ".join(dict.fromkeys(reasons))
 
 
 def flag_anisotropy(region: Region, params: Params) -> str | None:
     """Flag texture that treats a step between thick slices like a step within one."""
     sides = [side for side, size in zip(region.spacing_mm, region.inside.shape, strict=True) if size > 1]
-    textured = any(family != "firstorder" for family, _ in params.image_features)
+    textured = any(isinstance(family, PyRadiomicsTexture | IbsiTexture) for family in params.measured)
     in_3d = any(not image_type.settings.force_2d for image_type in params.image_types)
     if textured and in_3d and max(sides) > ANISOTROPY * min(sides):
         voxel = " × ".join(f"{side:.3g}" for side in region.spacing_mm[::-1])
-        return f"3D texture on voxels of {voxel} mm; set resampledPixelSpacing or force2D"
+        remedy = "resampledPixelSpacing or force2D" if params.ibsi is None else "spacing_mm or by_slice"
+        return f"3D texture on voxels of {voxel} mm; set {remedy}"
     return None

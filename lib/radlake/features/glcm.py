@@ -4,10 +4,9 @@ import math
 
 import numpy as np
 
-from radlake.features.binning import Binned
 from radlake.features.entropy import entropy
+from radlake.features.matrices import Matrices
 from radlake.features.mcc import maximal_correlation
-from radlake.features.neighbours import Neighbourhood
 from radlake.imaging.field import Array, Floats
 from radlake.jit import kernel, vector_kernel
 
@@ -17,94 +16,70 @@ from radlake.jit import kernel, vector_kernel
     INVERSE_VARIANCE, JOINT_AVERAGE, JOINT_ENERGY, JOINT_ENTROPY, MCC, MAXIMUM_PROBABILITY, SUM_AVERAGE,
     SUM_ENTROPY, SUM_SQUARES, FEATURE_COUNT,
 ) = range(25)  # fmt: skip
+NAMES = """auto_corr clust_prom clust_shade clust_tend contrast corr diff_avg diff_entr diff_var inv_diff
+inv_diff_mom inv_diff_mom_norm inv_diff_norm info_corr1 info_corr2 inv_var joint_avg energy joint_entr mcc
+joint_max sum_avg sum_entr joint_var"""
+"""IBSI's tags, in the same order."""
 ROUNDING_BITS = 1e-13
 """Mutual information below this is rounding error."""
 
 
-def glcm_features(
-    binned: Binned, neighbourhood: Neighbourhood, *, symmetric: bool, weights: Floats | None, with_mcc: bool
-) -> Floats:
-    """Average the features over the directions that have pairs; all are NaN if none has.
+def glcm_features(matrices: Matrices, grey: Array, *, symmetric: bool, with_mcc: bool) -> list[float]:
+    """Average the features over the matrices that have pairs; all are NaN if none has.
 
     Args:
-        binned: The grey levels.
-        neighbourhood: The directions.
-        symmetric: Whether a pair counts in both orders.
-        weights: If given, the directions' matrices are summed with these weights into one.
+        matrices: Pairs, counted by the ranks of their two voxels.
+        grey: The level of each rank.
+        symmetric: Whether a cell stands for itself and its mirror image.
         with_mcc: Whether to compute MCC, the costliest feature.
     """
-    table, side = neighbourhood.table, len(binned.grey)
-    group = 1 if weights is None else len(table)
-    weights = np.ones(len(table)) if weights is None else weights
-    matrix, sums = np.zeros(side * side), np.zeros(FEATURE_COUNT)
-    used = _accumulate(binned.ranks, binned.grey, table, weights, group, symmetric, with_mcc, matrix, sums)
-    return sums / used if used else np.full(FEATURE_COUNT, np.nan)
+    sums = np.zeros(FEATURE_COUNT)
+    totals = np.zeros((len(matrices.cells.bounds) - 1, 2, len(grey)))
+    used = _describe_all(*matrices.cells, grey, symmetric, sums, totals)
+    if with_mcc:
+        sums[MCC] = _sum_of_mcc(*matrices.cells, totals, symmetric)
+    features: list[float] = (sums / (used or np.nan)).tolist()
+    return features
 
 
 @kernel
-def _accumulate(
-    ranks: Array,
+def _describe_all(
+    rows: Array,
+    columns: Array,
+    counts: Floats,
+    bounds: Array,
     grey: Array,
-    table: Array,
-    weights: Floats,
-    group: int,
     symmetric: bool,
-    with_mcc: bool,
-    matrix: Floats,
     sums: Floats,
+    totals: Floats,
 ) -> int:
-    """Add the features of each group of directions to `sums`, and count the groups that have pairs."""
-    room = min(len(matrix), group * len(ranks)) + 1
-    cells = np.empty(room, np.uint32)
+    """Add each matrix's features to `sums`, keep its row and column totals, and count those with pairs."""
     used = 0
-    for first in range(0, len(table), group):
-        part = slice(first, first + group)
-        listed = _count(ranks, table[part], weights[part], symmetric, len(grey), matrix, cells)
-        rows, columns, counts = _collect(cells[:listed], len(grey), matrix)
-        if len(counts):
+    for matrix in range(len(bounds) - 1):
+        own = slice(bounds[matrix], bounds[matrix + 1])
+        if own.start < own.stop:
             used += 1
-            px, py = _describe(rows, columns, counts, grey, symmetric, sums)
-            if with_mcc:
-                sums[MCC] += maximal_correlation(rows, columns, counts, px, py, symmetric)
+            px, py = describe_matrix(rows[own], columns[own], counts[own], grey, symmetric, sums)
+            for rank in range(len(grey)):
+                totals[matrix, 0, rank], totals[matrix, 1, rank] = px[rank], py[rank]
     return used
 
 
 @kernel
-def _count(
-    ranks: Array, table: Array, weights: Floats, symmetric: bool, side: int, matrix: Floats, cells: Array
-) -> int:
-    """Count pairs, listing each cell as row << 16 | column when first met; symmetry uses the upper half."""
-    listed = np.uint64(0)
-    for direction in range(len(table)):
-        neighbours, weight = table[direction], weights[direction]
-        for voxel in range(len(neighbours) if weight > 0 else 0):
-            row, column = np.int64(ranks[voxel]), np.int64(ranks[neighbours[voxel]])
-            if symmetric:
-                row, column = min(row, column), max(row, column)
-            cell = np.uint64(row * side + column)
-            before = matrix[cell]
-            matrix[cell] = before + weight
-            cells[listed] = row << 16 | column
-            listed += np.uint64(before == 0)
-    return int(listed)
+def _sum_of_mcc(
+    rows: Array, columns: Array, counts: Floats, bounds: Array, totals: Floats, symmetric: bool
+) -> float:
+    total = 0.0
+    for matrix in range(len(bounds) - 1):
+        own = slice(bounds[matrix], bounds[matrix + 1])
+        if own.start < own.stop:
+            px, py = totals[matrix, 0], totals[matrix, 1]
+            total += maximal_correlation(rows[own], columns[own], counts[own], px, py, symmetric)
+    return total
 
 
 @kernel
-def _collect(cells: Array, side: int, matrix: Floats) -> tuple[Array, Array, Floats]:
-    """Empty the listed cells, returning those whose two voxels both lie in the region."""
-    rows, columns = np.empty(len(cells), np.uint32), np.empty(len(cells), np.uint32)
-    counts, kept = np.empty(len(cells)), np.uint64(0)
-    for packed in cells:
-        row, column = packed >> 16, packed & 0xFFFF
-        cell = np.uint64(row * side + column)
-        rows[kept], columns[kept], counts[kept] = row, column, matrix[cell]
-        matrix[cell] = 0
-        kept += np.uint64((row > 0) & (column > 0))
-    return rows[:kept], columns[:kept], counts[:kept]
-
-
-@kernel
-def _describe(
+def describe_matrix(
     rows: Array, columns: Array, counts: Floats, grey: Array, symmetric: bool, sums: Floats
 ) -> tuple[Floats, Floats]:
     """Add one matrix's features, all but MCC, to `sums`, and return its row and column totals."""

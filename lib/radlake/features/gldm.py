@@ -1,31 +1,43 @@
-"""Grey-level dependence features (Sun and Wee 1983)."""
+"""The dependence of voxels on neighbours of like grey level (Sun and Wee 1983)."""
 
 import numpy as np
 
-from radlake.features import sizes
-from radlake.features.binning import Binned
-from radlake.features.neighbours import Links, Neighbourhood
-from radlake.imaging.field import Array, Floats
+from radlake.features.neighbours import Neighbourhood
+from radlake.imaging.field import Array
 from radlake.jit import kernel
 
-_ORDER = np.array([
-    sizes.ENTROPY, sizes.SIZE_NON_UNIFORMITY, sizes.SIZE_NON_UNIFORMITY_NORMALIZED, sizes.SIZE_VARIANCE,
-    sizes.GREY_NON_UNIFORMITY, sizes.GREY_VARIANCE, sizes.HIGH_GREY, sizes.LARGE, sizes.LARGE_HIGH_GREY,
-    sizes.LARGE_LOW_GREY, sizes.LOW_GREY, sizes.SMALL, sizes.SMALL_HIGH_GREY, sizes.SMALL_LOW_GREY,
-])  # fmt: skip
+TOP_LEVEL = 2**16 - 1
 
 
-def gldm_features(binned: Binned, neighbourhood: Neighbourhood, links: Links) -> Floats:
-    """Describe the voxels by dependence: one plus the number of their links."""
-    dependence = np.ones(neighbourhood.table.shape[1], np.uint32)
-    _count_links(neighbourhood.table, *links, dependence)
-    return sizes.tallied_features(dependence, binned).take(_ORDER)
+def dependences(grid: Array, near: Neighbourhood, tolerance: int) -> Array:
+    """Return, by flat index, one plus the number of neighbours whose level is within `tolerance`."""
+    dependence = np.zeros(len(grid), np.uint16)
+    stretches = near.lattice.stretches
+    lowest, spread = np.empty((2, (stretches[:, 1] - stretches[:, 0]).max()), np.uint16)
+    _count(grid, stretches, near.shifts, min(tolerance, TOP_LEVEL), lowest, spread, dependence)
+    return dependence
 
 
 @kernel
-def _count_links(table: Array, voxels: Array, bounds: Array, dependence: Array) -> None:
-    for direction in range(len(table)):
-        row = table[direction]
-        for voxel in voxels[bounds[direction] : bounds[direction + 1]]:
-            dependence[voxel] += 1
-            dependence[row[voxel]] += 1
+def _count(
+    grid: Array,
+    stretches: Array,
+    shifts: Array,
+    tolerance: int,
+    lowest: Array,
+    spread: Array,
+    dependence: Array,
+) -> None:
+    for stretch in range(len(stretches)):
+        start, stop = stretches[stretch, 0], stretches[stretch, 1]
+        own, found = grid[start:stop], dependence[start:]
+        for index in range(len(own)):
+            below = min(np.uint16(own[index] - 1), np.uint16(tolerance))
+            above = min(np.uint16(TOP_LEVEL - own[index]), np.uint16(tolerance))
+            lowest[index], spread[index], found[index] = own[index] - below, below + above, 1
+        for shift in shifts:
+            before, after = grid[start - shift :], grid[start + shift :]
+            for index in range(len(own)):
+                # A level below the lowest wraps around to a large number, so one comparison checks both ends.
+                found[index] += np.uint16(np.uint16(before[index] - lowest[index]) <= spread[index])
+                found[index] += np.uint16(np.uint16(after[index] - lowest[index]) <= spread[index])

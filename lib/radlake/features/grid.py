@@ -5,25 +5,25 @@ Such maps share one pass over the image as it is. Any other map gets a pass of i
 """
 
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cache, partial
 
 import numpy as np
 
 from radlake.errors import Refusal
+from radlake.features.binning import Edges, pyradiomics_edges
 from radlake.features.cells import Cells, Extracted, IntensityMap
 from radlake.features.checks import checked_region, explain_undefined, flag_anisotropy
 from radlake.features.filters import Filter
 from radlake.features.filters.original import Original
-from radlake.features.measure import Measurer, Selection, Setting, require_finite
+from radlake.features.ibsi.processing import bin_edges
+from radlake.features.measure import Intensities, Measurer, Setting
 from radlake.features.memory import check_memory
 from radlake.features.params import Discretization, Params
+from radlake.features.preparation import Prepared, plan, prepare, require_finite
 from radlake.features.region import Region
-from radlake.features.resampling import plan_sampling
-from radlake.features.shape import shape_features
-from radlake.features.shape2d import shape2d_features
-from radlake.features.standardize import standardize
-from radlake.imaging.field import Field, Floats
+from radlake.imaging.field import Array, Field, Floats
 from radlake.imaging.volume import Volume
 
 __all__ = ["ALGORITHM", "Extracted", "IntensityMap", "extract_grid"]
@@ -31,7 +31,7 @@ __all__ = ["ALGORITHM", "Extracted", "IntensityMap", "extract_grid"]
 ALGORITHM = 1
 """Raised whenever a change moves any feature's value, so that stored vectors are recomputed."""
 UNFILTERED = -1
-"""Stands, among the image types' positions, for the shape features and the count of grey levels."""
+"""Stands, among the image types' positions, for the families measured once and the count of grey levels."""
 
 
 def extract_grid(
@@ -51,7 +51,7 @@ def extract_grid(
         params: What to compute; each cell's discretization replaces the file's general one.
         cells: Pairs of an intensity map, applied before anything else, and a discretization.
         keep_pixel_type: Whether cells without a map keep the image's pixel type through resampling, as
-            PyRadiomics does. By default everything is converted to float64 first.
+            PyRadiomics does. By default, and always under IBSI, everything is converted to float64 first.
         memory_bytes: A region that would need more is refused before anything is allocated.
 
     Returns:
@@ -73,7 +73,6 @@ class _Answer:
     """One cell's result, while it is being filled in."""
 
     bins: Discretization
-    shape: list[float] = field(default_factory=list)
     images: dict[tuple[int, int], Floats] = field(default_factory=dict)
     grey_levels: int = 0
     refusal: Refusal | None = None
@@ -85,20 +84,17 @@ _Readers = list[tuple[_Answer, float, float]]
 
 class _Extraction:
     def __init__(self, image: Volume, region: Region, params: Params, keep_pixel_type: bool) -> None:
-        self.params, self.selection = params, Selection(params)
-        self.sampling = plan_sampling(image, region, params)
-        self.sampling.region.check(params.region)
+        self.params, self.sampling = params, plan(image, region, params)
+        self.keep_pixel_type = keep_pixel_type and params.ibsi is None
         self.image = Field(image.array)
-        if not keep_pixel_type:
+        if not self.keep_pixel_type:
             self.image = self.image.then(partial(np.asarray, dtype=np.float64))
-        self.keep_pixel_type = keep_pixel_type
-        self.shapes: dict[Region, list[float]] = {}
 
     def run(self, cells: Cells) -> list[Extracted | Refusal]:
         answers = [_Answer(bins) for _, bins in cells]
         maps = {id(intensity_map): intensity_map for intensity_map, _ in cells} | {id(None): None}
         filters: dict[int, Filter] = {UNFILTERED: Original()}
-        if self.params.image_features:
+        if self.params.image_families:
             filters |= dict(enumerate(image_type.filter for image_type in self.params.image_types))
         shared = {position: self._is_shared(each) for position, each in filters.items()}
         passes: dict[int, dict[int, _Readers]] = defaultdict(lambda: defaultdict(list))
@@ -116,7 +112,9 @@ class _Extraction:
 
     def _is_shared(self, image_filter: Filter) -> bool:
         """Tell whether an affine map passes through everything up to a filter's response."""
-        settings = self.params.region
+        settings, ibsi = self.params.region, self.params.ibsi
+        if ibsi is not None and (ibsi.round_intensities or ibsi.intensity_range is not None):
+            return False
         if settings.normalize or settings.resegment_range is not None or self.keep_pixel_type:
             return False
         # Voxels beyond the image are zero whatever the offset, and filters carry that into the region.
@@ -124,59 +122,49 @@ class _Extraction:
 
     def _pass(self, intensity_map: IntensityMap | None, readers: dict[int, _Readers]) -> None:
         image = self.image if intensity_map is None else self.image.then(intensity_map)
-        working = cache(lambda: self._prepare(image))
+        unfiltered = cache(lambda: self._intensities(prepare(image, self.sampling, self.params)))
         for position, cells in readers.items():
             try:
-                prepared, region = working()
                 if position == UNFILTERED:
-                    self._describe(prepared, region, cells)
+                    self._describe(unfiltered(), cells)
                 else:
-                    self._measure(prepared, region, position, cells)
+                    self._measure(unfiltered(), position, cells)
             except Refusal as refusal:
                 for answer, _, _ in cells:
                     answer.refusal = answer.refusal or refusal
 
-    def _prepare(self, image: Field) -> tuple[Field, Region]:
-        settings = self.params.region
-        image = self.sampling.apply(standardize(image, settings) if settings.normalize else image)
-        require_finite(self.sampling.region.values(image), "normalized and resampled")
-        return image, self.sampling.region.resegment(image, settings)
-
-    def _describe(self, image: Field, region: Region, cells: _Readers) -> None:
-        """Fill in the shape features and the count of grey levels."""
-        # PyRadiomics cuts the drawn mask to the resegmented region's box, even when told to leave it alone.
-        outline = (
-            region if self.params.region.resegment_shape else self.sampling.region.clipped_to(region.box)
+    def _intensities(self, scan: Prepared, response: Array | None = None) -> Intensities:
+        """Pair the unfiltered values, or a filter's response, with the convention's rule for bins."""
+        edges: Edges = pyradiomics_edges
+        if scan.ibsi is not None:
+            bounds = scan.ibsi.intensity_range if response is None else None
+            edges = bin_edges(None if bounds is None else bounds[0])
+        return Intensities(
+            scan.values if response is None else response, scan, edges, is_filtered=response is not None
         )
-        if outline not in self.shapes:
-            self.shapes[outline] = self._shape(outline)
-        values = region.values(image)
-        count = cache(lambda setting: setting.discretize(values).occupied)
+
+    def _describe(self, source: Intensities, cells: _Readers) -> None:
+        """Fill in the families that are measured once, and the count of grey levels."""
+        measurer = Measurer(source, self.params.general, self.params.whole_families)
         for answer, slope, offset in cells:
-            answer.shape = self.shapes[outline]
+            setting = Setting(slope, offset, answer.bins)
+            answer.images[UNFILTERED, 0] = measurer.features(setting)
             try:
-                answer.grey_levels = count(Setting(slope, offset, answer.bins).for_texture())
+                answer.grey_levels = len(source.histogram(source.simplest(setting)).grey)
             except Refusal as refusal:
                 answer.refusal = refusal
 
-    def _shape(self, region: Region) -> list[float]:
-        wanted, axis = self.params.shape_features, self.params.general.force_2d_dimension
-        families = {
-            family: shape_features(region) if family == "shape" else shape2d_features(region, axis)
-            for family in dict(wanted)
-        }
-        return [families[family][name] for family, name in wanted]
-
-    def _measure(self, image: Field, region: Region, position: int, cells: _Readers) -> None:
+    def _measure(self, unfiltered: Intensities, position: int, cells: _Readers) -> None:
         """Fill in the features of one image type."""
-        image_type = self.params.image_types[position]
-        images = image_type.filter.derive(image, region)
-        for index, (name, (values, gain)) in enumerate(zip(image_type.image_names(), images, strict=True)):
-            if values is None:
+        image_type, families = self.params.image_types[position], self.params.image_families
+        for index, (name, source, gain) in enumerate(self._derive(unfiltered, image_type.filter)):
+            if source is None:
                 for answer, _, _ in cells:
-                    answer.images[position, index] = np.full(len(self.selection.columns), np.nan)
+                    answer.images[position, index] = np.full(
+                        sum(len(each.wanted) for each in families), np.nan
+                    )
                 continue
-            measurer = Measurer(require_finite(values, name), region, image_type.settings, self.selection)
+            measurer = Measurer(source, image_type.settings, families)
             for answer, slope, offset in (cell for cell in cells if cell[0].refusal is None):
                 try:
                     setting = Setting(slope, offset * gain, image_type.bins(answer.bins))
@@ -184,6 +172,22 @@ class _Extraction:
                 except Refusal as refusal:
                     answer.refusal = Refusal(f"{name}: {refusal}")
 
+    def _derive(
+        self, unfiltered: Intensities, image_filter: Filter
+    ) -> Iterator[tuple[str, Intensities | None, float]]:
+        """Yield each derived image's name, its intensities if it is defined, and the filter's gain."""
+        if isinstance(image_filter, Original):
+            yield "original", unfiltered, 1.0
+            return
+        scan = unfiltered.scan
+        images = image_filter.derive(scan.image, scan.region)
+        for name, (values, gain) in zip(image_filter.image_names(), images, strict=True):
+            yield (
+                name,
+                None if values is None else self._intensities(scan, require_finite(values, name)),
+                gain,
+            )
+
     def _finish(self, answer: _Answer, flag: str | None) -> Extracted:
-        values = np.concatenate([answer.shape, *(answer.images[key] for key in sorted(answer.images))])
+        values = np.concatenate([answer.images[key] for key in sorted(answer.images)])
         return Extracted(values, answer.grey_levels, explain_undefined(values, self.params), flag)

@@ -1,10 +1,12 @@
 """The marching-cubes surface of a mask (Lorensen and Cline 1987), with vertices at edge midpoints."""
 
 from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 
 from radlake.imaging.field import Array, Floats
+from radlake.jit import kernel
 
 CORNERS = np.array([(corner >> 2, corner >> 1 & 1, corner & 1) for corner in range(8)])
 MIDPOINTS = np.array([corner + step / 2 for step in np.eye(3) for corner in CORNERS if not corner @ step])
@@ -42,25 +44,59 @@ def _facets() -> tuple[Array, Floats, Floats]:
 
 def cell_cases(padded: Array) -> Array:
     """Code each cube or square between voxel centres by which of its corners are inside."""
-    cases: Array = padded.astype(np.uint8)
+    cases: Array = padded.view(np.uint8)
     for bit, axis in enumerate(reversed(range(padded.ndim))):
         lead = [slice(None)] * axis
-        cases = cases[(*lead, slice(-1))] | cases[(*lead, slice(1, None))] << 2**bit
+        cases = cases[(*lead, slice(-1))] | cases[(*lead, slice(1, None))] * np.uint8(2**2**bit)
     return cases
 
 
-def area_and_volume(padded: Array, spacing_mm: Floats) -> tuple[float, float]:
-    """Measure the surface of a mask that has an empty border, and the volume it encloses."""
+class Mesh(NamedTuple):
+    """A mask's surface.
+
+    Attributes:
+        area: In square millimetres.
+        volume: What it encloses, in cubic millimetres.
+        vertices: Twice their z, y and x indices, which makes them whole numbers.
+    """
+
+    area: float
+    volume: float
+    vertices: Array
+
+
+def march(padded: Array, spacing_mm: Floats) -> Mesh:
+    """Find the surface of a mask that has an empty border."""
     cases = cell_cases(padded)
-    cut = np.nonzero((cases > 0) & (cases < 255))
-    cases = cases[cut]
+    cut = np.flatnonzero(cases + np.uint8(1) > 1)  # Case 255 wraps around to 0.
+    totals, points = np.zeros((256, 4), np.int64), np.empty((3 * len(cut) + 1, 3), np.int32)
+    found = _visit(cases.ravel(), cut, cases.shape[1], cases.shape[2], totals, points)
     case, vertex, normal = _facets()
-    counts = np.bincount(cases, minlength=256)[case]
-    places = np.column_stack([np.bincount(cases, index, 256)[case] for index in cut])
+    counts, places = totals[case, 3], totals[case, :3]
     voxel_mm3 = spacing_mm.prod()
     area = counts @ np.linalg.norm(normal * voxel_mm3 / spacing_mm, axis=1)
     volume = ((counts[:, None] * vertex + places) * normal).sum() * voxel_mm3 / 3
-    return float(area), float(volume)
+    return Mesh(float(area), float(volume), points[:found])
+
+
+@kernel
+def _visit(cases: Array, cut: Array, height: int, width: int, totals: Array, points: Array) -> int:
+    """Sum each case's z, y and x and count it; list the vertices on the edges at each cube's first corner."""
+    found = np.uint64(0)
+    for place in cut:
+        row, x = divmod(np.uint32(place), np.uint32(width))
+        z, y = divmod(row, np.uint32(height))
+        case = cases[np.uint32(place)]
+        totals[case, 0] += z
+        totals[case, 1] += y
+        totals[case, 2] += x
+        totals[case, 3] += 1
+        for corner in (1, 2, 4):
+            points[found, 0] = 2 * z + (corner >> 2)
+            points[found, 1] = 2 * y + (corner >> 1 & 1)
+            points[found, 2] = 2 * x + (corner & 1)
+            found += np.uint64((case ^ case >> corner) & 1)
+    return int(np.int64(found))
 
 
 def vertices(padded: Array) -> Floats:

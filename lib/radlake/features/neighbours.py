@@ -1,8 +1,12 @@
-"""Who neighbours whom in a region, found once and shared by every image and discretization."""
+"""Who neighbours whom in a region, found once and shared by every image and discretization.
+
+The region's box gets an empty border and is flattened. A step in any direction is then a constant shift of
+the flat index, so that loops over neighbours use vector instructions.
+"""
 
 import itertools
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -12,18 +16,71 @@ from radlake.imaging.field import Array, Floats
 from radlake.jit import kernel
 
 MAX_PAIRS = 2**28
+BRIDGED_GAP = 48
+"""Passing over this many voxels outside the region costs less than starting another loop."""
+STRETCH_VOXELS = 4096
+"""About as many as stay in the processor's first cache."""
 
 
-class Links(NamedTuple):
-    """The neighbouring pairs of voxels that have like grey levels.
+class Spans(NamedTuple):
+    """A region as unbroken rows of voxels along x.
 
     Attributes:
-        voxels: The first voxel of each pair, ascending within each direction.
-        bounds: Direction d has the pairs from bounds[d] up to bounds[d + 1].
+        starts: The z, y and x indices of each span's first voxel in the box, with shape (3, spans).
+        lengths: Each span's number of voxels.
     """
 
-    voxels: Array
-    bounds: Array
+    starts: Array
+    lengths: Array
+
+
+class Lattice:
+    """A region in its flattened box, with a border of `reach` empty voxels.
+
+    Attributes:
+        padded: Which voxels of the enlarged box belong.
+        count: Their number.
+    """
+
+    def __init__(self, inside: Array, reach: int) -> None:
+        self.padded = np.zeros([size + 2 * reach for size in inside.shape], bool)
+        self.padded[reach:-reach, reach:-reach, reach:-reach] = inside
+        self._reach = reach
+        flat = self.padded.ravel()
+        self._starts, self._stops = np.flatnonzero(flat[1:] != flat[:-1]).reshape(-1, 2).T.copy() + 1
+        self.count = int((self._stops - self._starts).sum())
+
+    @cached_property
+    def spans(self) -> Spans:
+        """The region's unbroken rows."""
+        starts = np.array(np.unravel_index(self._starts, self.padded.shape))
+        return Spans(starts - self._reach, self._stops - self._starts)
+
+    @cached_property
+    def places(self) -> Array:
+        """Each voxel's flat index."""
+        places = np.empty(self.count, np.uint32)
+        _list_places(self._starts, self._stops, places)
+        return places
+
+    @cached_property
+    def stretches(self) -> Array:
+        """The start and stop of a few ranges of flat indices that together cover the region."""
+        starts, stops = self._starts, self._stops
+        apart = (starts[1:] - stops[:-1] > BRIDGED_GAP) | (np.diff(starts // STRETCH_VOXELS) > 0)
+        return np.column_stack([starts[np.append(True, apart)], stops[np.append(apart, True)]])
+
+    @cached_property
+    def slices(self) -> Array:
+        """The number of the first voxel of each slice that has any, followed by the number of voxels."""
+        firsts = np.arange(0, self.padded.size, self.padded[0].size, dtype=np.uint32)
+        return np.unique(self.places.searchsorted(firsts))
+
+    def spread(self, values: Array) -> Array:
+        """Lay out one 16-bit value for each voxel by flat index, with 0 outside the region."""
+        grid = np.zeros(self.padded.size, np.uint16)
+        grid[self.padded.ravel()] = values
+        return grid
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,34 +88,44 @@ class Neighbourhood:
     """Half of each voxel's neighbours; the other half are the same pairs seen from their other end.
 
     Attributes:
-        inside: The region, in its bounding box.
+        lattice: The region.
         offsets: One z, y, x step for each direction, all leading to later voxels.
-        table: By direction and voxel, the neighbour's number, or the number of voxels if it is outside.
+
+    Raises:
+        Refusal: If there are too many pairs of neighbours.
     """
 
-    inside: Array
+    lattice: Lattice
     offsets: Array
-    table: Array
+
+    def __post_init__(self) -> None:
+        size = self.lattice.count
+        if size * len(self.offsets) > MAX_PAIRS:
+            raise Refusal(
+                f"{size:,} voxels in {len(self.offsets)} directions exceed the limit of {MAX_PAIRS:,} pairs; "
+                "use a coarser spacing or fewer distances"
+            )
 
     @cached_property
-    def counts(self) -> Floats:
-        """How many neighbours each voxel has in the region."""
-        size = self.table.shape[1]
-        counts = np.zeros(size + 1)
-        for row in self.table:
-            counts[:size] += row < size
-            counts += np.bincount(row, minlength=size + 1)
-        return counts[:size]
+    def shifts(self) -> Array:
+        """What each direction adds to a flat index."""
+        shifts: Array = self.offsets @ self.lattice.padded.strides
+        return shifts
+
+    @cached_property
+    def counts(self) -> Array:
+        """How many neighbours each voxel has in the region, by flat index."""
+        return self.sums(self.lattice.padded.ravel().astype(np.uint16), 1)
 
     @cached_property
     def has_lines(self) -> Array:
         """For each direction of unit steps, whether some line along it meets two voxels, adjacent or not."""
-        size = self.table.shape[1]
-        found: Array = self.table.min(axis=1) < size
+        flat = self.lattice.padded.ravel()
+        found = np.array([(flat[shift:] & flat[:-shift]).any() for shift in self.shifts])
         for direction in np.flatnonzero(~found):
-            offset, voxels = self.offsets[direction], np.argwhere(self.inside)
+            offset, voxels = self.offsets[direction], np.argwhere(self.lattice.padded)
             feet = voxels - voxels[:, [np.argmax(offset != 0)]] * offset
-            found[direction] = len(np.unique(feet, axis=0)) < size
+            found[direction] = len(np.unique(feet, axis=0)) < len(voxels)
         return found
 
     def step_lengths(self, spacing_mm: tuple[float, ...], norm: str) -> Floats:
@@ -67,51 +134,37 @@ class Neighbourhood:
         lengths: Floats = np.linalg.norm(self.offsets * spacing_mm, order, axis=1)
         return lengths
 
-    def links(self, levels: Array, tolerance: int = 0) -> Links:
-        """Find the pairs whose levels differ by at most `tolerance`; `levels` is as in `Binned`."""
-        voxels, bounds = np.empty(self.table.size + 1, np.uint32), np.zeros(len(self.table) + 1, np.int64)
-        _link(levels, self.table, min(tolerance, 2**16), voxels, bounds)
-        return Links(voxels, bounds)
+    def sums(self, grid: Array, top: int) -> Array:
+        """Add up the neighbours of each voxel of the region, by flat index, in a grid of at most `top`."""
+        totals = np.zeros(len(grid), np.uint16 if 2 * len(self.offsets) * top < 2**16 else np.uint32)
+        _add_neighbours(grid, self.lattice.stretches, self.shifts, totals)
+        return totals
 
 
-def find_neighbours(inside: Array, axes: tuple[int, ...], distances: tuple[int, ...]) -> Neighbourhood:
-    """Index the neighbours at the given Chebyshev distances, stepping along `axes` only.
-
-    Raises:
-        Refusal: If the table would not fit in memory.
-    """
+@cache
+def directions(axes: tuple[int, ...], distances: tuple[int, ...]) -> Array:
+    """List half of the z, y, x steps that have the given Chebyshev lengths and move along `axes` only."""
     reach = max(distances)
     steps = itertools.product(*(range(-reach, reach + 1) if axis in axes else [0] for axis in range(3)))
-    offsets = np.array([step for step in steps if step > (0, 0, 0) and max(map(abs, step)) in distances])
-    padded = np.pad(inside, reach)
-    places = np.flatnonzero(padded)
-    size = len(places)
-    if size * len(offsets) > MAX_PAIRS:
-        raise Refusal(
-            f"{size:,} voxels in {len(offsets)} directions exceed the limit of {MAX_PAIRS:,} pairs; use a "
-            "coarser resampledPixelSpacing or fewer distances"
-        )
-    numbers = np.full(padded.size, size, np.uint32)
-    numbers[places] = np.arange(size)
-    table = np.empty((len(offsets), size), np.uint32)
-    for row, shift in zip(table, offsets @ (padded[0].size, padded.shape[2], 1), strict=True):
-        row[:] = numbers[shift:][places]
-    return Neighbourhood(inside, offsets, table)
+    return np.array([step for step in steps if step > (0, 0, 0) and max(map(abs, step)) in distances])
 
 
 @kernel
-def _link(levels: Array, table: Array, tolerance: int, voxels: Array, bounds: Array) -> None:
-    found = np.uint64(0)
-    for direction in range(table.shape[0]):
-        row = table[direction]
-        # Writing every voxel and advancing only on a match avoids an unpredictable branch.
-        if tolerance == 0:
-            for voxel in range(len(row)):
-                voxels[found] = voxel
-                found += np.uint64(levels[row[voxel]] == levels[voxel])
-        else:
-            for voxel in range(len(row)):
-                other = np.int64(levels[row[voxel]])
-                voxels[found] = voxel
-                found += np.uint64((abs(np.int64(levels[voxel]) - other) <= tolerance) & (other > 0))
-        bounds[direction + 1] = found
+def _list_places(starts: Array, stops: Array, places: Array) -> None:
+    done = 0
+    for span in range(len(starts)):
+        own, start = places[done : done + stops[span] - starts[span]], starts[span]
+        for index in range(len(own)):
+            own[index] = start + index
+        done += len(own)
+
+
+@kernel
+def _add_neighbours(grid: Array, stretches: Array, shifts: Array, totals: Array) -> None:
+    for stretch in range(len(stretches)):
+        start, stop = stretches[stretch, 0], stretches[stretch, 1]
+        own = totals[start:stop]
+        for shift in shifts:
+            before, after = grid[start - shift :], grid[start + shift :]
+            for index in range(len(own)):
+                own[index] += np.uint32(before[index]) + np.uint32(after[index])

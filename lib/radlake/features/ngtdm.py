@@ -7,45 +7,71 @@ from radlake.features.neighbours import Neighbourhood
 from radlake.imaging.field import Array, Floats
 from radlake.jit import kernel, vector_kernel
 
+NAMES = ("busyness", "coarseness", "complexity", "contrast", "strength")
 FLAT_COARSENESS = 1e6
 
 
-def ngtdm_features(binned: Binned, neighbourhood: Neighbourhood) -> list[float]:
-    """Return Busyness, Coarseness, Complexity, Contrast and Strength; a zero denominator gives 0."""
-    count = neighbourhood.table.shape[1]
-    differences, totals = np.zeros(len(binned.grey)), np.zeros(count + 1, np.int64)
-    _sum_differences(
-        binned.levels, binned.ranks, neighbourhood.table, neighbourhood.counts, totals, differences
+def tone_differences(binned: Binned, grid: Array, near: Neighbourhood, parts: Array) -> tuple[Floats, Floats]:
+    """Compare each voxel that has neighbours with their mean level; `grid` holds levels by flat index.
+
+    Returns:
+        The number of such voxels and the sum of their absolute differences, each by part and rank.
+    """
+    voxels, differences = np.zeros((2, len(parts) - 1, len(binned.grey)))
+    totals, places = near.sums(grid, int(binned.grey[-1])), near.lattice.places
+    _sum_differences(binned.levels, binned.ranks, places, totals, near.counts, parts, voxels, differences)
+    return voxels, differences
+
+
+def ngtdm_features(voxels: Floats, differences: Floats, grey: Array) -> dict[str, float]:
+    """Average the features over the parts that have voxels; all are NaN if none has."""
+    sums, used = np.zeros(len(NAMES)), np.flatnonzero(voxels.any(axis=1))
+    for part in used:
+        describe_tones(voxels[part], differences[part], grey, sums)
+    return dict(zip(NAMES, (sums / (len(used) or np.nan)).tolist(), strict=True))
+
+
+@kernel
+def describe_tones(voxels: Floats, differences: Floats, grey: Array, sums: Floats) -> None:
+    """Add one matrix's features to `sums`, in the order of `NAMES`; a zero denominator gives 0."""
+    count = weighted = total = 0.0
+    for rank in range(len(grey)):
+        count += voxels[rank]
+    present, occupied = np.zeros((4, len(grey))), 0
+    for rank in range(len(grey)):
+        share = voxels[rank] / count
+        present[0, occupied], present[1, occupied] = grey[rank], share
+        present[2, occupied], present[3, occupied] = grey[rank] * share, differences[rank] * share
+        weighted += differences[rank] * share
+        total += differences[rank]
+        occupied += share > 0
+    busy, complexity, contrast, strength = _sum_over_pairs(
+        present[0, :occupied], present[1], present[2], present[3]
     )
-    grey, shares, differences = (
-        binned.grey[1:].astype(np.float64),
-        binned.histogram[1:] / count,
-        differences[1:],
-    )
-    busy, complexity, contrast, strength = _sum_over_pairs(grey, shares, grey * shares, shares * differences)
-    weighted, total, occupied = float(shares @ differences), float(differences.sum()), binned.occupied
-    return [
-        weighted / busy if busy else 0.0,
-        1 / weighted if weighted else FLAT_COARSENESS,
-        complexity / count,
-        contrast * total / count / (occupied * (occupied - 1)) if occupied > 1 else 0.0,
-        strength / total if total else 0.0,
-    ]
+    sums[0] += weighted / busy if busy else 0.0
+    sums[1] += 1 / weighted if weighted else FLAT_COARSENESS
+    sums[2] += complexity / count
+    sums[3] += contrast * total / count / (occupied * (occupied - 1)) if occupied > 1 else 0.0
+    sums[4] += strength / total if total else 0.0
 
 
 @kernel
 def _sum_differences(
-    levels: Array, ranks: Array, table: Array, counts: Floats, totals: Array, differences: Floats
+    levels: Array,
+    ranks: Array,
+    places: Array,
+    totals: Array,
+    counts: Array,
+    parts: Array,
+    voxels: Floats,
+    differences: Floats,
 ) -> None:
-    """Sum, by rank, how far each voxel's level is from the mean of its neighbours."""
-    for voxel in range(table.shape[1]):
-        level, total = levels[voxel], totals[voxel]
-        for direction in range(table.shape[0]):
-            other = table[direction, voxel]
-            total += levels[other]
-            totals[other] += level
-        if counts[voxel]:
-            differences[ranks[voxel]] += abs(level - total / counts[voxel])
+    for part in range(len(parts) - 1):
+        for voxel in range(np.uint64(parts[part]), np.uint64(parts[part + 1])):
+            place = places[voxel]
+            if counts[place]:
+                voxels[part, ranks[voxel]] += 1
+                differences[part, ranks[voxel]] += abs(levels[voxel] - totals[place] / counts[place])
 
 
 @vector_kernel

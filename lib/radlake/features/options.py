@@ -19,7 +19,7 @@ from pydantic import (
 )
 
 from radlake.errors import suggestion
-from radlake.features.filters import located, pinned, renamed
+from radlake.features.own import located, pinned, renamed
 from radlake.options import Location, OneOrMany, Section, as_written
 
 if TYPE_CHECKING:
@@ -145,13 +145,13 @@ class Extraction(Section):
         return load_params(self.params, mask_interpolation=self.mask_interpolation, engine=self.engine)
 
     def portable_params(self) -> dict[str, Any] | None:
-        """Return the parameters as a model stores them: no path, and own filters by their code's hash."""
+        """Return the parameters as a model stores them: no path, and own methods by their code's hash."""
         from radlake.features.params import read_document
 
         return None if self.params is None else pinned(read_document(self.params) or {})
 
     def load_own_filters(self) -> None:
-        """Load the user's own filters of every sequence, so that a stored model finds them by their hash."""
+        """Load the user's own filters and families, so that a stored model finds them by their hash."""
         for each in (self, *self.variants().values()):
             each.portable_params()
 

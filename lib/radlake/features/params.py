@@ -1,7 +1,7 @@
-"""Read a PyRadiomics parameter file into frozen, checked settings. Imports nothing heavy."""
+"""Read a parameter file into frozen, checked settings. Imports nothing heavy."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
@@ -9,8 +9,11 @@ from typing import Any, Literal
 import yaml
 
 from radlake.features.blocks import ParamsError, check_keys, mapping, validate
-from radlake.features.filters import FILTERS, Filter, check_image_names, find_filter, load_filter, located
-from radlake.features.names import FEATURES, ON_REQUEST, REMOVED, SHAPE_FAMILIES
+from radlake.features.families import Family, distinct, families_of, load_family
+from radlake.features.filters import FILTERS, Filter, check_image_names, find_filter, load_filter
+from radlake.features.ibsi.settings import IbsiSettings
+from radlake.features.options import expand_configuration
+from radlake.features.own import located
 from radlake.features.settings import Discretization, ImageSettings, RegionSettings
 
 __all__ = ["Discretization", "ImageType", "Params", "ParamsError", "load_params"]
@@ -65,22 +68,32 @@ class Params:
         region: Settings applied before any filter.
         general: The `setting` block's other keys.
         image_types: The enabled image types, in the file's order.
-        families: Each enabled feature class with its features, in the file's order.
+        measured: The enabled feature families, in the file's order.
         mask_interpolation: How a mask is resampled.
         planar: Whether images have two dimensions, and are held as volumes of one slice.
+        ibsi: IBSI's settings, under that standard.
     """
 
     region: RegionSettings
     general: ImageSettings
     image_types: tuple[ImageType, ...]
-    families: tuple[tuple[str, tuple[str, ...]], ...]
+    measured: tuple[Family, ...]
     mask_interpolation: MaskInterpolation = "nearest"
     planar: bool = False
+    ibsi: IbsiSettings | None = None
 
     def key_fields(self) -> dict[str, Any]:
         """Return what the keys of vectors hold of it. A later field may join only while it is in use."""
         names = ("region", "general", "image_types", "families", "mask_interpolation", "planar")
-        return {name: getattr(self, name) for name in names}
+        versions = {
+            each.name: each.code or each.version for each in self.measured if each.code or each.version > 1
+        }
+        return {name: getattr(self, name) for name in names} | ({"versions": versions} if versions else {})
+
+    @property
+    def families(self) -> tuple[tuple[str, tuple[str, ...]], ...]:
+        """Each enabled family's name and features."""
+        return tuple((family.name, family.wanted) for family in self.measured)
 
     @property
     def discretization(self) -> Discretization:
@@ -94,23 +107,36 @@ class Params:
         return bool({"bin_count", "bin_width"} & self.general.model_fields_set)
 
     @property
-    def shape_features(self) -> list[tuple[str, str]]:
-        """The (class, feature) pairs computed once, from the mask."""
-        enabled = dict(self.families)
-        return [(family, name) for family in SHAPE_FAMILIES for name in enabled.get(family, ())]
+    def whole_families(self) -> list[Family]:
+        """The families that are measured once, on the masks and the unfiltered image."""
+        once = [family for family in self.measured if not family.is_per_image]
+        return sorted(once, key=lambda family: family.name != "shape")
 
     @property
-    def image_features(self) -> list[tuple[str, str]]:
-        """The (class, feature) pairs computed on every derived image."""
-        families = [entry for entry in self.families if entry[0] not in SHAPE_FAMILIES]
-        return [(family, name) for family, names in families for name in names]
+    def image_families(self) -> list[Family]:
+        """The families that are measured on every derived image."""
+        return [family for family in self.measured if family.is_per_image]
+
+    def prefix(self, image: str) -> str:
+        """Return what the names of a derived image's features start with."""
+        return f"{image}_"
+
+    def columns(self) -> Iterator[tuple[str, Family, str]]:
+        """Yield each value's image, family and feature."""
+        images = [(name, self.image_families) for each in self.image_types for name in each.image_names()]
+        for image, families in [("original", self.whole_families), *images]:
+            yield from ((image, family, feature) for family in families for feature in family.wanted)
 
     def feature_names(self) -> list[str]:
-        """List every feature under PyRadiomics' name and in its order."""
-        images = [name for image_type in self.image_types for name in image_type.image_names()]
-        per_image = [f"{family}_{name}" for family, name in self.image_features]
-        shapes = [f"original_{family}_{name}" for family, name in self.shape_features]
-        return shapes + [f"{image}_{feature}" for image in images for feature in per_image]
+        """List every feature under its convention's name and in its order."""
+        return [self.prefix(image) + family.full_name(feature) for image, family, feature in self.columns()]
+
+    def reach(self, spacing_mm: tuple[float, ...]) -> tuple[int, ...] | None:
+        """Say how many voxels beyond the region are read along z, y and x; None means the whole image."""
+        filters = [each.filter for each in self.image_types] if self.image_families else []
+        readers: list[Family | Filter] = [*self.measured, *filters]
+        reaches = [each.reach(spacing_mm) for each in readers]
+        return None if None in reaches else tuple(map(max, zip(*filter(None, reaches), strict=True)))
 
 
 def load_params(
@@ -120,18 +146,28 @@ def load_params(
     engine: Engine = "radlake",
     planar: bool = False,
 ) -> Params:
-    """Read and check PyRadiomics parameters.
+    """Read and check parameters of either convention.
 
     Args:
-        source: A YAML or JSON parameter file, the same as a mapping, or None for PyRadiomics' defaults.
+        source: A YAML or JSON parameter file, the same as a mapping, the name of an IBSI configuration such
+            as `ibsi:C`, or None for PyRadiomics' defaults.
         mask_interpolation: `linear` keeps the resampled voxels whose interpolated mask is at least a half.
-        engine: The engine that will follow them; `pyradiomics` takes none of a user's own filters.
+            IBSI's parameters have a key of their own for it.
+        engine: The engine that will follow them; `pyradiomics` takes none of a user's own methods.
         planar: Whether the images have two dimensions.
 
     Raises:
         ParamsError: Naming the setting that is unknown, out of range or not computed by the engine.
     """
     document = mapping(read_document(source), "the parameter file")
+    if str(document.get("standard") or "pyradiomics").lower() != "pyradiomics":
+        from radlake.features.ibsi.params import load_ibsi
+
+        if engine == "pyradiomics":
+            raise ParamsError("PyRadiomics does not follow `standard: ibsi`; use the radlake engine")
+        return load_ibsi(document, planar=planar)
+    document.pop("standard", None)
+    _check_convention(document)
     if document.get("voxelSetting"):
         raise ParamsError("voxelSetting is for feature maps, which radlake does not compute; remove it")
     check_keys(document, ("setting", "imageType", "featureClass", "voxelSetting"), "the parameter file")
@@ -147,17 +183,29 @@ def load_params(
         image_types=tuple(
             _image_type(kind, own, general, plane, planar) for kind, own in image_types.items()
         ),
-        families=(),
+        measured=(),
         mask_interpolation=mask_interpolation,
         planar=planar,
     )
-    _check_engine(params, engine)
     check_image_names([each.filter for each in params.image_types], "imageType")
-    return replace(params, families=_families(document.get("featureClass"), params))
+    params = replace(params, measured=_families(document.get("featureClass"), params))
+    _check_engine(params, engine)
+    return params
+
+
+def _check_convention(document: dict[str, Any]) -> None:
+    theirs = {*IbsiSettings.spellings(), "features", "filters"} - {"label"}
+    for key in (*document, *mapping(document.get("setting"), "setting")):
+        if key in theirs:
+            raise ParamsError(
+                f"'{key}' belongs to IBSI's convention; add `standard: ibsi` and use only its keys, or use "
+                "PyRadiomics' key under `setting`"
+            )
 
 
 def read_document(source: ParamsSource) -> Any:
     """Return a parameter file's content, unchecked. A user's filter files are found from its folder."""
+    source = expand_configuration(source)
     if source is None or isinstance(source, Mapping):
         return source
     try:
@@ -209,33 +257,21 @@ def _check_engine(params: Params, engine: Engine) -> None:
     for image_type in params.image_types:
         if image_type.filter.is_own:
             raise ParamsError(f"PyRadiomics has no image type '{image_type.kind}'; use the radlake engine")
+    for family in params.measured:
+        if family.code is not None:
+            raise ParamsError(f"PyRadiomics has no feature class '{family.name}'; use the radlake engine")
 
 
-def _families(given: Any, params: Params) -> tuple[tuple[str, tuple[str, ...]], ...]:
+def _families(given: Any, params: Params) -> tuple[Family, ...]:
     listed = mapping(given, "featureClass")
-    check_keys(listed, FEATURES, "featureClass")
     if not listed:
-        listed = {family: None for family in FEATURES if family != "shape2D" or params.planar}
-    if params.planar:
-        listed.pop("shape", None)
-    elif not params.general.force_2d:
-        listed.pop("shape2D", None)
-    if not listed:
+        listed = {name: None for name in families_of("pyradiomics") if name != "shape2D" or params.planar}
+    loaded = (load_family(*entry, where="featureClass", standard="pyradiomics") for entry in listed.items())
+    left_out = "shape" if params.planar else None if params.general.force_2d else "shape2D"
+    families = distinct(family for family in loaded if family.name != left_out)
+    if not families:
         raise ParamsError(
             "featureClass leaves nothing to compute: shape needs a 3D image, and shape2D needs a 2D image "
             "or `force2D: true`"
         )
-    return tuple((family, _features(family, names)) for family, names in listed.items())
-
-
-def _features(family: str, names: Any) -> tuple[str, ...]:
-    where = f"featureClass.{family}"
-    if not names:
-        return tuple(name for name in FEATURES[family] if name not in ON_REQUEST)
-    if not isinstance(names, list | tuple) or not all(isinstance(name, str) for name in names):
-        raise ParamsError(f"{where} must be a list of feature names, or empty for all of them")
-    for name in names:
-        if (family, name) in REMOVED:
-            raise ParamsError(f"{where}: PyRadiomics 3 has no {name}, as {REMOVED[family, name]}; remove it")
-    check_keys(names, FEATURES[family], where)
-    return tuple(dict.fromkeys(names))
+    return families

@@ -1,12 +1,13 @@
 """The voxels that features describe: finding, checking and resegmenting them."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from radlake.errors import Refusal
-from radlake.features.neighbours import Neighbourhood, find_neighbours
+from radlake.features.memo import remembered
+from radlake.features.neighbours import Lattice, Neighbourhood, directions
 from radlake.features.settings import RegionSettings
 from radlake.imaging.field import Array, Box, Field, relative_to
 from radlake.imaging.geometry import bounding_box
@@ -25,7 +26,14 @@ class Region:
     box: Box
     inside: Array
     spacing_mm: tuple[float, ...]
-    _neighbourhoods: dict[object, Neighbourhood] = field(default_factory=dict, init=False)
+
+    @classmethod
+    def tight(cls, box: Box, inside: Array, spacing_mm: tuple[float, ...]) -> "Region":
+        """Make a region of the voxels in a box that may be larger than they need."""
+        kept = bounding_box(inside)
+        sides = zip(box, kept, strict=True)
+        box = tuple(slice(outer.start + side.start, outer.start + side.stop) for outer, side in sides)
+        return cls(box, np.ascontiguousarray(inside[kept]), spacing_mm)
 
     @cached_property
     def count(self) -> int:
@@ -46,11 +54,18 @@ class Region:
         """List the region's intensities."""
         return image.crop(self.box).read(self.inside)
 
-    def neighbourhood(self, axes: tuple[int, ...], distances: tuple[int, ...]) -> Neighbourhood:
-        """Find each voxel's neighbours, once for all images."""
-        if (axes, distances) not in self._neighbourhoods:
-            self._neighbourhoods[axes, distances] = find_neighbours(self.inside, axes, distances)
-        return self._neighbourhoods[axes, distances]
+    @remembered
+    def lattice(self, reach: int) -> Lattice:
+        """Lay the region out with room for neighbours up to `reach` voxels away."""
+        return Lattice(self.inside, reach)
+
+    @remembered
+    def neighbourhood(
+        self, axes: tuple[int, ...], distances: tuple[int, ...], *, along_directions: bool = False
+    ) -> Neighbourhood:
+        """Find the neighbours at some Chebyshev distances, or only the furthest along each unit step."""
+        offsets = directions(axes, (1,)) * max(distances) if along_directions else directions(axes, distances)
+        return Neighbourhood(self.lattice(max(distances)), offsets)
 
     def check(self, settings: RegionSettings) -> None:
         """Refuse a region that is too small for texture, or smaller than the settings allow."""
@@ -79,16 +94,21 @@ class Region:
         elif settings.resegment_mode == "sigma":
             origin, unit = values.mean(), values.std()
         low, *high = (origin + unit * bound for bound in sorted(settings.resegment_range))
-        inside = np.zeros_like(self.inside)
-        inside[self.inside] = (values >= low) & (values <= (high[0] if high else np.inf))
-        if not inside.any():
-            raise Refusal(
-                f"resegmentRange leaves 0 of the region's {self.count} voxels, whose intensities run from "
-                f"{values.min():g} to {values.max():g}; widen it"
-            )
-        kept = bounding_box(inside)
-        sides = zip(self.box, kept, strict=True)
-        box = tuple(slice(outer.start + side.start, outer.start + side.stop) for outer, side in sides)
-        region = Region(box, inside[kept], self.spacing_mm)
+        region = self.keeping(
+            (values >= low) & (values <= (high[0] if high else np.inf)), values, "resegmentRange"
+        )
         region.check(settings)
         return region
+
+    def keeping(self, kept: Array, values: Array, setting: str) -> "Region":
+        """Return some of the voxels, or refuse the `setting` that keeps none of their intensities."""
+        if not kept.any():
+            raise Refusal(
+                f"{setting} leaves 0 of the region's {self.count} voxels, whose intensities run from "
+                f"{values.min():g} to {values.max():g}; widen it"
+            )
+        if kept.all():
+            return self
+        inside = np.zeros_like(self.inside)
+        inside[self.inside] = kept
+        return Region.tight(self.box, inside, self.spacing_mm)

@@ -1,6 +1,7 @@
 """Put image and mask on the grid that PyRadiomics extracts from: resampled, cropped or as they are."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -20,6 +21,8 @@ MAX_VOXELS = 2**26
 OUTSIDE = 2
 """Marks the resampled mask's voxels that lie beyond the image."""
 WHOLE_NUMBER_TOLERANCE = 1e-7
+HALFWAY = 1e-6
+"""Positions nearer than this to the middle between two voxels count as halfway."""
 
 
 @dataclass(frozen=True)
@@ -148,7 +151,7 @@ def plan_sampling(image: Volume, region: Region, params: Params) -> Cropping | R
         if not np.allclose(image.spacing_mm, spacing):
             target = _target(image, region.box, spacing, settings.pad_distance)
             labels = _resample_mask(image, region, target, params.mask_interpolation)
-            inside = (labels >= 0.5) & (labels < OUTSIDE)
+            inside = labels == 1 if labels.dtype == np.uint8 else (labels >= 0.5) & (labels < OUTSIDE)
             if not inside.any():
                 raise Refusal(
                     f"the region has {region.count} voxels, and none after resampling to "
@@ -163,7 +166,16 @@ def plan_sampling(image: Volume, region: Region, params: Params) -> Cropping | R
     return Cropping(box, region.within(box))
 
 
-def _sides(values: Array) -> str:
+def check_size(size: Floats, spacing_mm: Iterable[float], setting: str) -> None:
+    """Refuse a grid, given along x, y and z, that has too many voxels."""
+    if math.prod(size.tolist()) > MAX_VOXELS:
+        raise Refusal(
+            f"resampling to {_sides(spacing_mm)} mm needs {_sides(size)} voxels, above the limit of "
+            f"{MAX_VOXELS:,}; use a coarser {setting}"
+        )
+
+
+def _sides(values: Iterable[float]) -> str:
     return " × ".join(f"{value:g}" for value in values)
 
 
@@ -184,11 +196,7 @@ def _target(image: Volume, box: Box, spacing: Floats, padding: int) -> Target:
     first = np.maximum(np.floor((start - 0.5) * ratio - padding), 0)
     last = np.minimum(np.ceil((stop - 0.5) * ratio + padding), np.ceil(image.array.shape[::-1] * ratio) - 1)
     size = last - first + 1
-    if math.prod(size.tolist()) > MAX_VOXELS:
-        raise Refusal(
-            f"resampling to {_sides(spacing)} mm needs {_sides(size)} voxels, above the limit of "
-            f"{MAX_VOXELS:,}; use a coarser resampledPixelSpacing"
-        )
+    check_size(size, spacing.tolist(), "resampledPixelSpacing")
     first_index = 0.5 * (spacing - old) / old + first / ratio
     origin = _blank(image, [1, 1, 1]).TransformContinuousIndexToPhysicalPoint(first_index)
     return Target(tuple(size.astype(int).tolist()), tuple(spacing.tolist()), origin, image.direction)
@@ -196,10 +204,24 @@ def _target(image: Volume, box: Box, spacing: Floats, padding: int) -> Target:
 
 def _resample_mask(image: Volume, region: Region, target: Target, interpolation: MaskInterpolation) -> Array:
     """Let ITK resample from the image's own origin, because its rounding settles voxels exactly halfway."""
-    axes = zip(target.positions(image), region.box, image.array.shape, strict=True)
-    size = [min(max(int(positions[-1]) + 3, side.stop), limit) for positions, side, limit in axes]
+    positions = target.positions(image)
+    if interpolation == "nearest" and all(np.abs(along % 1 - 0.5).min() > HALFWAY for along in positions):
+        return _nearest_labels(region, positions, image.array.shape)
+    axes = zip(positions, region.box, image.array.shape, strict=True)
+    size = [min(max(int(along[-1]) + 3, side.stop), limit) for along, side, limit in axes]
     labels = _blank(image, size[::-1])
     labels[region.box[::-1]] = sitk.GetImageFromArray(region.inside.astype(np.uint8))
     if interpolation == "linear":
         return target.sample(labels, "sitkLinear", sitk.sitkFloat32, beyond=OUTSIDE)
     return target.sample(labels, "sitkNearestNeighbor", sitk.sitkUInt8, beyond=OUTSIDE)
+
+
+def _nearest_labels(region: Region, positions: list[Floats], shape: tuple[int, ...]) -> Array:
+    """Do what ITK does when no voxel is halfway."""
+    nearest = [np.rint(along).astype(np.int64) for along in positions]
+    labels = np.pad(region.inside, 1).view(np.uint8)
+    for axis in (2, 1, 0):
+        labels = labels.take(nearest[axis] - region.box[axis].start + 1, axis, mode="clip")
+    for axis, (indices, size) in enumerate(zip(nearest, shape, strict=True)):
+        labels.swapaxes(0, axis)[(indices < 0) | (indices >= size)] = OUTSIDE
+    return labels

@@ -33,7 +33,7 @@ def shape2d_features(region: Region, axis: int) -> dict[str, float]:
     )
     perimeter = (one + three + 2 * opposite) * math.hypot(height, width) / 2 + rows * width + columns * height
     surface = ((one + 2 * opposite + 7 * three) / 8 + (rows + columns) / 2 + full) * height * width
-    minor, major = principal_lengths(inside, spacing).tolist()
+    _, minor, major = principal_lengths(region.lattice(1).spans, np.array(region.spacing_mm)).tolist()
     sphericity = 2 * math.sqrt(math.pi * surface) / perimeter
     return {
         "Elongation": minor / major,

@@ -1,54 +1,43 @@
-"""The features shared by the three families that count things by grey level and size.
+"""The features shared by the families that count things by grey level and size.
 
-The things are runs (GLRLM), zones (GLSZM) and voxels with their dependent neighbours (GLDM).
+The things are runs (GLRLM), zones (GLSZM; GLDZM takes their distance for their size) and voxels with their
+dependent neighbours (GLDM).
 """
 
 import numpy as np
 
-from radlake.features.binning import Binned
 from radlake.features.entropy import entropy
+from radlake.features.matrices import Matrices
 from radlake.imaging.field import Array, Floats
-from radlake.jit import kernel, vector_kernel
+from radlake.jit import vector_kernel
 
+NAMES = """grey_non_uniformity grey_non_uniformity_normalized grey_variance high_grey low_grey large
+large_high_grey large_low_grey small small_high_grey small_low_grey size_non_uniformity
+size_non_uniformity_normalized size_variance entropy percentage energy"""
 (
     GREY_NON_UNIFORMITY, GREY_NON_UNIFORMITY_NORMALIZED, GREY_VARIANCE, HIGH_GREY, LOW_GREY,
     LARGE, LARGE_HIGH_GREY, LARGE_LOW_GREY, SMALL, SMALL_HIGH_GREY, SMALL_LOW_GREY,
-    SIZE_NON_UNIFORMITY, SIZE_NON_UNIFORMITY_NORMALIZED, SIZE_VARIANCE, ENTROPY, PERCENTAGE, FEATURE_COUNT,
-) = range(17)  # fmt: skip
+    SIZE_NON_UNIFORMITY, SIZE_NON_UNIFORMITY_NORMALIZED, SIZE_VARIANCE, ENTROPY, PERCENTAGE, ENERGY,
+    FEATURE_COUNT,
+) = range(18)  # fmt: skip
 
 
-def size_features(matrices: Floats, sizes: Floats, grey: Array) -> Floats:
-    """Average the features over flattened matrices of size by rank; all are NaN if there is no matrix."""
+def size_features(
+    matrices: Matrices, grey: Array, *, sizes: Floats | None = None, used: Array | None = None
+) -> dict[str, float]:
+    """Average the features over matrices, none of them empty; all are NaN if there is no matrix.
+
+    Args:
+        matrices: Things counted by rank and size.
+        grey: The level of each rank.
+        sizes: The size that each column stands for; by default its own number.
+        used: Which of the matrices count; by default all.
+    """
+    sizes = np.arange(float(matrices.shape[3])) if sizes is None else sizes
+    chosen = np.arange(len(matrices.cells.bounds) - 1) if used is None else np.flatnonzero(used)
     sums = np.zeros(FEATURE_COUNT)
-    _describe(matrices, sizes, np.maximum(grey, 1.0), sums)
-    return sums / (len(matrices) or np.nan)
-
-
-def tallied_features(sizes: Array, binned: Binned) -> Floats:
-    """Describe things given as a size at one voxel each, with 0 at the other voxels."""
-    matrix, distinct = _tally(sizes, binned.ranks, len(binned.grey))
-    return size_features(matrix[None], distinct, binned.grey)
-
-
-@kernel
-def _tally(sizes: Array, ranks: Array, side: int) -> tuple[Floats, Floats]:
-    """Return the matrix of size by rank, with rows only for the sizes that occur, and those sizes."""
-    largest = 0
-    for size in sizes:
-        largest = max(largest, size)
-    rows, distinct = np.zeros(largest + 1, np.uint32), np.zeros(largest + 1)
-    for size in sizes:
-        rows[size] = 1
-    count = rows[0] = 0
-    for size in range(1, largest + 1):
-        if rows[size]:
-            distinct[count] = size
-            count += 1
-            rows[size] = count
-    matrix = np.zeros((count + 1) * side)
-    for voxel in range(len(sizes)):
-        matrix[np.uint64(rows[sizes[voxel]] * side + ranks[voxel])] += 1
-    return matrix[side:], distinct[:count]
+    describe_sizes(*matrices.cells, chosen, sizes, grey.astype(np.float64), sums)
+    return dict(zip(NAMES.split(), (sums / (len(chosen) or np.nan)).tolist(), strict=True))
 
 
 @vector_kernel
@@ -65,32 +54,39 @@ def _variance(counts: Floats, values: Floats, total: float) -> tuple[float, floa
 
 
 @vector_kernel
-def _describe(matrices: Floats, sizes: Floats, grey: Floats, sums: Floats) -> None:
-    side = len(grey)
-    for direction in range(len(matrices)):
-        matrix = matrices[direction]
-        by_grey, by_size = np.zeros(side), np.zeros(len(sizes))
-        total = 0.0
-        for cell in range(len(matrix)):
-            total += matrix[cell]
-        for index in range(len(sizes)):
-            row = matrix[index * side :]
-            count = high = low = 0.0
-            for rank in range(side):
-                by_grey[rank] += row[rank]
-                count += row[rank]
-                high += row[rank] * grey[rank] * grey[rank]
-                low += row[rank] / (grey[rank] * grey[rank])
-            by_size[index] = count
-            large, small = sizes[index] * sizes[index] / total, 1 / (sizes[index] * sizes[index] * total)
-            sums[HIGH_GREY] += high / total
-            sums[LOW_GREY] += low / total
-            sums[LARGE] += large * count
-            sums[LARGE_HIGH_GREY] += large * high
-            sums[LARGE_LOW_GREY] += large * low
-            sums[SMALL] += small * count
-            sums[SMALL_HIGH_GREY] += small * high
-            sums[SMALL_LOW_GREY] += small * low
+def describe_sizes(
+    rows: Array,
+    columns: Array,
+    counts: Floats,
+    bounds: Array,
+    chosen: Array,
+    sizes: Floats,
+    grey: Floats,
+    sums: Floats,
+) -> None:
+    """Add the features of the `chosen` matrices to `sums`."""
+    for matrix in chosen:
+        first, last = bounds[matrix], bounds[matrix + 1]
+        by_grey, by_size = np.zeros(len(grey)), np.zeros(len(sizes))
+        total = energy = high = low = large = large_high = large_low = small = small_high = small_low = 0.0
+        for cell in range(np.uint64(first), np.uint64(last)):
+            count, level, size = counts[cell], grey[rows[cell]] ** 2, sizes[columns[cell]] ** 2
+            by_grey[rows[cell]] += count
+            by_size[columns[cell]] += count
+            per_level, per_size = count / level, 1 / size
+            total += count
+            energy += count * count
+            high += count * level
+            low += per_level
+            large += count * size
+            large_high += count * level * size
+            large_low += per_level * size
+            small += count * per_size
+            small_high += count * level * per_size
+            small_low += per_level * per_size
+        emphases = high, low, large, large_high, large_low, small, small_high, small_low
+        for index in range(len(emphases)):
+            sums[HIGH_GREY + index] += emphases[index] / total
         _, variance, squares = _variance(by_grey, grey, total)
         sums[GREY_NON_UNIFORMITY] += squares / total
         sums[GREY_NON_UNIFORMITY_NORMALIZED] += squares / (total * total)
@@ -100,4 +96,5 @@ def _describe(matrices: Floats, sizes: Floats, grey: Floats, sums: Floats) -> No
         sums[SIZE_NON_UNIFORMITY_NORMALIZED] += squares / (total * total)
         sums[SIZE_VARIANCE] += variance
         sums[PERCENTAGE] += 1 / mean
-        sums[ENTROPY] += entropy(matrix)
+        sums[ENTROPY] += entropy(counts[first:last])
+        sums[ENERGY] += energy / (total * total)

@@ -1,22 +1,23 @@
-"""All texture families of one discretized image."""
-
-from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property
+"""The texture of one discretized image. Each matrix is counted once for all the features that read it."""
 
 import numpy as np
 
 from radlake.errors import Refusal
 from radlake.features.binning import Binned
+from radlake.features.families.base import Aggregation
+from radlake.features.glcm import NAMES as GLCM_NAMES
 from radlake.features.glcm import glcm_features
-from radlake.features.gldm import gldm_features
-from radlake.features.glrlm import glrlm_features
-from radlake.features.glszm import glszm_features
-from radlake.features.neighbours import Links, Neighbourhood
-from radlake.features.ngtdm import ngtdm_features
+from radlake.features.gldm import dependences
+from radlake.features.gldzm import edge_distances, zone_distances
+from radlake.features.glrlm import count_runs
+from radlake.features.glszm import Zones, find_zones
+from radlake.features.matrices import Matrices, tally
+from radlake.features.memo import remembered
+from radlake.features.neighbours import Lattice, Neighbourhood
+from radlake.features.ngtdm import ngtdm_features, tone_differences
 from radlake.features.region import Region
-from radlake.features.settings import ImageSettings
-from radlake.imaging.field import Floats
+from radlake.features.sizes import size_features
+from radlake.imaging.field import Array, Floats
 
 MAX_GREY_LEVELS = 4096
 ADJACENT = (1,)
@@ -31,67 +32,121 @@ def check_grey_levels(binned: Binned) -> None:
         )
 
 
-def texture_features(
-    binned: Binned, region: Region, settings: ImageSettings, families: Sequence[str], *, with_mcc: bool
-) -> list[Floats | list[float]]:
-    """Compute each of `families`, with its features in the order of `FEATURES`."""
-    if families:
+class Texture:
+    """One method for each kind of matrix. Runs and zones join adjacent voxels whatever the distances."""
+
+    def __init__(self, binned: Binned, region: Region, outline: Region) -> None:
         check_grey_levels(binned)
-    texture = _Texture(binned, region, settings, with_mcc)
-    return [getattr(texture, family)() for family in families]
+        self._binned, self._region, self._outline = binned, region, outline
+        self._ranks, self._height = binned.ranks[:-1], len(binned.grey)
 
-
-@dataclass
-class _Texture:
-    """One method for each family. Runs and zones join adjacent voxels whatever `distances` says."""
-
-    binned: Binned
-    region: Region
-    settings: ImageSettings
-    with_mcc: bool
-
-    @cached_property
-    def adjacent(self) -> Neighbourhood:
-        return self.region.neighbourhood(self.settings.axes, ADJACENT)
-
-    @cached_property
-    def near(self) -> Neighbourhood:
-        return self.region.neighbourhood(self.settings.axes, self.settings.distances)
-
-    @cached_property
-    def equal_links(self) -> Links:
-        return self.adjacent.links(self.binned.levels)
-
-    def glcm(self) -> Floats:
-        lengths = self._lengths(self.near)
+    def glcm(self, how: Aggregation, *, symmetric: bool = True, with_mcc: bool = False) -> dict[str, float]:
+        """Describe the pairs of neighbours."""
+        near = self._region.neighbourhood(how.axes, how.distances, along_directions=how.is_ibsi)
+        lengths = self._lengths(near, how)
         weights = None if lengths is None else np.exp(lengths.min() ** 2 - lengths**2)
-        symmetric = self.settings.symmetrical_glcm
-        return glcm_features(
-            self.binned, self.near, symmetric=symmetric, weights=weights, with_mcc=self.with_mcc
+        matrices = _merged(self._pairs(near, how.by_slice, symmetric), how, weights)
+        values = glcm_features(matrices, self._binned.grey, symmetric=symmetric, with_mcc=with_mcc)
+        return dict(zip(GLCM_NAMES.split(), values, strict=True))
+
+    def glrlm(self, how: Aggregation) -> dict[str, float]:
+        """Describe the runs. PyRadiomics leaves out a direction none of whose lines meets two voxels."""
+        adjacent = self._region.neighbourhood(how.axes, ADJACENT)
+        runs, weights = self._runs(adjacent, how.by_slice), self._lengths(adjacent, how)
+        used = None if how.is_ibsi else adjacent.has_lines
+        if used is not None and weights is not None:
+            weights, used = weights * used, np.array([used.any()])
+        return size_features(_merged(runs, how, weights), self._binned.grey, used=used)
+
+    def glszm(self, how: Aggregation) -> dict[str, float]:
+        """Describe the zones by size."""
+        matrices, sizes = self._zone_sizes(how.axes, how.by_slice)
+        return size_features(_merged(matrices, how), self._binned.grey, sizes=sizes)
+
+    def gldzm(self, how: Aggregation) -> dict[str, float]:
+        """Describe the zones by distance from the outline's edge."""
+        matrices, distances = self._zone_distances(how.axes, how.by_slice)
+        parts = self._parts(how.by_slice and not how.merge_slices).astype(np.uint32)
+        share = np.diff(self._zones(how.axes).firsts.searchsorted(parts)) / np.diff(parts)
+        features = size_features(_merged(matrices, how), self._binned.grey, sizes=distances)
+        return features | {"percentage": float(share.mean())}
+
+    def gldm(self, how: Aggregation, tolerance: int) -> dict[str, float]:
+        """Describe the voxels by their number of neighbours within `tolerance` grey levels."""
+        near = self._region.neighbourhood(how.axes, how.distances)
+        matrices = self._dependences(near, how.by_slice, tolerance)
+        return size_features(_merged(matrices, how), self._binned.grey) | {"percentage": 1.0}
+
+    def ngtdm(self, how: Aggregation) -> dict[str, float]:
+        """Describe how voxels differ from their neighbours. IBSI leaves out the voxels that have none."""
+        voxels, differences = self._differences(
+            self._region.neighbourhood(how.axes, how.distances), how.by_slice
+        )
+        if how.merge_slices:
+            voxels, differences = voxels.sum(axis=0, keepdims=True), differences.sum(axis=0, keepdims=True)
+        return ngtdm_features(
+            voxels if how.is_ibsi else self._binned.histogram[None], differences, self._binned.grey
         )
 
-    def gldm(self) -> Floats:
-        if self.settings.distances == ADJACENT and self.settings.gldm_a == 0:
-            return gldm_features(self.binned, self.near, self.equal_links)
-        return gldm_features(
-            self.binned, self.near, self.near.links(self.binned.levels, self.settings.gldm_a)
+    @remembered
+    def _rank_grid(self, lattice: Lattice) -> Array:
+        return lattice.spread(self._ranks)
+
+    @remembered
+    def _level_grid(self, lattice: Lattice) -> Array:
+        levels = self._binned.levels
+        return self._rank_grid(lattice) if levels is self._binned.ranks else lattice.spread(levels[:-1])
+
+    def _parts(self, by_slice: bool) -> Array:
+        return self._region.lattice(1).slices if by_slice else np.array([0, len(self._ranks)])
+
+    @remembered
+    def _pairs(self, near: Neighbourhood, by_slice: bool, symmetric: bool) -> Matrices:
+        grid, parts, size = self._rank_grid(near.lattice), self._parts(by_slice), (self._height, self._height)
+        return tally(
+            self._ranks, near.lattice.places, grid, parts, size, shifts=near.shifts, symmetric=symmetric
         )
 
-    def glrlm(self) -> Floats:
-        return glrlm_features(
-            self.binned, self.adjacent, self.equal_links, weights=self._lengths(self.adjacent)
-        )
+    @remembered
+    def _runs(self, adjacent: Neighbourhood, by_slice: bool) -> Matrices:
+        grid = self._rank_grid(adjacent.lattice)
+        return count_runs(self._ranks, grid, adjacent, self._parts(by_slice), self._height)
 
-    def glszm(self) -> Floats:
-        return glszm_features(self.binned, self.adjacent, self.equal_links)
+    @remembered
+    def _zones(self, axes: tuple[int, ...]) -> Zones:
+        adjacent = self._region.neighbourhood(axes, ADJACENT)
+        return find_zones(self._rank_grid(adjacent.lattice), adjacent)
 
-    def ngtdm(self) -> list[float]:
-        return ngtdm_features(self.binned, self.near)
+    @remembered
+    def _zone_sizes(self, axes: tuple[int, ...], by_slice: bool) -> tuple[Matrices, Floats]:
+        zones = self._zones(axes)
+        return zones.tally(self._ranks, zones.sizes, self._parts(by_slice), self._height)
 
-    def _lengths(self, neighbourhood: Neighbourhood) -> Floats | None:
-        """Measure the directions for `weightingNorm`; under `no_weighting` they are equal, but pooled."""
-        if self.settings.weighting is None:
+    @remembered
+    def _zone_distances(self, axes: tuple[int, ...], by_slice: bool) -> tuple[Matrices, Floats]:
+        zones = self._zones(axes)
+        outline = None if self._outline is self._region else self._outline
+        distances = zone_distances(zones, edge_distances(self._region, outline, axes))
+        return zones.tally(self._ranks, distances, self._parts(by_slice), self._height)
+
+    @remembered
+    def _dependences(self, near: Neighbourhood, by_slice: bool, tolerance: int) -> Matrices:
+        grid = dependences(self._level_grid(near.lattice), near, tolerance)
+        size = self._height, int(grid.max()) + 1
+        return tally(self._ranks, near.lattice.places, grid, self._parts(by_slice), size)
+
+    @remembered
+    def _differences(self, near: Neighbourhood, by_slice: bool) -> tuple[Floats, Floats]:
+        return tone_differences(self._binned, self._level_grid(near.lattice), near, self._parts(by_slice))
+
+    def _lengths(self, neighbourhood: Neighbourhood, how: Aggregation) -> Floats | None:
+        """Measure the directions for `weightingNorm`; under `no_weighting` they are equal, but merged."""
+        if how.weighting is None:
             return None
-        if self.settings.weighting == "no_weighting":
+        if how.weighting == "no_weighting":
             return np.ones(len(neighbourhood.offsets))
-        return neighbourhood.step_lengths(self.region.spacing_mm, self.settings.weighting)
+        return neighbourhood.step_lengths(self._region.spacing_mm, how.weighting)
+
+
+def _merged(matrices: Matrices, how: Aggregation, weights: Floats | None = None) -> Matrices:
+    return matrices.merged(parts=how.merge_slices, directions=how.merge_directions, weights=weights)

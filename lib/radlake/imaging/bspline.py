@@ -19,16 +19,20 @@ MARGIN = 16
 """Enough voxels around the samples for an error of 1e-9 in the outermost, and far less within."""
 
 
-def spline_filter(positions: Floats, size: int, margin: int) -> AxisFilter:
-    """Sample an axis of `size` voxels, mirrored at both ends, reading `margin` voxels around `positions`."""
+def spline_filter(positions: Floats, size: int, margin: int, *, mirrored: bool = True) -> AxisFilter:
+    """Sample an axis of `size` voxels, reading `margin` voxels around `positions`.
+
+    Beyond its ends the axis is mirrored, or else the end voxels are repeated.
+    """
     whole = np.floor(positions)
     t = (positions - whole)[:, None]
     basis = np.hstack([(1 - t) ** 3, 4 - 6 * t**2 + 3 * t**3, 1 + 3 * (t + t**2 - t**3), t**3])
     taps = np.arange(1 - REACH, REACH + 1)
     weights = basis @ POLE ** np.abs(taps - np.arange(-1, 3)[:, None])
     period = max(2 * size - 2, 1)
-    folded = (whole[:, None] + taps).clip(whole[0] - margin, whole[-1] + margin).astype(np.int64) % period
-    return axis_filter(np.minimum(folded, period - folded), weights / weights.sum(axis=1, keepdims=True))
+    read = (whole[:, None] + taps).clip(whole[0] - margin, whole[-1] + margin).astype(np.int64)
+    sources = np.minimum(read % period, period - read % period) if mirrored else read.clip(0, size - 1)
+    return axis_filter(sources, weights / weights.sum(axis=1, keepdims=True))
 
 
 def interpolate(image: Field, filters: Sequence[AxisFilter]) -> Floats:

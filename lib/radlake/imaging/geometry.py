@@ -117,7 +117,12 @@ def bounding_box(array: NDArray[Any]) -> tuple[slice, ...]:
     box: list[slice] = []
     for axis in range(array.ndim):
         others = tuple(other for other in range(array.ndim) if other != axis)
-        used = np.flatnonzero(array[tuple(box)].any(axis=others))
+        part = array[tuple(box)]
+        # For bytes, `max` uses vector instructions and `any` does not.
+        is_bytes = array.dtype in (np.uint8, np.bool_)
+        used = np.flatnonzero(
+            part.view(np.uint8).max(axis=others, initial=0) if is_bytes else part.any(axis=others)
+        )
         box.append(slice(int(used[0]), int(used[-1]) + 1) if used.size else slice(0, 0))
     return tuple(box)
 

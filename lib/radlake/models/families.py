@@ -1,21 +1,32 @@
-"""Feature families, told from PyRadiomics' and CaPTk's names."""
+"""Feature families, told from PyRadiomics', IBSI's and CaPTk's names."""
 
 import re
 from collections.abc import Iterable, Sequence
 from fnmatch import translate
 from functools import cache
 
-TEXTURE = ("glcm", "glrlm", "glszm", "gldm", "ngtdm", "lbp")
+from radlake.features.ibsi.tags import TAGS
+
+TEXTURE = ("glcm", "glrlm", "glszm", "gldm", "ngtdm", "gldzm", "lbp")
 _FAMILIES = {
     **dict.fromkeys(("shape", "shape2d", "morphologic", "volumetric"), "shape"),
     **dict.fromkeys(("firstorder", "intensity", "histogram"), "firstorder"),
     **{family: family for family in TEXTURE},
 }
+_IBSI = {
+    "morph": "shape",
+    **dict.fromkeys(("loc", "stat", "ih", "ivh"), "firstorder"),
+    **{"cm": "glcm", "rlm": "glrlm", "szm": "glszm", "dzm": "gldzm", "ngt": "ngtdm", "ngl": "gldm"},
+}
+_TAGS = frozenset(TAGS)
+_TAG = re.compile(rf"(?:^|[_/.])(({'|'.join(_IBSI)})_\w+)$")
 
 
 @cache
 def family(feature: str) -> str:
     """Return shape, firstorder, a texture matrix such as glcm, or other."""
+    if (tag := _TAG.search(feature)) and tag[1] in _TAGS:
+        return _IBSI[tag[2]]
     words = re.split(r"[_/.]", feature.lower())
     return next((_FAMILIES[word] for word in words if word in _FAMILIES), "other")
 

@@ -4,7 +4,7 @@ from pathlib import PurePath
 
 import yaml
 
-from radlake.features.filters import renamed
+from radlake.features.own import renamed
 from radlake.readers.table_options import ancestry
 from radlake.study.study import Study
 

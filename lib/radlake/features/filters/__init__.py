@@ -3,14 +3,13 @@
 import inspect
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
-from pathlib import Path
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from radlake.errors import StudyError
-from radlake.features.blocks import ParamsError, check_keys, validate
+from radlake.features.blocks import ParamsError, check_keys, unpinned, validate
 from radlake.features.filters.base import Derived, Filter
-from radlake.registry import LOADED, Registry
+from radlake.registry import Registry
 
 __all__ = ["FILTERS", "Derived", "Filter", "load_filter", "register"]
 
@@ -56,7 +55,7 @@ def find_filter(name: str, *, where: str, standard: str) -> tuple[str, type[Filt
         ParamsError: If there is none, or it belongs to the other convention.
     """
     try:
-        name = FILTERS.check(_unpinned(str(name)))
+        name = FILTERS.check(unpinned(FILTERS, str(name)))
         kind = FILTERS.find(name)
     except (ValueError, StudyError) as error:
         raise ParamsError(f"{where}: {error}") from error
@@ -100,53 +99,3 @@ def check_image_names(filters: Iterable[Filter], where: str) -> None:
                 f"{where}: {count} images are called '{name}'; give IBSI's filters each a `label`, and your "
                 "own each a `name`"
             )
-
-
-def located(document: Any, folder: Path) -> Any:
-    """Make the paths of a parameter file's `file.py:Class` filters absolute."""
-    return renamed(document, lambda name: FILTERS.check(name, folder) if ".py:" in name else name)
-
-
-def pinned(document: Any) -> Any:
-    """Name each of a user's own filters by the hash of its code, and by no file, as a stored model does."""
-
-    def pin(name: str) -> str:
-        if "@" in name.rpartition(":")[2] or FILTERS.check(name) in FILTERS.built_in:
-            return name
-        return f"{name.rpartition('.py:')[2]}@{FILTERS.version(name)}"
-
-    return renamed(document, pin)
-
-
-def renamed(document: Any, rename: Callable[[str], str]) -> Any:
-    """Rename the filters of a parameter file of either convention, leaving whatever is malformed."""
-    if not isinstance(document, Mapping):
-        return document
-    copy = dict(document)
-    if isinstance(copy.get("imageType"), Mapping):
-        copy["imageType"] = {rename(str(name)): own for name, own in copy["imageType"].items()}
-    if isinstance(copy.get("filters"), list | tuple):
-        copy["filters"] = [
-            {**entry, "filter": rename(str(entry["filter"]))}
-            if isinstance(entry, Mapping) and "filter" in entry
-            else entry
-            for entry in copy["filters"]
-        ]
-    return copy
-
-
-def _unpinned(name: str) -> str:
-    """Find the filter that `pinned` named, among those that this process has loaded or can import."""
-    if "@" not in name.rpartition(":")[2]:
-        return name
-    plain, _, code = name.rpartition("@")
-    loaded = [
-        each for (group, each), own in LOADED.items() if group == FILTERS.group and own.code_key == code
-    ]
-    for candidate in [*loaded, *[plain] * (":" in plain or plain in FILTERS.names())]:
-        if FILTERS.version(candidate) == code:
-            return candidate
-    raise ValueError(
-        f"the code of the filter '{plain}' is not loaded, or has changed since the model was made; restore "
-        "it, and load the model through its study or call radlake.features.filters.register"
-    )

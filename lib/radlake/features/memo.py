@@ -1,0 +1,20 @@
+"""Results that are kept for as long as the object that they were computed from."""
+
+from collections.abc import Callable
+from functools import wraps
+from typing import Any, TypeVar, cast
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def remembered(function: Function) -> Function:
+    """Keep a function's results on its first argument; `functools.cache` would never free them."""
+
+    @wraps(function)
+    def recall(owner: Any, *arguments: Any, **options: Any) -> Any:
+        results, key = vars(owner).setdefault("_remembered", {}), (function, *arguments, *options.items())
+        if key not in results:
+            results[key] = function(owner, *arguments, **options)
+        return results[key]
+
+    return cast(Function, recall)
