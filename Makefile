@@ -26,7 +26,7 @@ lint: .venv/.test-tools
 	$(BIN)/mypy
 
 bench: .venv/.test-tools .venv-peers/.installed
-	$(INSTALL) --no-deps combatlearn
+	$(INSTALL) --no-deps combatlearn neuroHarmonize
 	set -e; for name in $(BENCHMARKS); do $(BIN)/python -m tests.benchmarks.bench_$$name; done
 
 .venv/.installed: pyproject.toml constraints.txt

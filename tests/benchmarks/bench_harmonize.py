@@ -1,4 +1,4 @@
-"""OPNested beside combatlearn, ComBat beside neuroCombat, and the methods' held-out batch effects."""
+"""Harmonization beside combatlearn, neuroCombat and neuroHarmonize."""
 
 import contextlib
 import io
@@ -7,7 +7,7 @@ from importlib.util import find_spec
 
 import numpy as np
 
-from radlake.harmonize import ComBat, OPNestedComBat
+from radlake.harmonize import ComBat, JointComBat, OPNestedComBat, ShrinkageComBat
 from tests.benchmarks.timing import Row, best_of, print_table
 from tests.conftest import SHARED
 from tests.harmonize import cohorts
@@ -51,65 +51,47 @@ def combat_row(features, covariates):
     return Row("ComBat, 300 × 1,130", "neuroCombat", peer_seconds, seconds)
 
 
+def shrinkage_row(features, covariates):
+    """The peer is radlake's own ComBat on normal scores. The target is at most three times its time."""
+    peer = JointComBat("b0", "sex", normal_scores=True, covariates=covariates)
+    ours = ShrinkageComBat("b0", "sex", covariates=covariates)
+    assert ours.fit_transform(features).corrwith(peer.fit_transform(features)).median() > 0.99
+    seconds = [best_of(lambda step=step: step.fit(features)) for step in (peer, ours)]
+    return Row("Fitting shrinkage, 300 × 1,130", "scores+combat", *seconds, 0.33)
+
+
+def smooth_row():
+    """neuroHarmonize penalises ten B-splines for each feature, so the two agree closely and not exactly."""
+    features, covariates = cohorts.fcon1000(SHARED / "data")
+    features, peer_seconds = features.iloc[:, ::11], None
+    combat = ComBat("site", "age", smooth="age", covariates=covariates)
+    warnings.filterwarnings("ignore", ".* has only . training rows")
+    ours, seconds = combat.fit_transform(features), best_of(lambda: combat.fit_transform(features))
+    if find_spec("neuroHarmonize"):
+        from neuroHarmonize import harmonizationLearn
+
+        table, answers = covariates[["site", "age"]].rename(columns={"site": "SITE"}), []
+        with contextlib.redirect_stdout(io.StringIO()):
+            peer_seconds = best_of(
+                lambda: answers.append(
+                    harmonizationLearn(features.to_numpy(), table, smooth_terms=["age"], seed=0)[1]
+                ),
+                repeats=1,
+            )
+        squares = (((ours - answers[0]) / features.std()) ** 2).mean()
+        assert squares.mean() ** 0.5 < 0.05
+        assert squares.max() ** 0.5 < 0.1
+    return Row("ComBat with a spline of age, 1,075 × 20", "neuroHarmonize", peer_seconds, seconds)
+
+
 def timings():
     features, covariates, _ = cohorts.synthetic(rows=300, features=1130, levels=(3, 2, 2, 4))
     yield opnested_row(features, covariates)
     yield combat_row(features, covariates)
-
-
-def _lung_counts(label, features, covariates):
-    """Count affected pairs in sample, on pooled folds, and on half the rows with the other half's fit."""
-    settings = {"batch": cohorts.BATCH, "protect": cohorts.STUDY_COVARIATES}
-
-    def pairs(table):
-        return sum(cohorts.counts(table, covariates, cohorts.BATCH))
-
-    pooled, halves = [], []
-    for seed in range(100, 110):
-        pooled.append(pairs(cohorts.out_of_fold(label, features, covariates, seed=seed, **settings)))
-    for seed in range(100, 160):
-        half = features.sample(frac=0.5, random_state=seed)
-        fitted = cohorts.fit(label, half, covariates, seed=seed, **settings)
-        halves.append(pairs(fitted.apply(features.drop(half.index), covariates)))
-    return (
-        pairs(cohorts.harmonized(label, features, covariates, **settings)),
-        np.mean(pooled),
-        np.mean(halves),
-    )
-
-
-def _simulated(label, shift):
-    """Average the out-of-fold pairs and the share of a planted effect that is kept."""
-    found = []
-    for seed in range(100, 105):
-        features, covariates, truth = cohorts.synthetic(
-            seed, rows=300, features=60, levels=(3, 2, 2), shift=shift, planted=0.8, skewed=True
-        )
-        table = cohorts.out_of_fold(
-            label, features, covariates, seed=seed, batch=BATCH[:3], protect=["age", "sex"]
-        )
-        kept = cohorts.effect_size(table, covariates) / cohorts.effect_size(truth, covariates)
-        found.append((sum(cohorts.counts(table, covariates, BATCH[:3])), kept))
-    pairs, kept = np.mean(found, axis=0)
-    return f"{pairs:.1f}, {kept:.0%}"
-
-
-def print_quality():
-    if not (SHARED / "data").is_dir():
-        print("\nThe comparison of methods is skipped: the public data is absent.")
-        return
-    features, covariates = cohorts.radiogenomics(SHARED / "data")
-    print("\n### Affected pairs of feature and batch variable; in simulation, also the planted effect kept\n")
-    print(
-        "| Method | Lung, in sample | Lung, pooled folds | Lung, other half | Shift 0.7 SD | Shift 1.5 SD |"
-    )
-    print("|---|--:|--:|--:|--:|--:|")
-    for label in ("none", "opnested", "joint", "scores+opnested", "scores+joint"):
-        simulated = " | ".join(_simulated(label, shift) for shift in (0.7, 1.5))
-        own, pooled, half = _lung_counts(label, features, covariates)
-        print(f"| `{label}` | {own} | {pooled:.1f} | {half:.1f} | {simulated} |")
+    yield shrinkage_row(features, covariates)
+    if SHARED.is_dir():
+        yield smooth_row()
 
 
 if __name__ == "__main__":
     print_table("Harmonization", timings())
-    print_quality()

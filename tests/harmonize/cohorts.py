@@ -1,8 +1,10 @@
-"""Tables for the harmonization tests: synthetic ones with known truth, and Horng et al.'s."""
+"""Tables for the harmonization tests: synthetic ones with known truth, and three public ones."""
 
 import numpy as np
 import pandas as pd
+import SimpleITK as sitk
 
+import radlake
 from radlake.harmonize.effects import affected
 from radlake.harmonize.methods import fit_harmonization
 from radlake.harmonize.options import Harmonization
@@ -60,6 +62,26 @@ def radiogenomics(data):
     covariates = covariates.astype(dict.fromkeys(["event", *STUDY_COVARIATES], object))
     features = features[features.index.isin(covariates.index)].astype(float)
     return features, covariates.loc[features.index]
+
+
+def lgg(data):
+    """Return 109 × 479 features of unnormalized FLAIR scans from four sites, and their covariates."""
+    covariates = pd.read_csv(data / "tcga-lgg/clinical.csv", index_col="subject").drop("TCGA-EZ-7264")
+    params = {"setting": {"force2D": True, "binCount": 32}, "imageType": {"Original": {}, "Wavelet": {}}}
+    rows = {}
+    for subject, centre in covariates["centre"].items():
+        folder = data / "tcga-lgg/images" / centre / subject
+        image = sitk.ReadImage(folder / "FLAIR.nii.gz", sitk.sitkFloat64)
+        rows[subject] = radlake.extract_features(image, folder / "mask.nii.gz", params)
+    return pd.DataFrame(rows).T, covariates
+
+
+def fcon1000(data):
+    """Return the thicknesses and volumes of the people at sites of eight or more, and their covariates."""
+    table = pd.read_csv(data / "fcon1000/fcon1000.csv", index_col="sub_id")
+    table = table[table.groupby("site")["site"].transform("size") >= 8]
+    features = table.drop(columns=["age", "sex", "site", "avg_en"]).astype(float)
+    return features.loc[:, features.std() > 0], table[["age", "sex", "site"]]
 
 
 def fit(label, features, covariates, *, seed=0, **settings):

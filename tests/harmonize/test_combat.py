@@ -130,3 +130,25 @@ def test_the_joint_fit_recovers_the_truth_whatever_the_order_and_redundancy():
     np.testing.assert_allclose(backwards, found, atol=1e-6)
     redundant = harmonized("joint", features, covariates, batch=[*batch, "site"], protect=["age", "sex"])
     assert redundant.corrwith(found).min() > 0.995
+
+
+@pytest.mark.parametrize("reference", [None, "B"])
+def test_a_feature_with_missing_cells_gets_the_fit_of_its_own_rows(reference):
+    features, covariates, _ = synthetic(features=4)
+    holed = features.mask(np.random.default_rng(0).random(features.shape) < [0.0, 0.01, 0.3, 0.3])
+    settings = {
+        "batch": "b0",
+        "protect": ["age", "sex"],
+        "empirical_bayes": "none",
+        "reference_batch": reference,
+    }
+    found = harmonized("combat", holed, covariates, **settings)
+    for name in holed:
+        alone = harmonized("combat", holed[[name]].dropna(), covariates, **settings)
+        np.testing.assert_allclose(found[name].dropna(), alone[name], rtol=1e-9)
+
+
+def test_a_feature_with_too_few_values_in_a_batch_is_set_aside():
+    features, covariates, _ = synthetic()
+    features.loc[covariates.index[covariates["b0"] == "B"][2:], "f1"] = np.nan
+    assert fit("combat", features, covariates, batch="b0").set_aside == {"f1": "has 2 values in b0 'B'"}

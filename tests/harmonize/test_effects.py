@@ -7,7 +7,7 @@ from lifelines.statistics import multivariate_logrank_test
 from scipy import stats
 
 from radlake.harmonize.associations import associate, logrank
-from radlake.harmonize.effects import affected, unaffected_features
+from radlake.harmonize.effects import affected, affected_share, signal_share, unaffected_features
 from tests.harmonize.cohorts import synthetic
 
 
@@ -78,3 +78,26 @@ def test_associations_equal_scipy():
         assert not found.redundant
     assert associate(table["b0"], table["b0"].replace("C", "A")).redundant
     assert associate(table["b0"], pd.Series("same", table.index)) is None
+
+
+def test_the_signal_is_the_adjusted_partial_r_squared_of_ranks():
+    from statsmodels.formula.api import ols
+
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"site": rng.choice(list("ABC"), 40), "age": rng.normal(size=40)})
+    values = (table["age"] + (table["site"] == "A") + rng.normal(size=40)).round()
+    with_site, without = (ols(f"y ~ {x}", table.assign(y=values.rank())).fit() for x in ("age + site", "age"))
+    found = signal_share(np.column_stack([values, np.ones(40)]), [table["site"]], table[["age"]].to_numpy())
+    assert found == pytest.approx(1 - with_site.mse_resid / without.mse_resid)
+    assert np.isnan(signal_share(values.to_numpy()[:, None], [np.zeros(40)]))
+
+
+def test_case_mix_that_is_protected_counts_as_no_signal():
+    rng, site = np.random.default_rng(0), np.arange(60) % 3
+    age = rng.normal(size=(60, 1)) + site[:, None]
+    values = 0.5 * age + rng.normal(size=(60, 500))
+    values[rng.random(values.shape) < 0.02] = np.nan
+    assert signal_share(values, [site]) > 0.05
+    assert signal_share(values, [site], age) == pytest.approx(0, abs=0.01)
+    assert affected_share(values, [site]) > 0.3
+    assert affected_share(values, [site], age) < 0.07

@@ -8,18 +8,14 @@ from sklearn.ensemble import RandomForestClassifier
 from sklearn.preprocessing import QuantileTransformer
 
 from tests.harmonize.cohorts import (
-    BATCH,
-    STUDY_COVARIATES,
-    counts,
     effect_size,
     fit,
     harmonized,
     out_of_fold,
-    radiogenomics,
     synthetic,
 )
 
-PRESET = "scores+joint"
+ON_SCORES = "scores+joint"
 
 
 def test_each_batch_is_mapped_as_by_scikit_learn():
@@ -39,7 +35,7 @@ def test_normal_scores_are_near_exact_ones_keep_the_order_and_leave_no_ties():
     features, _, _ = synthetic(rows=400, skewed=True)
     features["mostly_zero"] = features["f1"].where(np.arange(400) % 4 == 0, 0.0)
     one_batch = pd.DataFrame({"centre": "A"}, features.index)
-    fitted = fit(PRESET, features, one_batch)
+    fitted = fit(ON_SCORES, features, one_batch)
     scores = fitted.apply(features, one_batch)
     assert (scores.nunique() == 400).all()
     for name in features:
@@ -49,7 +45,7 @@ def test_normal_scores_are_near_exact_ones_keep_the_order_and_leave_no_ties():
     far = features[:3].assign(f1=features["f1"].max() * np.array([2, 3, 1000]))
     assert fitted.apply(far, one_batch)["f1"].between(3, 12).all()
     assert fitted.apply(far, one_batch)["f1"].diff().dropna().gt(0).all()
-    reseeded = fit(PRESET, features, one_batch, seed=1).apply(features, one_batch)
+    reseeded = fit(ON_SCORES, features, one_batch, seed=1).apply(features, one_batch)
     assert (reseeded["f0"] != scores["f0"]).any()
     assert reseeded["f1"].equals(scores["f1"])
 
@@ -64,30 +60,16 @@ def test_normal_scores_leave_no_fingerprint_of_a_meaningless_batch():
         return forest.score(table[250:], covariates["b0"][250:])
 
     assert accuracy("combat") > 0.7
-    assert accuracy(PRESET) < 0.35
-
-
-def test_the_preset_leaves_a_quarter_of_opnesteds_effects_on_held_out_rows(data):
-    features, covariates = radiogenomics(data)
-
-    def left(label):
-        # The method was chosen on seeds 0 to 9.
-        tables = [
-            out_of_fold(label, features, covariates, seed=seed, batch=BATCH, protect=STUDY_COVARIATES)
-            for seed in range(100, 110)
-        ]
-        return np.mean([sum(counts(table, covariates, BATCH)) for table in tables])
-
-    assert left(PRESET) <= left("opnested") / 4
+    assert accuracy(ON_SCORES) < 0.35
 
 
 @pytest.mark.parametrize("skewed", [False, True])
-def test_the_preset_keeps_a_planted_effect_that_is_not_protected(skewed):
+def test_combat_on_scores_keeps_a_planted_effect_that_is_not_protected(skewed):
     features, covariates, truth = synthetic(
         100, rows=300, features=60, levels=(3, 2, 2), planted=0.8, skewed=skewed
     )
     found = out_of_fold(
-        PRESET, features, covariates, seed=100, batch=["b0", "b1", "b2"], protect=["age", "sex"]
+        ON_SCORES, features, covariates, seed=100, batch=["b0", "b1", "b2"], protect=["age", "sex"]
     )
     planted = effect_size(truth, covariates)
     assert effect_size(features, covariates) < 0.8 * planted

@@ -4,10 +4,11 @@ import numpy as np
 import pandas as pd
 import pytest
 from pandas.testing import assert_frame_equal
+from sklearn import config_context
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import GridSearchCV, KFold, cross_val_predict
+from sklearn.model_selection import GridSearchCV, KFold, LeaveOneGroupOut, cross_val_predict, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
@@ -17,6 +18,7 @@ from tests.harmonize.cohorts import fit, harmonized, synthetic
 
 BOTH = ["b0", "b1"]
 TRANSFORMERS = {
+    "shrinkage": radlake.ShrinkageComBat(batch=BOTH, protect=["age"]),
     "combat": radlake.ComBat(batch="b0", protect=["age"]),
     "covbat": CovBat("b0", "age"),
     "quantile+combat": QuantileComBat("b0", "age"),
@@ -86,3 +88,58 @@ def test_misuse_is_explained():
     for transformer, table, message in cases:
         with pytest.raises(radlake.Refusal, match=message):
             transformer.fit(table)
+
+
+def test_new_patients_never_inherit_the_batches_of_rows_with_the_same_numbers():
+    features, covariates = (table.reset_index(drop=True) for table in synthetic()[:2])
+    new, own = (table.reset_index(drop=True) for table in synthetic(1, rows=12)[:2])
+    combat = ComBat("b0", covariates=covariates).fit(features[5:])
+    with pytest.raises(
+        radlake.Refusal, match=r"rows labelled 5, 6, .* are not the training rows.*covariates="
+    ):
+        combat.transform(new)
+    with pytest.raises(radlake.Refusal, match="numbered from 0"):
+        combat.transform(new[:1])
+    assert_frame_equal(combat.transform(new, covariates=own), combat.fitted_.apply(new, own))
+    for known in (features, features.iloc[[0, 1]], features.assign(f0=features["f0"].to_numpy()[::-1])):
+        assert_frame_equal(combat.transform(known), combat.fitted_.apply(known, covariates))
+
+
+def test_covariates_can_be_columns_of_x_or_routed_metadata():
+    features, covariates, _ = synthetic(features=10, planted=1)
+    target, (new, own, _) = covariates["disease"], synthetic(1, rows=12, features=10)
+    pipeline = make_pipeline(radlake.ShrinkageComBat(BOTH, "age", smooth="age"), LogisticRegression())
+    table = fit("shrinkage", features, covariates, batch=BOTH, protect="age", smooth="age").apply
+    model = LogisticRegression().fit(table(features, covariates), target)
+    expected = model.predict_proba(table(new, own))
+    pipeline.fit(covariates[[*BOTH, "age"]].join(features), target)
+    np.testing.assert_allclose(pipeline.predict_proba(own[[*BOTH, "age"]].join(new)), expected)
+    assert list(pipeline[0].get_feature_names_out()) == list(features.columns)
+    with config_context(enable_metadata_routing=True):
+        pipeline.fit(features, target, covariates=covariates)
+        np.testing.assert_allclose(pipeline.predict_proba(new, covariates=own), expected)
+
+
+@pytest.mark.parametrize("kind", [ComBat, radlake.ShrinkageComBat])
+def test_a_centre_that_is_left_out_is_enrolled_from_its_own_rows(kind):
+    features, covariates, _ = synthetic(features=10, levels=(3,), shift=1.5, planted=1.5)
+    target, groups, expected = covariates["disease"], covariates["b0"], []
+    for centre in "ABC":
+        held = groups == centre
+        step = kind("b0").fit(features[~held], covariates=covariates).enrol(features[held])
+        model = LogisticRegression().fit(step.transform(features[~held]), target[~held])
+        expected.append(model.score(step.transform(features[held]), target[held]))
+
+    def scores(step, table, **keys):
+        pipeline = make_pipeline(step, LogisticRegression())
+        with pytest.warns(UserWarning, match="b0 '.' is not in the fit, and was learned from these rows"):
+            return cross_val_score(pipeline, table, target, cv=LeaveOneGroupOut(), **keys).tolist()
+
+    assert scores(kind("b0", covariates=covariates), features, groups=groups) == expected
+    assert scores(kind("b0"), features.join(groups), groups=groups) == expected
+    with config_context(enable_metadata_routing=True):
+        assert scores(kind("b0"), features, params={"covariates": covariates, "groups": groups}) == expected
+    with pytest.raises(radlake.Refusal, match=r"b0 'C' \(9\) has too few scans to enrol"):
+        kind("b0").fit(features[~held], covariates=covariates).transform(features[held][:9])
+    with pytest.raises(radlake.Refusal, match="b0 'C' is not in the fit"):
+        kind("b0", enrol_from=None).fit(features[~held], covariates=covariates).transform(features)
