@@ -7,7 +7,7 @@ from lifelines.statistics import multivariate_logrank_test
 from scipy import stats
 
 from radlake.harmonize.associations import associate, logrank
-from radlake.harmonize.effects import affected, affected_share, signal_share, unaffected_features
+from radlake.harmonize.effects import AndersonDarling, affected, residual_ranks, unaffected_features
 from tests.harmonize.cohorts import synthetic
 
 
@@ -80,24 +80,23 @@ def test_associations_equal_scipy():
     assert associate(table["b0"], pd.Series("same", table.index)) is None
 
 
-def test_the_signal_is_the_adjusted_partial_r_squared_of_ranks():
-    from statsmodels.formula.api import ols
-
+def test_residual_ranks_are_those_of_scipy_and_least_squares():
     rng = np.random.default_rng(0)
-    table = pd.DataFrame({"site": rng.choice(list("ABC"), 40), "age": rng.normal(size=40)})
-    values = (table["age"] + (table["site"] == "A") + rng.normal(size=40)).round()
-    with_site, without = (ols(f"y ~ {x}", table.assign(y=values.rank())).fit() for x in ("age + site", "age"))
-    found = signal_share(np.column_stack([values, np.ones(40)]), [table["site"]], table[["age"]].to_numpy())
-    assert found == pytest.approx(1 - with_site.mse_resid / without.mse_resid)
-    assert np.isnan(signal_share(values.to_numpy()[:, None], [np.zeros(40)]))
+    age = rng.normal(size=(40, 1))
+    values = np.exp(age + rng.normal(size=(40, 3)))
+    ranks, design = stats.rankdata(values, axis=0) / 40, np.vander(age[:, 0], 2)
+    found = residual_ranks(np.column_stack([values, np.ones(40)]), age, seed=0)
+    np.testing.assert_allclose(found[:, :3], ranks - design @ np.linalg.lstsq(design, ranks, rcond=None)[0])
+    assert np.isnan(found[:, 3]).all()
 
 
-def test_case_mix_that_is_protected_counts_as_no_signal():
-    rng, site = np.random.default_rng(0), np.arange(60) % 3
-    age = rng.normal(size=(60, 1)) + site[:, None]
-    values = 0.5 * age + rng.normal(size=(60, 500))
+@pytest.mark.parametrize("tied", [False, True])
+def test_case_mix_that_is_protected_counts_as_no_batch_effect(tied):
+    rng, site = np.random.default_rng(0), np.arange(90) % 3
+    age = rng.normal(size=(90, 1)) + site[:, None]
+    values = 0.5 * age + rng.normal(size=(90, 500))
+    values = (values > 1) * 1.0 if tied else values
     values[rng.random(values.shape) < 0.02] = np.nan
-    assert signal_share(values, [site]) > 0.05
-    assert signal_share(values, [site], age) == pytest.approx(0, abs=0.01)
-    assert affected_share(values, [site]) > 0.3
-    assert affected_share(values, [site], age) < 0.07
+    tests = AndersonDarling([site])
+    assert tests.affected(values).mean() > 0.3
+    assert tests.affected(residual_ranks(values, age, seed=0)).mean() < 0.07

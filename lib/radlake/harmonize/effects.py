@@ -11,7 +11,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from radlake.harmonize.batches import column, labels_of
-from radlake.harmonize.design import COLLINEAR, residuals
+from radlake.harmonize.design import residuals
 from radlake.harmonize.rows import Codes, Floats, missing_patterns
 from radlake.jit import kernel
 
@@ -81,18 +81,19 @@ def _add_halves(rows: Codes, levels: Codes, counts: Floats, inverse_sizes: Float
 
 
 @kernel
-def _ranks(values: Floats, order: Codes) -> Floats:
-    """Rank features × rows, given the order that sorts each feature with NaN last."""
+def _ranks(values: Floats, order: Codes, rng: np.random.Generator) -> Floats:
+    """Rank features × rows from −0.5 to 0.5, given the order that sorts each feature with NaN last."""
     ranks = np.full(values.shape, np.nan)
     size = values.shape[1]
     ends, weights, middles = np.empty(size, np.intp), np.empty(size), np.empty(size)
     for feature in range(len(values)):
         ranked = order[feature, : size - np.isnan(values[feature]).sum()]
-        start = 0
-        for block in range(_tie_blocks(values[feature], ranked, ends, weights, middles)):
-            for row in ranked[start : ends[block]]:
-                ranks[feature, row] = middles[block] / len(ranked) - 0.5
-            start = ends[block]
+        blocks, start = _tie_blocks(values[feature], ranked, ends, weights, middles), 0
+        for end in ends[: blocks if blocks > 1 else 0]:
+            for place in range(start, end):
+                share = rng.random() if end > start + 1 else 0.5
+                ranks[feature, ranked[place]] = (start + share * (end - start)) / len(ranked) - 0.5
+            start = end
     return ranks
 
 
@@ -161,57 +162,20 @@ def affected(features: pd.DataFrame, batch: pd.Series) -> pd.Series:
     return pd.Series(AndersonDarling([labels[known]]).affected(values)[0], index=features.columns)
 
 
-def affected_share(
-    values: Floats, batches: Sequence[NDArray[np.generic]], design: Floats | None = None
-) -> float:
-    """Return the share of pairs of a feature and a batch variable that differ. Chance gives about 0.05.
+def residual_ranks(values: Floats, design: Floats, *, seed: int) -> Floats:
+    """Return what a fit on the protected covariates leaves of each feature's ranks.
 
-    The arguments are those of `signal_share`. With a design, what it leaves of the features' ranks is tested.
+    Ranks make the result the same in any units, so harmonized and unharmonized features can be compared. Ties
+    are broken at random. Otherwise the fit would order tied rows by their covariates, and a centre with
+    older patients would seem to have a batch effect. Missing cells and constant features become NaN.
     """
-    ranks = _centred_ranks(values)
-    if ranks.size == 0:
-        return np.nan
-    if design is not None and design.size:
-        left = residuals(np.nan_to_num(ranks), np.column_stack([np.ones(len(ranks)), design]))
-        ranks = np.where(np.isnan(ranks), np.nan, left)
-    return float(AndersonDarling(batches).affected(ranks).mean())
-
-
-def signal_share(
-    values: Floats, batches: Sequence[NDArray[np.generic]], design: Floats | None = None
-) -> float:
-    """Return the share of the features' rank variance that the batches explain beyond some covariates.
-
-    This is the adjusted partial R², so chance gives 0 on average, and a small sample may give less. Give it
-    rows that one fit harmonized and did not learn from: the errors of several fits cancel when pooled.
-
-    Args:
-        values: Rows × features. Constant features are left out, and a missing cell has the middle rank.
-        batches: For each batch variable, the rows' levels.
-        design: The protected covariates, rows × columns.
-
-    Returns:
-        The share; NaN when the rows cannot show one, as with one level, or one row in each.
-    """
-    ranks = np.nan_to_num(_centred_ranks(values))
-    fixed = np.column_stack([np.ones(len(ranks)), *([] if design is None else [design])])
-    marks = [np.asarray(levels)[:, None] == np.unique(levels) for levels in batches]
-    left, freedom = [], []
-    for model in (fixed, np.column_stack([fixed, *marks])):
-        basis, lengths, _ = np.linalg.svd(model, full_matrices=False)
-        basis = basis[:, lengths > COLLINEAR]
-        left.append(np.square(ranks).sum() - np.square(basis.T @ ranks).sum())
-        freedom.append(len(ranks) - basis.shape[1])
-    if not 0 < freedom[1] < freedom[0] or left[0] <= COLLINEAR:
-        return np.nan
-    return float(1 - (left[1] / freedom[1]) / (left[0] / freedom[0]))
-
-
-def _centred_ranks(values: Floats) -> Floats:
-    """Return the ranks of the features that vary, as shares less one half. Ties share their middle rank."""
-    varying = np.fmax.reduce(values, initial=-np.inf) > np.fmin.reduce(values, initial=np.inf)
-    by_feature = np.ascontiguousarray(values.T[varying])
-    return _ranks(by_feature, by_feature.argsort()).T
+    by_feature = np.ascontiguousarray(values.T)
+    ranks = _ranks(by_feature, by_feature.argsort(), np.random.default_rng(seed)).T
+    missing = np.isnan(ranks)
+    ranks[missing] = 0.0
+    left = residuals(ranks, np.column_stack([np.ones(len(ranks)), design]))
+    left[missing] = np.nan
+    return left
 
 
 def unaffected_features(features: pd.DataFrame, covariates: pd.DataFrame, batch: Sequence[str]) -> list[str]:

@@ -6,18 +6,22 @@ own. Testing the folds of a cross-validation together would flatter: their estim
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import islice
 
 import numpy as np
 import pandas as pd
 
 from radlake.errors import Refusal
 from radlake.harmonize.design import design_matrix, protected_terms
-from radlake.harmonize.effects import SIGNIFICANCE, AndersonDarling, affected_share
+from radlake.harmonize.effects import SIGNIFICANCE, AndersonDarling, residual_ranks
 from radlake.harmonize.methods import fit_harmonization
 from radlake.harmonize.options import Harmonization
 from radlake.harmonize.registry import SMALLEST_BATCH
 from radlake.harmonize.rows import Flags, Floats
 from radlake.harmonize.tables import feature_array
+
+MOST_VALUES_FOR_BOTH_HALVES = 100_000
+"""A table with more cells is tested on one half of each split, to save time."""
 
 
 @dataclass(frozen=True)
@@ -46,7 +50,7 @@ class HeldOut:
 def count_held_out(
     label: str, settings: Harmonization, features: pd.DataFrame, covariates: pd.DataFrame, *, seed: int
 ) -> HeldOut:
-    """Test both halves of `settings.held_out_folds` splits. Every method gets the same halves.
+    """Test the halves of `settings.held_out_folds` splits. Every method gets the same halves.
 
     Args:
         covariates: In the order of `features`, from `prepare_batches`, and with a column `person_id`.
@@ -55,7 +59,8 @@ def count_held_out(
     values, levels = feature_array(features), covariates[list(settings.batch)].to_numpy(dtype=str).T
     design = design_matrix(protected_terms(settings, covariates), covariates)
     counts, uncovered, notes = [], 0, []
-    for held in halves(settings, covariates, seed=seed):
+    step = 1 if values.size <= MOST_VALUES_FOR_BOTH_HALVES else 2
+    for held in islice(halves(settings, covariates, seed=seed), 0, None, step):
         tests, before = AndersonDarling(list(levels[:, held])), values[held]
         if not tests.possible.any():
             notes.append("the batches are too small to test")
@@ -74,7 +79,7 @@ def count_held_out(
         varying = (np.fmax.reduce(before) > np.fmin.reduce(before)).sum()
         left = harmonized
         if design.size:
-            left = varying * np.array([affected_share(after, [own], design[held]) for own in levels[:, held]])
+            left = tests.affected(residual_ranks(after, design[held], seed=seed)).sum(axis=1)
         counts.append((harmonized, unharmonized, SIGNIFICANCE * varying * tests.possible, left))
     means = np.mean(counts, axis=0) if counts else np.full((4, len(levels)), np.nan)
     said = [
@@ -86,7 +91,7 @@ def count_held_out(
 
 
 def halves(settings: Harmonization, covariates: pd.DataFrame, *, seed: int) -> Iterator[Flags]:
-    """Yield the rows of each held-out half. A person's scans stay together, and each batch is halved.
+    """Yield the rows of both halves of each split. A person's scans stay together, and each batch is halved.
 
     People stay in training where their batch would otherwise be too small for ComBat.
     """

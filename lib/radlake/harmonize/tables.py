@@ -55,7 +55,8 @@ def unusable_features(
     noise = ROUNDING * np.maximum(np.abs(highest), np.abs(lowest))
     missing = np.isnan(values)
     incomplete = np.flatnonzero(missing.any(axis=0))
-    known, reasons = ~missing[:, incomplete], {}
+    known = ~missing[:, incomplete]
+    reasons: dict[int, str] = {}
     for variable, codes in rows.codes.items():
         levels = rows.levels[variable]
         if reference.get(variable) in levels:
