@@ -132,7 +132,10 @@ def _code_key(method: Any) -> str:
     """Hash a function, class or object with the file around it, so that editing either changes the hash."""
     if inspect.isfunction(method):
         file = Path(method.__code__.co_filename)
-        code = file.read_bytes() if file.is_file() else marshal.dumps(method.__code__)
+        if method.__module__ in FILES:  # The file may have been moved or edited since it was run.
+            code = FILES[method.__module__][1]
+        else:
+            code = file.read_bytes() if file.is_file() else marshal.dumps(method.__code__)
         captured = [repr(cell.cell_contents) for cell in method.__closure__ or ()]
         return digest(hashlib.sha256(code).hexdigest(), method.__qualname__, captured)
     kind = method if inspect.isclass(method) else type(method)
