@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 from radlake.errors import Refusal
+from radlake.features.ibsi.tags import TAGS
 from radlake.readers.feature_names import is_feature
 from radlake.readers.feature_tables import read_features
 from radlake.readers.subjects import Known
@@ -90,6 +91,14 @@ def test_every_published_name_is_known(data):
     ):
         names |= set(pd.read_csv(data / f"{file}.csv", nrows=1).columns[1:])
     assert len(names) > 700
+    assert [name for name in names if not is_feature(name)] == []
+
+
+def test_radlakes_own_ibsi_names_are_known_with_or_without_a_filter():
+    names = [
+        f"{image}{tag}" for tag in TAGS for image in ("", "mean-5_") if not tag.endswith(("_img", "_roi"))
+    ]
+    assert len(names) > 900
     assert [name for name in names if not is_feature(name)] == []
 
 

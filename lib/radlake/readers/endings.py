@@ -21,6 +21,7 @@ class Ending:
         first: Short hash of the first subject.
         last: Short hashes of the last two subjects.
         lengths: The number of characters in each cell of the last row, up to the last that is filled.
+        open_ended: The last row has no line break, as when a copy stops at an arbitrary byte.
         labels: The label columns, such as centre, that it had although the study file does not name them.
     """
 
@@ -28,46 +29,45 @@ class Ending:
     first: str
     last: list[str]
     lengths: list[int]
+    open_ended: bool | None = None
     labels: Sequence[str] = ()
 
 
-def ending_of(cells: pd.DataFrame, subjects: pd.Series, labels: Sequence[str]) -> Ending:
+def ending_of(
+    cells: pd.DataFrame, subjects: pd.Series, labels: Sequence[str], *, open_ended: bool | None
+) -> Ending:
     """Describe a table that has rows."""
     lengths = np.trim_zeros([len(cell) for cell in cells.iloc[-1]], "b")
     last = [_hash(subject) for subject in subjects.drop_duplicates(keep="last").tail(2)]
-    return Ending(len(cells), _hash(subjects.iloc[0]), last, list(lengths), labels)
+    return Ending(len(cells), _hash(subjects.iloc[0]), last, list(lengths), open_ended, labels)
 
 
-def require_whole(
-    now: Ending, before: Ending, subjects: pd.Series, *, open_ended: bool, may_shrink: bool
-) -> None:
-    """Refuse a table that lacks the end of its last accepted version.
+def require_whole(now: Ending, before: Ending, subjects: pd.Series, *, may_shrink: bool) -> None:
+    """Refuse a text table whose end, compared with that of its last accepted version, seems to be missing.
 
     Args:
-        open_ended: Its last row has no line break, as a copy that stopped at an arbitrary byte would not.
         may_shrink: The study file allows rows to be removed from its end.
     """
     is_another_table = now.first != before.first and now.n_rows > 1
     same_last = now.last[-1] == before.last[-1]
-    if is_another_table or (same_last and now.lengths == before.lengths):
+    if now.open_ended is None or is_another_table or (same_last and now.lengths == before.lengths):
         return
-    shorter = now.n_rows < before.n_rows
-    if (
-        open_ended
-        and (same_last or now.n_rows == before.n_rows)
-        and _stops_early(now.lengths, before.lengths)
-    ):
-        raise Refusal(f"{CUT_SHORT}: its last row has lost its end; {END_THE_LINE}")
-    if not (shorter or open_ended):
+    shorter, same_row = now.n_rows < before.n_rows, same_last or now.n_rows == before.n_rows
+    if not (shorter or now.open_ended):
         return
     lost_end = len(before.last) == 2 and set(before.last).isdisjoint(map(_hash, subjects.unique()))
-    counts = f"it has {now.n_rows:,} rows where it had {before.n_rows:,}"
-    if open_ended and (shorter or lost_end):
-        raise Refusal(f"{CUT_SHORT}: {counts}, and stops within a line; {END_THE_LINE}")
+    # Some programs never end the last row, so their files need another sign.
+    if now.open_ended and (
+        before.open_ended is False
+        or shorter
+        or lost_end
+        or (same_row and _stops_early(now.lengths, before.lengths))
+    ):
+        raise Refusal(f"{CUT_SHORT}: it stops within a row; {END_THE_LINE}")
     if lost_end and not may_shrink:
         raise Refusal(
-            f"{CUT_SHORT}: {counts}, and its last subjects are gone; copy it again or, if they were "
-            "removed on purpose, set `may_shrink: true`"
+            f"{CUT_SHORT}: it has {now.n_rows:,} rows where it had {before.n_rows:,}, and its last subjects "
+            "are gone; copy it again or, if they were removed on purpose, set `may_shrink: true`"
         )
 
 

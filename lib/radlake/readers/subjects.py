@@ -89,16 +89,14 @@ def read_subjects(
     if table.cells.empty:
         raise Refusal("it has a header but no rows; export it again")
     found = {name: FromColumn(column=name) for name in optional if name in table.cells}
-    ending = ending_of(table.cells, identifiers, list(found))
+    ending = ending_of(table.cells, identifiers, list(found), open_ended=table.open_ended)
     for name in known.ending.labels if known.ending else ():
         if name in optional and name not in found and defaults.get(name) == NONE:
             raise Refusal(
                 f"it no longer has the column '{name}'; restore it, or state `{name}` in its source"
             )
-    if known.ending and table.open_ended is not None:
-        require_whole(
-            ending, known.ending, identifiers, open_ended=table.open_ended, may_shrink=declared.may_shrink
-        )
+    if known.ending:
+        require_whole(ending, known.ending, identifiers, may_shrink=declared.may_shrink)
     sources = {name: label or found.get(name) or defaults.get(name) for name, label in labels.items()}
     named, problems, notes = read_labels(
         table.cells, identifiers, sources, declared.subject_pattern, known.people
