@@ -7,6 +7,7 @@ from pandas.testing import assert_frame_equal
 from sklearn.ensemble import RandomForestClassifier
 from statsmodels.regression.mixed_linear_model import MixedLM
 
+from radlake.errors import Refusal
 from radlake.harmonize.fitted import Fitted
 from radlake.harmonize.random_effects import fit_random_effects
 from tests.benchmarks import harmonization_quality as quality
@@ -59,6 +60,12 @@ def test_batches_of_one_or_two_rows_are_fitted_without_a_warning_and_help():
     assert min(fitted.batches[0].sizes) == 1
     assert fitted.warnings() == []
     assert found.corrwith(truth[later]).mean() > features[later].corrwith(truth[later]).mean() + 0.03
+
+
+def test_two_rows_in_all_are_refused():
+    features, covariates, _ = sites((2,), seed=0)
+    with pytest.raises(Refusal, match="needs 3 training rows, and has 2"):
+        fit("shrinkage", features, covariates, batch="site")
 
 
 def test_a_shift_in_one_feature_of_hundreds_is_removed_and_the_others_stay():

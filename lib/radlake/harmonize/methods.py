@@ -8,7 +8,7 @@ from radlake.harmonize.batches import Batch
 from radlake.harmonize.design import protected_terms
 from radlake.harmonize.fitted import Fitted
 from radlake.harmonize.options import Harmonization
-from radlake.harmonize.registry import PER_VARIABLE, find
+from radlake.harmonize.registry import PER_VARIABLE, SMALLEST_BATCH, find
 from radlake.harmonize.tables import feature_array, matched, unusable_features
 from radlake.harmonize.training import Training
 from radlake.keys import NONE
@@ -47,6 +47,8 @@ def fit_harmonization(
     if values.size == 0:
         raise Refusal("there are no feature values to harmonize; check the cohort and the reference set")
     batches = tuple(Batch.fit(each, settings, covariates, method.smallest_batch) for each in variables)
+    if len(values) < SMALLEST_BATCH:
+        raise Refusal(f"harmonization needs {SMALLEST_BATCH} training rows, and has {len(values)}; add scans")
     terms = protected_terms(settings, covariates) if method.protects else ()
     rows = Fitted(label, batches=batches, terms=terms).rows(values, covariates)
 
