@@ -5,3 +5,9 @@
 # added since enters a key only when it differs from its value here, or from its default if it has none here.
 Duration:
   contradiction: keep
+
+BaseExperiment:
+  repeats: 1
+
+OutcomeExperiment:
+  leave_one_centre_out: false

@@ -16,18 +16,18 @@ LAYERS = (
         "report",
         "predict",
         "ingest",
+        "evaluate",
         "extract",
         "study",
         "readers",
     ),
     *("models", "harmonize", "normalize", "features", "imaging", "demo"),
-    *("cell", "registry", "options", "storage", "jit", "exports", "resources", "keys", "errors"),
+    *("packed", "cell", "registry", "options", "storage", "jit", "exports", "resources", "keys", "errors"),
 )
 UPWARD = {
     ("imaging", "readers"),
     ("ingest", "lake"),
     ("ingest", "stages"),
-    ("models", "study"),
     ("predict", "stages"),
 }
 

@@ -13,7 +13,7 @@ BaseExperiment:
   exclude_features: []
   volume_feature: ["*shape_VoxelVolume", "*shape_MeshVolume", "*Volumetric_Volume*"]
   folds: 5
-  repeats: 1
+  repeats: null             # 2 to 10 by the cohort's size; 1 with selection and in centre experiments
   bootstraps: 1000
   rank_tests: false
 
@@ -21,7 +21,8 @@ OutcomeExperiment:
   clinical: []
   add_clinical: true
   baselines: []
-  leave_one_centre_out: false
+  leave_one_centre_out: null  # for the recommended cell only
+  model_options: {}
   train_centres: []
   protect_outcome: false
   stability: null

@@ -9,10 +9,10 @@ CREATE TABLE experiment_cells (
   normalization STRING COMMENT 'The image normalization, or none; null for a baseline.',
   discretization STRING COMMENT 'count:N, width:W or none; null for a baseline.',
   harmonization STRING COMMENT 'The harmonization, or none; null for a baseline.',
-  role STRING COMMENT 'cell; the baselines clinical, volume and centre; volumes, stability or model.',
+  role STRING COMMENT 'cell; the baselines clinical, volume and centre; volumes, stability, model or new_centre.',
   primary_model STRING COMMENT 'The model that ranks the methods.',
   primary_metric STRING COMMENT 'The metric that ranks the methods.',
   n_subjects INT COMMENT 'People in the comparison.',
   note STRING COMMENT 'A caveat that follows from the study file.',
-  result_key STRING COMMENT 'The key of its rows in evaluations.'
+  result_key STRING COMMENT 'The key of its rows in result_status and the other result tables.'
 ) COMMENT 'The evaluations that the inputs and the study file call for today.'

@@ -1,9 +1,9 @@
 -- Scores of the clinical-only, volume-only and centre-only models, on the subjects and folds of the cells beside them.
 SELECT
   c.experiment, c.kind, c.protocol, c.cohort, c.sequence, c.phase, c.region,
-  c.role AS baseline, e.model, e.name AS metric, e.value, e.ci_low, e.ci_high, e.n_subjects,
-  e.model = c.primary_model AND e.name = c.primary_metric AS is_primary,
+  c.role AS baseline, e.model, e.metric, e.value, e.ci_low, e.ci_high, e.n_subjects,
+  e.model = c.primary_model AND e.metric = c.primary_metric AS is_primary,
   c.result_key
 FROM experiment_cells c
-JOIN evaluations e ON e.key = c.result_key
-WHERE c.role IN ('clinical', 'volume', 'centre') AND e.part = 'score'
+JOIN result_scores e ON e.key = c.result_key
+WHERE c.role IN ('clinical', 'volume', 'centre')

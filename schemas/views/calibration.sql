@@ -2,9 +2,9 @@
 SELECT
   c.experiment, c.kind, c.protocol, c.cohort, c.sequence, c.phase, c.region,
   c.normalization, c.discretization, c.harmonization,
-  e.model, CAST(least(floor(e.value * 10), 9) AS INT) AS bin, count(*) AS n_scans, avg(e.value) AS predicted_share,
-  avg(CAST(CASE WHEN e.observed = e.name THEN 1 ELSE 0 END AS DOUBLE)) AS observed_share, c.result_key
+  e.model, CAST(least(floor(e.score * 10), 9) AS INT) AS bin, count(*) AS n_scans, avg(e.score) AS predicted_share,
+  avg(CAST(CASE WHEN e.observed = e.positive THEN 1 ELSE 0 END AS DOUBLE)) AS observed_share, c.result_key
 FROM experiment_cells c
-JOIN evaluations e ON e.key = c.result_key
-WHERE c.role = 'cell' AND c.kind = 'classification' AND e.part = 'prediction' AND e.name IS NOT NULL
+JOIN result_predictions e ON e.key = c.result_key
+WHERE c.role = 'cell' AND c.kind = 'classification' AND e.positive IS NOT NULL
 GROUP BY ALL

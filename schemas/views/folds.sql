@@ -3,8 +3,8 @@
 SELECT
   c.experiment, c.kind, c.protocol, c.cohort, c.sequence, c.phase, c.region,
   c.normalization, c.discretization, c.harmonization,
-  e.model, e.repetition, e.fold, e.name AS metric, e.value, e.n_subjects,
-  e.n_features AS n_predictors, e.features AS signature, e.note, c.result_key
+  e.model, e.repetition, e.fold, e.metric, e.value, e.n_subjects,
+  e.n_predictors, e.signature, e.note, c.result_key
 FROM experiment_cells c
-JOIN evaluations e ON e.key = c.result_key
-WHERE c.role = 'cell' AND e.part = 'fold'
+JOIN result_folds e ON e.key = c.result_key
+WHERE c.role = 'cell'

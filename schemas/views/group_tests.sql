@@ -3,7 +3,7 @@
 SELECT
   c.experiment, c.kind, c.protocol, c.cohort, c.sequence, c.phase, c.region,
   c.normalization, c.discretization, c.harmonization,
-  e.name AS quantity, e.first_group, e.second_group, e.value AS p_value, c.result_key
+  e.quantity, e.first_group, e.second_group, e.p_value, c.result_key
 FROM experiment_cells c
-JOIN evaluations e ON e.key = c.result_key
-WHERE e.part = 'rank_test'
+JOIN result_contrasts e ON e.key = c.result_key
+WHERE c.role <> 'stability'

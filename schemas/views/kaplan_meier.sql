@@ -1,11 +1,12 @@
 -- Survival curves of the high and low risk groups of each cell's primary model; results holds their logrank_p.
 -- Nested cells split out-of-fold scores at each centre's median; as-published cells split in-sample scores at one median.
+-- Patients whose every fold failed are in neither group.
 WITH steps AS (
   SELECT
     key, model, predicted AS risk_group, follow_up,
     count(*) AS n_leaving, count(CASE WHEN observed = 'event' THEN 1 END) AS n_events
-  FROM evaluations
-  WHERE part = 'prediction' AND follow_up IS NOT NULL AND predicted IS NOT NULL
+  FROM result_predictions
+  WHERE follow_up IS NOT NULL AND predicted IS NOT NULL
   GROUP BY ALL
 ), exposed AS (
   SELECT *, CAST(sum(n_leaving) OVER (PARTITION BY key, model, risk_group ORDER BY follow_up DESC) AS BIGINT) AS n_at_risk

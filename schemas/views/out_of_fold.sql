@@ -4,7 +4,7 @@ SELECT
   c.experiment, c.kind, c.protocol, c.cohort, c.sequence, c.phase, c.region,
   c.normalization, c.discretization, c.harmonization,
   e.model, e.model = c.primary_model AS is_primary, e.person_id, e.scan_id, e.centre,
-  e.follow_up, e.observed, e.predicted, e.value AS score, e.samples AS scores, e.folds, c.result_key
+  e.follow_up, e.observed, e.predicted, e.score, e.scores, e.folds, c.result_key
 FROM experiment_cells c
-JOIN evaluations e ON e.key = c.result_key
-WHERE c.role = 'cell' AND e.part = 'prediction'
+JOIN result_predictions e ON e.key = c.result_key
+WHERE c.role = 'cell'

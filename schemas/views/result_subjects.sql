@@ -1,4 +1,3 @@
 -- The people in every result ever computed, and the rows of vectors that it read for them.
 SELECT key AS result_key, person_id, scan_id, vector_keys
-FROM evaluations
-WHERE part = 'subject'
+FROM result_scans

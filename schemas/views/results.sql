@@ -4,10 +4,10 @@
 SELECT
   c.experiment, c.kind, c.protocol, c.cohort, c.sequence, c.phase, c.region,
   c.normalization, c.discretization, c.harmonization,
-  e.model, e.name AS metric, e.value, e.ci_low, e.ci_high, e.n_subjects,
-  e.model = c.primary_model AND e.name = c.primary_metric AS is_primary,
-  CASE WHEN e.name LIKE '%unseen' THEN nullif(concat_ws('; ', e.note, c.note), '') ELSE e.note END AS note,
+  e.model, e.metric, e.value, e.ci_low, e.ci_high, e.n_subjects,
+  e.model = c.primary_model AND e.metric = c.primary_metric AS is_primary,
+  CASE WHEN e.metric LIKE '%unseen' THEN nullif(concat_ws('; ', e.note, c.note), '') ELSE e.note END AS note,
   c.result_key
 FROM experiment_cells c
-JOIN evaluations e ON e.key = c.result_key
-WHERE c.role = 'cell' AND e.part = 'score'
+JOIN result_scores e ON e.key = c.result_key
+WHERE c.role = 'cell'

@@ -3,7 +3,7 @@
 SELECT
   c.experiment, c.kind, c.protocol, c.cohort, c.sequence, c.phase, c.region,
   c.normalization, c.discretization, c.harmonization,
-  e.name AS feature, e.note IS NULL AS in_signature, e.value AS coefficient, e.share AS fold_share, c.result_key
+  e.feature, e.in_signature, e.coefficient, e.fold_share, c.result_key
 FROM experiment_cells c
-JOIN evaluations e ON e.key = c.result_key
-WHERE c.role = 'cell' AND e.part = 'signature'
+JOIN result_features e ON e.key = c.result_key
+WHERE c.role = 'cell' AND e.in_signature IS NOT NULL

@@ -5,9 +5,10 @@ import pandas as pd
 from pydantic import TypeAdapter
 
 from radlake.harmonize.options import Harmonization
-from radlake.models.cells import STATUS, Cell, Setup, Subjects
-from radlake.models.options import Experiment
+from radlake.models.cells import STATUS, CellData, Setup, Subjects
+from radlake.models.kinds import Experiment
 from radlake.models.recipe import Block
+from radlake.models.rows import ScoreRow
 
 METRICS = {"survival": "c_index", "classification": "auc", "centre-identification": "balanced_accuracy"}
 
@@ -54,9 +55,13 @@ def make_cell(
     features.columns = [f"original_{'glcm' if j % 2 else 'firstorder'}_F{j}" for j in features.columns]
     metric = metric or METRICS.get(kind, "share_similar")
     setup = Setup(experiment, protocol, harmonization, Harmonization(), metric, seed, train_centre)
-    return Cell(setup, subjects, (Block("T1w", "none", "tumour", "", tuple(features.columns)),), features)
+    return CellData(setup, subjects, (Block("T1w", "none", "tumour", "", tuple(features.columns)),), features)
 
 
-def scores(rows, part="score"):
-    """Index the primary model's rows of one part by name."""
-    return {row["name"]: row for row in reversed(list(rows)) if row["part"] == part}
+def scores(rows):
+    """Index the primary model's scores by metric."""
+    return {row.metric: vars(row) for row in reversed(only(rows, ScoreRow))}
+
+
+def only(rows, kind):
+    return [row for row in rows if isinstance(row, kind)]

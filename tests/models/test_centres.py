@@ -8,7 +8,8 @@ from scipy.spatial.distance import jensenshannon
 from radlake.models.divergence import evaluate_divergence, jensen_shannon
 from radlake.models.identification import evaluate_identification
 from radlake.models.rank_tests import rank_tests
-from tests.models.cohorts import make_cell, noise, scores
+from radlake.models.rows import DivergenceRow
+from tests.models.cohorts import make_cell, noise, only, scores
 
 CENTRES = np.arange(90) % 3
 
@@ -64,16 +65,12 @@ def test_divergence_finds_the_shifted_centre_and_family():
     x = noise(np.random.default_rng(2), (90, 40)) + 3 * np.outer(CENTRES == 2, np.arange(40) % 2)
     keys = {"kind": "divergence", "threshold": 0.05, "permutations": 5}
     rows = list(evaluate_divergence(make_cell(np.hstack([x, 2 * x]), CENTRES, **keys)))
-    table = {
-        (row["first_group"], row["second_group"], row["name"]): row
-        for row in rows
-        if row["part"] == "divergence"
-    }
-    assert {place for place, row in table.items() if row["share"] < 0.5} == {
+    table = {(row.first_centre, row.second_centre, row.family): row for row in only(rows, DivergenceRow)}
+    assert {place for place, row in table.items() if row.share_similar < 0.5} == {
         ("c0", "c2", "glcm"),
         ("c1", "c2", "glcm"),
     }
-    assert {row["n_features"] for row in table.values()} == {20}
+    assert {row.n_features for row in table.values()} == {20}
     found = scores(rows)
     assert (
         found["share_similar"]["ci_low"]

@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.api as sm
-from lifelines.statistics import logrank_test
 from scipy.stats import chi2
 from sklearn import metrics
 from sklearn.decomposition import PCA
@@ -17,13 +16,16 @@ from sksurv.linear_model import CoxPHSurvivalAnalysis
 from sksurv.metrics import concordance_index_censored, cumulative_dynamic_auc
 from sksurv.util import Surv
 from statsmodels.duration.hazard_regression import PHReg
+from statsmodels.duration.survfunc import survdiff
 
 from radlake.errors import Refusal
 from radlake.models.metrics import auc_at
 from radlake.models.prediction import evaluate_prediction
+from radlake.models.rows import CentreRow, FeatureRow, PredictionRow, ScoreRow
+from radlake.models.scoring import instability
 from radlake.models.splits import cross_validation, unseen_centres
 from radlake.models.validation import Held, Validator
-from tests.models.cohorts import make_cell, noise, scores, survival
+from tests.models.cohorts import make_cell, noise, only, scores, survival
 
 N = 150
 CENTRES = np.arange(N) % 3
@@ -37,7 +39,7 @@ def planted():
 
 
 def predictions(rows, model):
-    return pd.DataFrame([row for row in rows if row["part"] == "prediction" and row["model"] == model])
+    return pd.DataFrame([vars(row) for row in only(rows, PredictionRow) if row.model == model])
 
 
 def test_cross_validated_cox_equals_a_scikit_survival_pipeline(planted):
@@ -67,7 +69,7 @@ def test_cross_validated_cox_equals_a_scikit_survival_pipeline(planted):
 )
 def test_intervals_are_wider_where_the_people_scored_train_each_others_models(keys, metric, variance):
     x, rows = noise(np.random.default_rng(0), (600, 3)), np.arange(600)
-    cell = make_cell(x, rows % 3, classes=rows % 2, models=["logistic"], bootstraps=2000, **keys)
+    cell = make_cell(x, rows % 3, classes=rows % 2, models=["logistic"], repeats=1, **keys)
     found = scores(evaluate_prediction(cell))[metric]
     binomial = 2 * 1.96 * np.sqrt(0.25 / found["n_subjects"])
     assert found["ci_high"] - found["ci_low"] == pytest.approx(binomial * np.sqrt(variance), rel=0.1)
@@ -75,7 +77,9 @@ def test_intervals_are_wider_where_the_people_scored_train_each_others_models(ke
 
 def test_poisson_errors_and_both_aics_equal_statsmodels(planted):
     x, time, event = planted[0][:, :3], *planted[1:]
-    cell = make_cell(x, CENTRES, time=time, classes=event, predictors={}, models=["poisson", "cox"])
+    cell = make_cell(
+        x, CENTRES, time=time, classes=event, predictors={}, models=["poisson", "cox"], repeats=1
+    )
     rows = list(evaluate_prediction(cell))
     design, expected = sm.add_constant(x), np.empty(N)
 
@@ -85,22 +89,35 @@ def test_poisson_errors_and_both_aics_equal_statsmodels(planted):
     for split in cross_validation(cell):
         test = split.parts[0][0]
         expected[test] = glm(split.train).predict(design[test], exposure=time[test])
-    found = {(row["model"], row["name"]): row["value"] for row in rows if row["part"] == "score"}
+    found = {(row.model, row.metric): row.value for row in only(rows, ScoreRow)}
     assert found["poisson", "mse"] == pytest.approx(metrics.mean_squared_error(event, expected))
     assert found["poisson", "deviance"] == pytest.approx(metrics.mean_poisson_deviance(event, expected))
     assert found["poisson", "aic"] == pytest.approx(glm(np.arange(N)).aic)
     assert found["cox", "aic"] == pytest.approx(6 - 2 * PHReg(time, x, event, ties="breslow").fit().llf)
 
 
-def test_risk_groups_halve_each_centre_and_their_test_equals_lifelines(planted):
+def test_risk_groups_halve_each_centre_and_their_test_is_statsmodels_over_the_design_effect(planted):
     x, time, event = planted
-    rows = list(evaluate_prediction(make_cell(x + CENTRES[:, None], CENTRES, time=time, classes=event)))
+    cell = make_cell(x + CENTRES[:, None], CENTRES, time=time, classes=event)
+    rows = list(evaluate_prediction(cell))
     high = predictions(rows, "cox")["predicted"].to_numpy() == "high"
     assert np.bincount(CENTRES[high]).tolist() == [25, 25, 25]
-    statistic = logrank_test(time[high], time[~high], event[high], event[~high]).test_statistic
-    expected = chi2.sf(statistic / 2, 1)
-    assert scores(rows)["logrank_p"]["value"] == pytest.approx(expected)
-    assert expected < 0.001
+    statistic, _ = survdiff(time, event, high, strata=CENTRES)
+    design_effect = 1 + instability(cell, Validator(cell).run(cross_validation(cell)).held("cox"))
+    assert scores(rows)["logrank_p"]["value"] == pytest.approx(chi2.sf(statistic / design_effect, 1))
+    assert design_effect < 1.5
+
+
+def test_the_patients_of_a_failed_fold_join_no_risk_group():
+    time = np.arange(1.0, 41)
+    x = -np.where(time == 7, 30.5, time)[:, None]  # Without this one patient, the likelihood has no maximum.
+    cell = make_cell(x, [0] * 40, time=time, classes=time < 40, predictors={}, repeats=1)
+    rows = list(evaluate_prediction(cell))
+    found = predictions(rows, "cox")
+    failed = found["folds"].str[0] == found["folds"][6][0]
+    assert scores(rows)["c_index"]["n_failed_folds"] == 1
+    assert found["predicted"].isna().tolist() == failed.tolist()
+    assert found["predicted"].value_counts().tolist() == [16, 16]
 
 
 def test_the_auc_at_a_horizon_equals_scikit_survival_and_none_is_given_beyond_follow_up(planted):
@@ -115,7 +132,7 @@ def test_the_auc_at_a_horizon_equals_scikit_survival_and_none_is_given_beyond_fo
 
 def test_classification_scores_equal_scikit_learn(planted):
     x, truth = planted[0], planted[1] < 150
-    cell = make_cell(x, [0] * N, classes=truth, models=["logistic", "forest"])
+    cell = make_cell(x, [0] * N, classes=truth, models=["logistic", "forest"], repeats=1)
     probability, chosen, fold_aucs = np.empty(N), np.empty(N, bool), []
     for split in cross_validation(cell):
         test = split.parts[0][0]
@@ -139,7 +156,7 @@ def test_classification_scores_equal_scikit_learn(planted):
             "calibration_slope": np.polyfit(probability, truth, 1)[0],
         }
     )
-    assert sum(row["value"] for row in rows if row["part"] == "importance") == pytest.approx(1)
+    assert sum(row.importance for row in only(rows, FeatureRow)) == pytest.approx(1)
 
 
 @pytest.mark.parametrize("model", ["forest", "logistic"])
@@ -197,7 +214,7 @@ def test_folds_keep_people_together_and_share_out_centres_and_events(planted):
     assert (twice["ci_low"], twice["ci_high"]) == pytest.approx((once["ci_low"], once["ci_high"]), abs=0.002)
 
 
-def test_a_held_out_centre_is_enrolled_from_its_other_scans_or_not_scored(planted):
+def test_a_held_out_centre_is_enrolled_from_its_other_scans(planted):
     x, time, event = planted
     centres = np.repeat([0, 1, 2], [72, 70, 8])
     cell = make_cell(
@@ -215,9 +232,8 @@ def test_a_held_out_centre_is_enrolled_from_its_other_scans_or_not_scored(plante
             )
             assert not set(scored) & set(calibration)
     rows = list(evaluate_prediction(cell))
-    by_centre = {row["centre"]: row for row in rows if row["part"] == "centre_score"}
-    assert [row["n_subjects"] for row in by_centre.values()] == [72, 70, 0]
-    assert "8 people were not scored" in by_centre["c2"]["note"]
+    by_centre = {row.centre: row for row in only(rows, CentreRow)}
+    assert [row.n_subjects for row in by_centre.values()] == [72, 70, 8]
     assert scores(rows)["c_index_unseen"]["ci_low"] > 0.6
 
 
@@ -247,7 +263,9 @@ def test_more_predictors_than_events_support_need_restraint(planted):
 
 def test_failed_fits_and_undefined_folds_are_counted():
     time = np.arange(1.0, 41)
-    separated = make_cell(-time[:, None], [0] * 40, time=time, classes=time < 40, predictors={})
+    separated = make_cell(-time[:, None], [0] * 40, time=time, classes=time < 40, predictors={}, repeats=1)
     assert scores(evaluate_prediction(separated))["c_index"]["note"] == "failed fit in 5 of 5 folds"
-    rare = make_cell(noise(np.random.default_rng(0), (40, 3)), [0] * 40, classes=time < 4, trees=10)
+    rare = make_cell(
+        noise(np.random.default_rng(0), (40, 3)), [0] * 40, classes=time < 4, trees=10, repeats=1
+    )
     assert scores(evaluate_prediction(rare))["auc"]["note"] == "score undefined in 2 of 5 folds"

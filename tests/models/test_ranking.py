@@ -4,9 +4,12 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from radlake.models.confounding import link_to_outcome
 from radlake.models.ranking import Candidate, Score, rank_methods
+from tests.models.cohorts import make_cell
 
 SHARED = np.random.default_rng(0).normal(0, 0.05, 2_000)
+SHARED -= SHARED.mean()
 
 
 def cell(normalization, value, *, spread=0.01, seed=1, **keys):
@@ -61,6 +64,66 @@ def test_doing_nothing_wins_a_tie_and_an_uninformative_score_never_wins():
     assert rank_methods([cell("a", 0.6), cell("none", 0.6)])[0]["normalization"] == "none"
     rows = rank_methods([cell("a", 0.05, informative=False), cell("b", 0.5), cell("none", 0.9)], sign=-1)
     assert [row["normalization"] for row in rows] == ["b", "none", "a"]
+
+
+def rank(*cells, **keys):
+    """Rank (name, score, centre signal) triples as the cells of an outcome."""
+    candidates = [
+        cell(name, value, seed=seed, signal=signal) for seed, (name, value, signal) in enumerate(cells)
+    ]
+    return rank_methods(candidates, chance=0.5, **keys)
+
+
+@pytest.mark.parametrize(
+    ("cells", "keys", "expected"),
+    [
+        ([("a", 0.75, 0.29), ("b", 0.75, 0.01)], {}, ("b", "outcome", "performance")),
+        ([("a", 0.76, 0.60), ("b", 0.75, 0.06)], {}, ("b", "outcome", "balance")),
+        ([("a", 0.85, 0.60), ("b", 0.75, 0.06)], {}, ("a", "outcome", "performance")),
+        ([("a", 0.76, 0.60), ("b", 0.75, 0.06)], {"linked": True}, ("a", "outcome", "performance")),
+        ([("a", 0.75, 0.60), ("b", 0.75, 0.06)], {"linked": True}, ("b", "outcome", "performance")),
+        ([("a", 0.56, 0.30), ("b", 0.45, 0.10)], {}, ("b", "centre signal", "chance")),
+        ([("a", 0.56, None), ("b", 0.45, None)], {}, ("a", "outcome", "performance")),
+        ([("a", 0.76, None), ("b", 0.75, 0.1), ("c", 0.7, 0.6)], {}, ("b", "outcome", "balance")),
+        ([("none", 0.75, 0.05), ("a", 0.75, 0.01)], {}, ("none", "outcome", "performance")),
+    ],
+)
+def test_the_rule_weighs_the_score_against_centre_signal(cells, keys, expected):
+    winner, *_ = rank(*cells, **keys)
+    assert (winner["normalization"], winner["basis"], winner["reason"]) == expected
+    assert winner["above_chance"] == (winner["value"] > 0.7)
+
+
+def test_the_correction_replays_the_penalty_and_not_just_the_top_score():
+    rivals = [(f"n{number}", 0.75, 0.9) for number in range(9)]
+    assert rank(("a", 0.75, 0.05), *rivals)[0]["corrected_value"] == pytest.approx(0.75, abs=0.002)
+    assert rank(("a", 0.75, 0.9), *rivals)[0]["corrected_value"] < 0.74
+
+
+@pytest.mark.parametrize("scored", [True, False])
+def test_ties_are_counted_by_the_flags_that_the_rows_carry(scored):
+    winner, *others = rank(("a", 0.75, 0.1), ("b", 0.745, 0.12), ("c", 0.75, 0.9), scored=scored)
+    assert [row["told_apart"] for row in others] == [False, True]
+    assert (winner["n_tied"], winner["certainty"]) == (1, "tied")
+    assert rank(("a", 0.75, 0.1), ("c", 0.75, 0.9), scored=scored)[0]["certainty"] == "clear"
+
+
+def test_a_baseline_is_beaten_only_clearly():
+    baselines = {"volume": cell("volume", 0.74, seed=8).score, "clinical": cell("age", 0.6, seed=9).score}
+    (winner,) = rank(("a", 0.75, 0.1), **baselines)
+    assert (winner["beats_volume"], winner["beats_clinical"], winner["volume_value"]) == (False, True, 0.74)
+
+
+@pytest.mark.parametrize(
+    ("shares", "linked", "inseparable"),
+    [((0.5, 0.5), False, False), ((0.2, 0.8), True, False), ((0, 1), True, True), ((0.02, 1), True, True)],
+)
+def test_a_centre_may_predict_the_outcome_or_determine_it(shares, linked, inseparable):
+    classes = np.concatenate([np.arange(50) < 50 * share for share in shares])
+    link = link_to_outcome(make_cell(np.zeros((100, 1)), np.arange(100) // 50, classes=classes).subjects)
+    assert (link.variable, link.inseparable) == ("centre" if linked else None, inseparable)
+    expected = stats.chi2_contingency([[50 * share, 50 - 50 * share] for share in shares]).pvalue
+    assert link.p_value == pytest.approx(expected)
 
 
 def test_the_ranking_score_is_the_mean_of_four_signed_z_scores():

@@ -72,3 +72,28 @@ def test_a_new_centre_is_refused_until_enrolled_and_moves_no_earlier_score():
     enrolled, before = recipe.enrol(shifted, new), recipe.predict(cell.features, known)
     pd.testing.assert_frame_equal(enrolled.predict(cell.features, known), before)
     np.testing.assert_allclose(enrolled.predict(shifted, new), before[::3], atol=0.2)
+
+
+def test_a_blank_category_is_no_level_and_counts_as_the_average_of_those_known():
+    rng = np.random.default_rng(0)
+    stage = np.array([None, *rng.choice(["I", "II"], 89)], object)
+    time, event = survival(rng, 1.0 * (stage == "II"))
+    time[0], event[0] = 1, True
+    keys = {"time": time, "classes": event, "covariates": {"stage": stage}, "clinical": "stage"}
+    cell = make_cell(noise(rng, (90, 6)), [0] * 90, **keys)
+    recipe, features = Validator(cell).recipe(), cell.features.iloc[[1]]
+    assert recipe.transform.predictor_names()[5:] == ["stage=II"]
+    blank, first, second = (
+        recipe.predict(features, pd.DataFrame({"stage": [level]}, features.index))["risk"].item()
+        for level in (None, "I", "II")
+    )
+    assert blank == pytest.approx(first + (second - first) * np.mean(stage[1:] == "II"))
+
+
+def test_a_feature_that_cannot_be_harmonized_enters_no_model():
+    cell = cell_of("survival", "combat")
+    name = cell.features.columns[0]
+    cell.features[name] = cell.features[name].mask(cell.subjects.centres == "c0")
+    transform = Validator(cell).recipe().transform
+    assert list(transform.blocks[0].harmonization.set_aside) == [name]
+    assert transform.kept_features() == cell.features.columns[1:].tolist()

@@ -12,10 +12,11 @@ from radlake.models.families import family, matching
 from radlake.models.options import Redundancy, Selection
 from radlake.models.prediction import evaluate_prediction
 from radlake.models.redundancy import distinct_columns
+from radlake.models.rows import ContrastRow, RefitRow
 from radlake.models.selection import often_chosen, select_features, subsampler
 from radlake.models.stability import evaluate_stability
 from radlake.models.training import fit_transform
-from tests.models.cohorts import make_cell, noise, scores, survival
+from tests.models.cohorts import make_cell, noise, only, scores, survival
 
 QUICK = {"nested_subsamples": 20, "nested_keep": 19, "subsamples": 20, "keep": 19, "trees": 30}
 
@@ -105,15 +106,11 @@ def test_the_refit_loses_the_feature_that_normalization_changes(planted):
     names = list(cells["a"].features.columns[[3, 7]])
     selected = [Selected("a", "none", names, {(0, fold): names for fold in range(5)})]
     rows = list(evaluate_stability(cells, selected))
-    pairs = {
-        (r["name"], r["first_group"], r["second_group"]): r["value"]
-        for r in rows
-        if r["part"] == "correlation"
-    }
+    pairs = {(r.quantity, r.first_group, r.second_group): r.correlation for r in only(rows, ContrastRow)}
     assert pairs[names[1], "a", "c"] == pytest.approx(stats.spearmanr(x[:, 7], tables["c"][:, 7]).statistic)
-    alone = make_cell(x[:, [3]], [0] * 200, time=time, classes=event, predictors={})
+    alone = make_cell(x[:, [3]], [0] * 200, time=time, classes=event, predictors={}, repeats=1)
     expected = scores(evaluate_prediction(alone))["c_index"]["value"]
-    assert scores(rows, "stable_score")["c_index"]["value"] == pytest.approx(expected)
+    assert only(rows, RefitRow)[0].value == pytest.approx(expected)
     with pytest.raises(Refusal, match="only 1 normalizations"):
         list(evaluate_stability({"a": replace(cells["a"])}, selected))
 

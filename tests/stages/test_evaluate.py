@@ -1,22 +1,28 @@
-"""The evaluate stage on Spark, from a synthetic feature table with three normalizations and two sequences."""
+"""The evaluate stage, from a synthetic feature table with three normalizations and two sequences."""
 
+import io
+import shutil
 import subprocess
 import sys
+from importlib import import_module
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+from rich.console import Console
 from sksurv.nonparametric import kaplan_meier_estimator
 
 from radlake.errors import StudyError
+from radlake.evaluate.comparisons import plan_comparisons
+from radlake.evaluate.subjects import eligible
 from radlake.keys import person_id
-from radlake.lake import schemas
+from radlake.lake import schemas, writer
 from radlake.models.recipe import Recipe
-from radlake.stages.evaluate.comparisons import plan_comparisons
-from radlake.stages.evaluate.listing import first_entries
-from radlake.stages.evaluate.subjects import eligible
-from radlake.stages.evaluate.tasks import evaluate
+from radlake.models.rows import TABLES
+from radlake.stages.cohort import cohort_table
 from radlake.study.file import study_from
+from tests.in_process import InProcess
 from tests.models.cohorts import survival
 
 N = 120
@@ -85,6 +91,7 @@ def write_cohort(folder):
     days, dead = survival(rng, 1.2 * truth[:, 0])
     grade = np.where(truth[:, 1] + truth[:, 2] > 0, "high", "low")
     clinical = people.assign(days=days, dead=dead * 1.0, age=rng.normal(60, 9, N), grade=grade)
+    clinical["arm"] = np.where(people["centre"] == "a", "treated", "control")
     clinical.loc[0, "dead"] = np.nan
     clinical.to_csv(folder / "clinical.csv", index=False)
     shift, volume = 2.0 * (np.arange(N) // (N // 3))[:, None], rng.lognormal(8, 1, N)
@@ -105,7 +112,9 @@ def write_cohort(folder):
         "name": "synthetic",
         "lake": str(folder / "lake"),
         "sources": [{"features": str(folder / "features.csv")}],
-        "clinical": [{"path": str(folder / "clinical.csv"), "columns": ["days", "dead", "age", "grade"]}],
+        "clinical": [
+            {"path": str(folder / "clinical.csv"), "columns": ["days", "dead", "age", "grade", "arm"]}
+        ],
         "harmonization": {"methods": ["none", "combat"], "protect": ["age"]},
         "experiments": EXPERIMENTS,
     }
@@ -116,9 +125,16 @@ def study(tmp_path_factory):
     return write_cohort(tmp_path_factory.mktemp("evaluate"))
 
 
+def run_here(study, *stages):
+    context = InProcess(study_from(study, Path.cwd()), console=Console(file=io.StringIO()))
+    for stage in stages or ("sheets", "harmonize", "evaluate"):
+        import_module(f"radlake.stages.{stage}").run(context)
+    return context
+
+
 @pytest.fixture(scope="module")
-def context(study, run_study):
-    return run_study(study, "sheets", "evaluate")
+def context(study):
+    return run_here(study)
 
 
 @pytest.fixture(scope="module")
@@ -128,14 +144,14 @@ def lake(context):
 
 def test_the_method_that_shows_the_signal_is_recommended(lake):
     (best,) = lake.rows("FROM recommendations WHERE experiment = 'os' AND protocol = 'nested'")
-    assert (best["normalization"], best["runner_up_normalization"], best["told_apart"]) == (
-        "zscore",
-        "zscore",
-        False,
-    )
+    assert (best["normalization"], best["harmonization"], best["basis"]) == ("zscore", "combat", "outcome")
+    assert best["centre_signal"] < 0.3 < 0.8 < best["untreated_centre_signal"]
+    assert (best["above_chance"], best["beats_volume"]) == (True, True)
+    (model,) = lake.rows("FROM models WHERE experiment = 'os'")
+    assert (model["normalization"], model["harmonization"]) == ("zscore", "combat")
     assert 0.65 < best["corrected_value"] <= best["value"]
-    assert min(best["gain_ci_low"], best["clinical_gain"]) > 0
-    baselines = lake.rows("SELECT baseline, value FROM baselines WHERE protocol = 'nested' AND is_primary")
+    assert min(best["corrected_gain"], best["clinical_gain_ci_low"]) > 0
+    baselines = lake.rows("FROM baselines WHERE experiment = 'os' AND protocol = 'nested' AND is_primary")
     assert {row["baseline"]: row["value"] for row in baselines} == pytest.approx(
         {
             "clinical": best["value"] - best["clinical_gain"],
@@ -219,7 +235,9 @@ def test_a_model_of_combined_sequences_is_tested_at_other_centres_and_stored(lak
         "T1w+T2w",
         ("high", "low"),
     )
-    values = lake.sql("FROM features WHERE subject = 'S5' AND normalization = 'zscore'")
+    values = lake.sql(
+        "FROM features WHERE subject = 'S5' AND normalization = 'zscore' AND harmonization = 'none'"
+    )
     names = values["sequence"] + "/none/none/" + values["feature"]
     covariates = pd.DataFrame({"centre": ["a"], "age": [60.0]})
     probabilities = recipe.predict(pd.DataFrame([values["value"].to_numpy()], columns=names), covariates)
@@ -230,35 +248,76 @@ def test_a_model_of_combined_sequences_is_tested_at_other_centres_and_stored(lak
     assert probabilities[truth["observed"]][0] > 0.5
 
 
-def test_a_result_names_its_people_and_vectors_and_is_the_same_outside_spark(context, lake):
-    (comparison,) = [
-        each for each in plan_comparisons(context.study, lake).comparisons if each.experiment.name == "pca"
-    ]
-    (entry,) = first_entries(context.study, comparison)
-    read = lake.sql(
-        "SELECT person_id, unnest(vector_keys) AS key FROM result_subjects WHERE result_key = ?",
-        [entry.task.key],
+def test_a_result_names_its_people_and_the_vectors_that_it_read(lake):
+    query = """
+        SELECT s.scan_id, unnest(vector_keys) AS key FROM result_subjects s
+        JOIN results USING (result_key) WHERE experiment = 'pca' AND is_primary
+    """
+    read = lake.sql(query).merge(lake.sql("FROM raw_vectors"), on=["scan_id", "key"])
+    assert read.groupby(["sequence", "normalization"]).size().to_dict() == {("T1w", "zscore"): N - 2}
+
+
+def test_the_recommended_cell_is_tested_at_new_centres_by_default(lake):
+    (best,) = lake.rows("FROM recommendations WHERE experiment = 'pca'")
+    centres = lake.sql("FROM unseen_centres WHERE experiment = 'pca'").set_index("centre")
+    drops = centres["validation_value"] - centres["value"]
+    assert (sorted(centres.index), best["n_new_centres"]) == (["a", "b", "c"], 3)
+    assert (best["worst_centre"], best["worst_centre_drop"]) == (drops.idxmax(), pytest.approx(drops.max()))
+    assert best["new_centre_drop"] == pytest.approx(np.average(drops, weights=centres["n_subjects"]))
+    assert best["new_centre"] in ("holds", "unclear")
+    (site,) = lake.rows("FROM recommendations WHERE experiment = 'site'")
+    assert (site["basis"], site["new_centre"]) == ("centre signal", "not tested")
+
+
+def copied(study, folder, *experiments):
+    shutil.copytree(study["lake"], folder / "lake")
+    return study | {"lake": str(folder / "lake"), "experiments": experiments}
+
+
+def test_a_study_without_experiments_is_answered_on_centre_signal(study, lake, tmp_path):
+    context = run_here(copied(study, tmp_path), "evaluate")
+    first, second = context.lake.rows("FROM recommendations ORDER BY sequence")
+    assert (first["harmonization"], first["basis"], first["reason"]) == (
+        "combat",
+        "centre signal",
+        "no outcome",
     )
-    vectors = lake.sql("FROM vectors").merge(read, on=["key", "person_id"])
-    assert len(vectors) == len(read) == N - 2
-    alone = {
-        row["name"]: row["value"] for row in evaluate(entry.task, vectors[::-1]) if row["part"] == "score"
-    }
-    assert alone == pytest.approx(
-        {row["metric"]: row["value"] for row in lake.rows("FROM results WHERE experiment = 'pca'")}
+    assert (second["sequence"], second["new_centre"], context.tasks_run) == ("T2w", "not tested", 0)
+
+
+def test_an_outcome_that_the_centre_determines_gets_no_clear_choice_and_no_model(study, lake, tmp_path):
+    experiment = {"name": "x", "kind": "classification", "target": "arm", "models": "logistic", "repeats": 1}
+    given = copied(study, tmp_path, experiment | {"sequences": "T1w", "normalizations": "zscore"})
+    found = run_here(given, "evaluate").lake
+    (best,) = found.rows("FROM recommendations WHERE experiment = 'x'")
+    assert (best["certainty"], best["linked_variable"]) == ("inseparable", "centre")
+    assert (best["corrected_value"], best["new_centre"], found.rows("FROM models")) == (
+        None,
+        "not tested",
+        [],
     )
 
 
-def test_identical_cells_run_once_and_a_rerun_computes_and_writes_nothing(study, run_study, lake):
+def test_a_run_killed_between_its_commits_leaves_no_row_twice(study, lake, tmp_path):
+    given = copied(study, tmp_path, EXPERIMENTS[1])
+    killed = run_here(given, "evaluate").lake
+    before = killed.rows("FROM results ORDER BY ALL")
+    writer.commit(killed, "result_status", remove=list(killed.files("result_status")))
+    again = run_here(given, "evaluate")
+    assert (again.tasks_run, again.lake.rows("FROM results ORDER BY ALL")) == (4, before)
+
+
+def test_identical_cells_run_once_and_a_rerun_computes_and_writes_nothing(study, lake):
     assert len(lake.rows("SELECT DISTINCT result_key FROM results WHERE experiment IN ('pca', 'again')")) == 1
     assert len(lake.rows("FROM results WHERE experiment = 'again' AND is_primary")) == 1
-    tables = ["evaluations", "experiment_cells", "ranking", "method_tests", "exclusions", "deliveries"]
-    before, again = lake.versions(tables), run_study(study, "evaluate")
+    tables = [*TABLES, "experiment_cells", "ranking", "method_tests", "exclusions", "deliveries"]
+    before, again = lake.versions(tables), run_here(study, "evaluate")
     assert (again.tasks_run, again.newly_refused, lake.versions(tables)) == (0, [], before)
 
 
 def plan(study, lake, **keys):
-    return plan_comparisons(study_from(study | {"experiments": [SURVIVAL | {"name": "x"} | keys]}, "."), lake)
+    given = study_from(study | {"experiments": [SURVIVAL | {"name": "x"} | keys]}, ".")
+    return plan_comparisons(given, lake, cohort_table(given, lake))
 
 
 @pytest.mark.parametrize(
@@ -288,6 +347,20 @@ def test_cohorts_are_compared_apart_and_a_missing_column_stops_the_run(study, la
 def test_the_stage_loads_scikit_learn_only_to_compute():
     code = "import sys, radlake.stages.evaluate; sys.exit('sklearn' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+@pytest.mark.slow
+def test_spark_computes_the_same_results_with_a_users_model_among_them(study, lake, run_study, tmp_path):
+    own = f"{Path(__file__).parents[1] / 'outside' / 'model.py'}:mean_difference"
+    experiments = [EXPERIMENTS[1], EXPERIMENTS[4], EXPERIMENTS[1] | {"name": "own", "models": own}]
+    given = study | {"lake": str(tmp_path), "experiments": experiments}
+    run_here(given, "sheets", "harmonize")
+    computed = run_study(given, "evaluate").lake
+    query = "SELECT result_key, metric, value FROM results WHERE experiment IN ('pca', 'grade') ORDER BY ALL"
+    pd.testing.assert_frame_equal(computed.sql(query), lake.sql(query))
+    assert computed.rows("SELECT model FROM models WHERE experiment = 'own'") == [
+        {"model": "mean_difference"}
+    ]
 
 
 @pytest.mark.slow

@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 from radlake.errors import StudyError
-from radlake.models.cost import estimate_seconds
+from radlake.evaluate.cost import estimate_seconds
 from radlake.study.file import study_from
 
 SURVIVAL = {"name": "os", "kind": "survival", "time": "days", "event": "dead"}

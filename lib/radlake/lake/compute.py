@@ -10,7 +10,7 @@ import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, is_dataclass
 from functools import cache
 from typing import Any
 
@@ -110,8 +110,11 @@ class Cluster:
 def _share_runner(work: Work[Any], done: Accumulator[int]) -> Callable[..., pd.DataFrame]:
     """Return the body of the UDF. Users' own methods travel with it, as a worker may lack their modules."""
     files = dict(registry.FILES)
-    for module in filter(None, (inspect.getmodule(own.method) for own in registry.LOADED.values())):
-        if module.__name__ not in files:
+    methods = [own.method for own in registry.LOADED.values()]
+    # A method may be one of radlake's own classes, holding the user's functions.
+    held = [part for each in methods if is_dataclass(type(each)) for part in vars(each).values()]
+    for module in filter(None, map(inspect.getmodule, [*methods, *filter(inspect.isfunction, held)])):
+        if module.__name__ not in files and not module.__name__.startswith("radlake."):
             cloudpickle.register_pickle_by_value(module)
     packed = cloudpickle.dumps((work, registry.LOADED))
 

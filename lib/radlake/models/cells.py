@@ -112,7 +112,7 @@ class Setup:
 
 
 @dataclass(frozen=True)
-class Cell:
+class CellData:
     """A setup with its data.
 
     Attributes:
@@ -123,6 +123,11 @@ class Cell:
     subjects: Subjects
     blocks: tuple[Block, ...]
     features: pd.DataFrame
+
+    @cached_property
+    def repeats(self) -> int:
+        """How often the cross-validation is repeated."""
+        return self.setup.experiment.repeats_for(self.subjects.count(self.training_rows()))
 
     def training_rows(self) -> Ints:
         """Return the rows that models may learn from."""

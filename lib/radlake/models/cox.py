@@ -42,6 +42,19 @@ class RiskSets:
         """Return the partial log-likelihood of log hazards that are in `order`."""
         return float(eta @ self.event - self.deaths @ np.logaddexp.accumulate(eta))
 
+    def log_baseline(self, time: Floats, eta: Floats, at: Floats) -> Floats:
+        """Return the logarithm of Breslow's cumulative baseline hazard at some times.
+
+        Args:
+            time: The times that the sets were made of.
+            eta: The log hazards of those rows, in their original order.
+            at: The times asked for.
+        """
+        with np.errstate(divide="ignore"):
+            steps = np.log(self.deaths) - np.logaddexp.accumulate(eta[self.order])
+        cumulative = np.concatenate([[-np.inf], np.logaddexp.accumulate(steps[::-1])])
+        return cumulative[np.searchsorted(time[self.order[::-1]], at, side="right")]
+
 
 @dataclass(frozen=True)
 class CoxFit:

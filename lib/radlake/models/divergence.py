@@ -1,6 +1,7 @@
 """Jensen-Shannon divergence of features between pairs of centres (Campello et al. 2022)."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import combinations
 from typing import cast
 
@@ -11,13 +12,15 @@ from scipy.special import entr
 from radlake.errors import Refusal
 from radlake.keys import NONE
 from radlake.models.arrays import Flags, Floats, Ints
-from radlake.models.cells import AS_PUBLISHED, Cell, Subjects
+from radlake.models.cells import AS_PUBLISHED, CellData, Subjects
 from radlake.models.families import TEXTURE, family
-from radlake.models.options import Divergence
+from radlake.models.kinds import Divergence
 from radlake.models.rank_tests import rank_tests
 from radlake.models.recipe import harmonized
 from radlake.models.redundancy import distinct_columns
-from radlake.models.resampling import Row, interval, null_rows
+from radlake.models.resampling import Score
+from radlake.models.rows import ContrastRow, DivergenceRow, ResultRow, ScoreRow
+from radlake.models.scoring import null_rows
 from radlake.models.splits import Dealer, cross_validation
 from radlake.models.training import fit_blocks, standardise
 
@@ -44,7 +47,7 @@ def jensen_shannon(first: Floats, second: Floats) -> Floats:
     return np.asarray(np.maximum((entr((p + q) / 2) - (entr(p) + entr(q)) / 2).sum(axis=1), 0.0))
 
 
-def evaluate_divergence(cell: Cell) -> Iterator[Row]:
+def evaluate_divergence(cell: CellData) -> Iterator[ResultRow]:
     """Yield divergences by centre pair and family, and the share under the threshold beside its null."""
     experiment, subjects = cast(Divergence, cell.setup.experiment), cell.subjects
     columns = _columns(cell)
@@ -54,31 +57,27 @@ def evaluate_divergence(cell: Cell) -> Iterator[Row]:
     shuffles = cell.shuffles(experiment.permutations)
     null = np.array([_by_pair(_harmonized(each)[:, columns], each.subjects) for each in shuffles])
     similar, null_similar = observed < experiment.threshold, null < experiment.threshold
-    about = {"part": "score", "model": MODEL, "n_subjects": subjects.count(np.arange(len(subjects)))}
-    for row in _scores(cell, values, observed, families):
-        yield about | row
-    shares = null_similar.mean(axis=(1, 2))
-    for row in null_rows("share_similar", shares, as_extreme=int((shares <= similar.mean()).sum())):
-        yield about | row
+    scores, shares = list(_scores(cell, values, observed, families)), null_similar.mean(axis=(1, 2))
+    yield from scores
+    yield from null_rows(scores[0], shares, as_extreme=int((shares <= similar.mean()).sum()))
     for pair, (first, second) in enumerate(combinations(subjects.labels, 2)):
         for name in np.unique(families).tolist():
             own = families == name
-            yield {
-                "part": "divergence",
-                "name": name,
-                "first_group": first,
-                "second_group": second,
-                "n_features": int(own.sum()),
-                "value": observed[pair, own].mean(),
-                "spread": observed[pair, own].std(),
-                "share": similar[pair, own].mean(),
-                "null_share": null_similar[:, pair, own].mean(),
-            }
+            yield DivergenceRow(
+                first_centre=first,
+                second_centre=second,
+                family=name,
+                n_features=int(own.sum()),
+                mean_divergence=observed[pair, own].mean(),
+                sd_divergence=observed[pair, own].std(),
+                share_similar=similar[pair, own].mean(),
+                null_share=null_similar[:, pair, own].mean(),
+            )
     by_family = {name: observed[:, families == name].ravel() for name in np.unique(families).tolist()}
     yield from _test_rows("divergence", by_family)
 
 
-def compare_volumes(cell: Cell) -> Iterator[Row]:
+def compare_volumes(cell: CellData) -> Iterator[ResultRow]:
     """Yield rank tests between centres of the cell's features, which are region volumes."""
     subjects = cell.subjects
     for block in cell.blocks:
@@ -87,15 +86,9 @@ def compare_volumes(cell: Cell) -> Iterator[Row]:
         yield from _test_rows(f"{block.prefix}volume", by_centre)
 
 
-def _test_rows(name: str, samples: dict[str, Floats]) -> Iterator[Row]:
+def _test_rows(name: str, samples: dict[str, Floats]) -> Iterator[ResultRow]:
     for first, second, p_value in rank_tests(samples):
-        yield {
-            "part": "rank_test",
-            "name": name,
-            "first_group": first,
-            "second_group": second,
-            "value": p_value,
-        }
+        yield ContrastRow(quantity=name, first_group=first, second_group=second, p_value=p_value)
 
 
 def _density(places: Floats, widths: Floats) -> Floats:
@@ -115,7 +108,7 @@ def _by_pair(values: Floats, subjects: Subjects, rows: Flags | bool = True) -> F
     return np.array([jensen_shannon(first, second) for first, second in combinations(groups, 2)])
 
 
-def _columns(cell: Cell) -> Ints:
+def _columns(cell: CellData) -> Ints:
     """Pick the complete, varying and distinct features before harmonization, so that methods share them."""
     values, redundancy = cell.features.to_numpy(), cast(Divergence, cell.setup.experiment).redundancy
     columns = np.intersect1d(standardise(values).columns, np.flatnonzero(np.isfinite(values).all(axis=0)))
@@ -126,7 +119,7 @@ def _columns(cell: Cell) -> Ints:
     return columns[distinct_columns(values[:, columns], redundancy)] if redundancy else columns
 
 
-def _harmonized(cell: Cell) -> Floats:
+def _harmonized(cell: CellData) -> Floats:
     """Harmonize each row with estimates from the other folds, or as published from all rows."""
     tables = cell.features, cell.subjects.covariates
     if cell.setup.protocol == AS_PUBLISHED or cell.setup.harmonization == NONE:
@@ -140,7 +133,9 @@ def _harmonized(cell: Cell) -> Floats:
     return values
 
 
-def _scores(cell: Cell, values: Floats, observed: Floats, families: NDArray[np.str_]) -> Iterator[Row]:
+def _scores(
+    cell: CellData, values: Floats, observed: Floats, families: NDArray[np.str_]
+) -> Iterator[ScoreRow]:
     """Yield summaries with intervals from leaving out groups of people.
 
     A bootstrap would not do: its repeated scans inflate every divergence. So resamples are drawn from the
@@ -160,8 +155,13 @@ def _scores(cell: Cell, values: Floats, observed: Floats, families: NDArray[np.s
     multipliers /= np.sqrt(rng.chisquare(freedom, (experiment.bootstraps, 1)) / freedom)
     for name, parts in series.items():
         means = parts.mean(axis=(1, 2))
-        noise = multipliers @ (means[1:] - means[1:].mean())
-        low, high = np.clip(interval(means[0] + noise), 0, 1)
-        row = {"name": name, "value": means[0], "ci_low": low, "ci_high": high}
-        kept = {"in_bag": means[0] + noise, "out_of_bag": means[0] - noise, "samples": parts[0].mean(axis=1)}
-        yield row | kept if name == cell.setup.metric else row
+        score = Score.with_errors(means[0], multipliers @ (means[1:] - means[1:].mean()))
+        (low, high), count = score.interval(), subjects.count(np.arange(len(subjects)))
+        row = ScoreRow(
+            model=MODEL, metric=name, value=score.value, ci_low=low, ci_high=high, n_subjects=count
+        )
+        if name == cell.setup.metric:
+            row = replace(
+                row, in_bag=score.in_bag, out_of_bag=score.out_of_bag, samples=parts[0].mean(axis=1)
+            )
+        yield row

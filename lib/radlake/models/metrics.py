@@ -8,9 +8,10 @@ import numpy as np
 from scipy import sparse, special
 
 from radlake.models.arrays import Flags, Floats
-from radlake.models.cells import Cell, Subjects
+from radlake.models.cells import CellData, Subjects
 from radlake.models.concordance import Pairs
-from radlake.models.options import UNSEEN, CentreExperiment, Survival
+from radlake.models.kinds import Survival
+from radlake.models.options import UNSEEN, CentreExperiment
 from radlake.models.resampling import Statistic
 from radlake.models.validation import Held
 
@@ -24,6 +25,8 @@ class CentreMetric(Protocol):
 
 
 LARGEST_LOG_RATE = 30.0
+DISCRIMINATION = ("c_index", "auc", "balanced_accuracy")
+"""The metrics, by the start of their names, that measure from 0 to 1 how well patients are told apart."""
 
 
 def c_index(subjects: Subjects, held: Held, *, pooled: bool = False) -> Statistic:
@@ -106,7 +109,7 @@ def deviance(subjects: Subjects, held: Held) -> Statistic:
     return _mean(subjects, held, 2 * special.kl_div(subjects.event[held.rows].astype(np.float64), expected))
 
 
-def metrics_of(cell: Cell, model: str, *, pooled: bool = False) -> dict[str, Metric]:
+def metrics_of(cell: CellData, model: str, *, pooled: bool = False) -> dict[str, Metric]:
     """List a model's metrics by name, with or without the pooled ones. Folds report the first."""
     experiment, subjects = cell.setup.experiment, cell.subjects
     if isinstance(experiment, CentreExperiment):
@@ -117,7 +120,7 @@ def metrics_of(cell: Cell, model: str, *, pooled: bool = False) -> dict[str, Met
         by_centre = {"c_index": c_index}
         followed = [days for days in experiment.horizons if days < subjects.time.max()]
         others = {f"auc_at_{days:g}": partial(auc_at, horizon=days) for days in followed}
-        others |= {"mse": mse, "deviance": deviance} if model == "poisson" else {}
+        others |= {"mse": mse, "deviance": deviance} if experiment.learners()[model].predicts_rate else {}
     elif len(subjects.labels) == 2:
         by_centre = {"auc": auc, "balanced_accuracy": balanced_accuracy}
         others = {

@@ -1,28 +1,47 @@
-"""The `experiments` of a study file."""
+"""What the `experiments` of a study file have in common. `radlake.models.kinds` has the kinds themselves."""
 
 from abc import abstractmethod
-from typing import Annotated, Any, Literal, Self
+from collections.abc import Iterator
+from math import ceil
+from typing import TYPE_CHECKING, Annotated, ClassVar, Literal, Self
 
 from pydantic import (
-    BeforeValidator,
+    AfterValidator,
     Field,
     FiniteFloat,
-    PositiveFloat,
+    JsonValue,
+    PlainSerializer,
     PositiveInt,
-    field_validator,
+    ValidationInfo,
     model_validator,
 )
 
-from radlake.models.outcome_options import Event, Time
-from radlake.options import Names, OneOrMany, Section, Word
+from radlake.errors import StudyError
+from radlake.models.learners import LEARNERS, Learner, label_of
+from radlake.options import Names, OneOrMany, Section, Word, as_written
+
+if TYPE_CHECKING:
+    from radlake.models.cells import CellData
+    from radlake.models.rows import ResultRow
 
 UNSEEN = "_unseen"
 """Ends the name of a metric that is measured at held-out centres."""
+
+PREDICTIONS_WANTED = 500
+FEWEST_REPEATS, MOST_REPEATS = 2, 10
+"""By default a cross-validation is repeated, within these bounds, until it has made that many predictions."""
 
 Protocol = Literal["nested", "as-published"]
 Share = Annotated[float, Field(gt=0, le=1)]
 Trees = Annotated[int, Field(ge=1, le=2_000)]
 Subsamples = Annotated[int, Field(ge=1, le=100_000)]
+
+
+def _known_model(name: str, info: ValidationInfo) -> str:
+    return LEARNERS.check(name, (info.context or {}).get("folder"))
+
+
+ModelName = Annotated[str, AfterValidator(_known_model), PlainSerializer(as_written)]
 
 
 class Redundancy(Section):
@@ -81,7 +100,8 @@ class Predictors(Section):
     pca: PositiveInt | None
 
 
-def _without_selection(predictors: Predictors) -> Predictors:
+def without_selection(predictors: Predictors) -> Predictors:
+    """Refuse stability selection, for the kinds of experiment that have no follow-up."""
     if predictors.selection:
         raise ValueError("selection is for survival experiments; use pca or redundancy, or the forest alone")
     return predictors
@@ -97,7 +117,22 @@ class Stability(Section):
 
 
 class BaseExperiment(Section):
-    """What every experiment has: its subjects, its cells and its resampling."""
+    """What every experiment has: its subjects, its cells and its resampling.
+
+    Attributes:
+        METRIC: The score that ranks cells unless the study file names another.
+        SIGN: 1 if a higher score is better, -1 if a lower one is.
+        TIMED: Whether the outcome is the time to an event, and not a class.
+        version: Raised when the kind's results change.
+        sentence: What the methods paragraph says of it.
+    """
+
+    METRIC: ClassVar[str]
+    SIGN: ClassVar[int] = 1
+    TIMED: ClassVar[bool] = False
+    version: ClassVar[int] = 1
+    sentence: ClassVar[str] = ""
+    citation: ClassVar[str | None] = None
 
     KEY_FIELDS = (
         "name kind protocol subgroup cohorts sequences phases regions normalizations "
@@ -121,7 +156,7 @@ class BaseExperiment(Section):
     exclude_features: Names
     volume_feature: Names
     folds: Annotated[int, Field(ge=2, le=100)]
-    repeats: Annotated[int, Field(ge=1, le=10_000)]
+    repeats: Annotated[int, Field(ge=1, le=10_000)] | None
     bootstraps: Annotated[int, Field(ge=100, le=10_000)]
     rank_tests: bool
 
@@ -129,9 +164,28 @@ class BaseExperiment(Section):
         """Return the protocols to run, given the study's."""
         return tuple(dict.fromkeys(self.protocol)) or (default,)
 
-    @abstractmethod
+    def repeats_for(self, n_people: int) -> int:
+        """Return how often the cross-validation of so many people is repeated."""
+        return self.repeats or 1
+
+    def model_addresses(self) -> dict[str, str]:
+        """Return the name by which each model is found, by its label in the tables."""
+        return {}
+
     def model_names(self) -> tuple[str, ...]:
-        """Return the models that each cell fits; the first is the primary one."""
+        """Return the labels of the models that each cell fits; the first is the primary one."""
+        return tuple(self.model_addresses())
+
+    def learners(self) -> dict[str, Learner]:
+        """Load the models, by label. This runs the code of a user's own."""
+        return {label: LEARNERS.find(name) for label, name in self.model_addresses().items()}
+
+    def require_support(self, n_predictors: int, n_events: int) -> None:
+        """Refuse more predictors than the training events can support, if the kind has such a limit."""
+
+    @abstractmethod
+    def evaluate(self, cell: "CellData") -> "Iterator[ResultRow]":
+        """Yield one cell's results, among them the score that ranks it, with its resamples."""
 
     @abstractmethod
     def outcome_columns(self) -> tuple[str, ...]:
@@ -159,11 +213,12 @@ class OutcomeExperiment(BaseExperiment):
     clinical: Names
     add_clinical: bool
     baselines: Annotated[tuple[Literal["clinical", "volume", "centre"], ...], OneOrMany]
-    leave_one_centre_out: bool
+    leave_one_centre_out: bool | None
     train_centres: Names
     protect_outcome: bool
     stability: Stability | None
-    models: tuple[str, ...]
+    models: Annotated[tuple[ModelName, ...], OneOrMany, Field(min_length=1)]
+    model_options: dict[str, JsonValue]
     rank_by: str | None
 
     @model_validator(mode="after")
@@ -176,51 +231,48 @@ class OutcomeExperiment(BaseExperiment):
             raise ValueError("stability judges the features of a signature; add predictors.selection")
         if (self.rank_by or "").endswith(UNSEEN) and not (self.leave_one_centre_out or self.train_centres):
             raise ValueError(f"rank_by: {self.rank_by} needs leave_one_centre_out or train_centres")
+        if len(self.model_addresses()) < len(set(self.models)):
+            raise ValueError("two of the models have one name; rename one in its file")
+        for name in set(self.models).intersection(LEARNERS.built_in):
+            if problem := self._unsuited(name, LEARNERS.find(name)):
+                raise ValueError(f"models: {problem}")
         return self
 
-    def model_names(self) -> tuple[str, ...]:
-        return tuple(dict.fromkeys(self.models))
+    def repeats_for(self, n_people: int) -> int:
+        """Small cohorts get more repeats, since only people who share a fold and a centre form pairs."""
+        if self.repeats or self.selects():  # Selection is too slow to repeat unasked.
+            return self.repeats or 1
+        return min(max(ceil(PREDICTIONS_WANTED / n_people), FEWEST_REPEATS), MOST_REPEATS)
+
+    def model_addresses(self) -> dict[str, str]:
+        return {label_of(name): name for name in self.models}
+
+    def learners(self) -> dict[str, Learner]:
+        learners = super().learners()
+        for label, learner in learners.items():
+            if problem := self._unsuited(label, learner):
+                raise StudyError(f"experiment '{self.name}': {problem}")
+        return learners
+
+    def _unsuited(self, label: str, learner: object) -> str | None:
+        wanted = "survival" if self.TIMED else "classification"
+        if not isinstance(learner, Learner):
+            return f"'{label}' is not a model; make it a radlake.models.learners.Learner"
+        if learner.outcome != wanted:
+            suited = [name for name in LEARNERS.built_in if LEARNERS.find(name).outcome == wanted]
+            return f"'{label}' is a {learner.outcome} model; use one of: {', '.join(suited)}"
+        return None
+
+    def evaluate(self, cell: "CellData") -> "Iterator[ResultRow]":
+        from radlake.models.prediction import evaluate_prediction
+
+        return evaluate_prediction(cell)
 
     def columns(self) -> tuple[str, ...]:
         return (*super().columns(), *self.clinical)
 
     def selects(self) -> bool:
         return self.predictors.selection is not None
-
-
-class Survival(OutcomeExperiment):
-    """Cox and Poisson models of the time to an event."""
-
-    KEY_FIELDS = "kind time event models horizons events_per_predictor rank_by"
-
-    kind: Literal["survival"]
-    time: Time
-    event: Event
-    models: Annotated[tuple[Literal["cox", "poisson"], ...], OneOrMany, Field(min_length=1)]
-    horizons: Annotated[tuple[Annotated[FiniteFloat, Field(gt=0)], ...], OneOrMany]
-    events_per_predictor: PositiveFloat
-    rank_by: Literal["c_index", "c_index_unseen"] | None
-
-    def outcome_columns(self) -> tuple[str, ...]:
-        return (*self.time.names(), self.event.column)
-
-
-class Classification(OutcomeExperiment):
-    """Forest and logistic models of a class."""
-
-    KEY_FIELDS = "kind target positive models trees rank_by"
-
-    kind: Literal["classification"]
-    target: str
-    positive: Word | None
-    models: Annotated[tuple[Literal["forest", "logistic"], ...], OneOrMany, Field(min_length=1)]
-    trees: Trees
-    rank_by: Literal["auc", "auc_unseen", "balanced_accuracy", "balanced_accuracy_unseen"] | None
-
-    _no_selection = field_validator("predictors")(_without_selection)
-
-    def outcome_columns(self) -> tuple[str, ...]:
-        return (self.target,)
 
 
 class CentreExperiment(BaseExperiment):
@@ -233,46 +285,3 @@ class CentreExperiment(BaseExperiment):
 
     def outcome_columns(self) -> tuple[str, ...]:
         return (self.target,)
-
-
-class CentreIdentification(CentreExperiment):
-    """A forest that tries to name the centre, beside its shuffled-label null."""
-
-    KEY_FIELDS = "kind predictors trees uninformative_above"
-
-    kind: Literal["centre-identification"]
-    predictors: Predictors
-    trees: Trees
-    uninformative_above: Share
-
-    _no_selection = field_validator("predictors")(_without_selection)
-
-    def model_names(self) -> tuple[str, ...]:
-        return ("forest",)
-
-
-class Divergence(CentreExperiment):
-    """Jensen-Shannon divergence of each feature between pairs of centres."""
-
-    KEY_FIELDS = "kind redundancy threshold"
-
-    kind: Literal["divergence"]
-    redundancy: Redundancy | None
-    threshold: PositiveFloat
-
-    def model_names(self) -> tuple[str, ...]:
-        return ("kde",)
-
-
-def _kind_in_any_case(given: Any) -> Any:
-    """The kind picks the class, so it is read before `Section` can fold the keys."""
-    if not isinstance(given, dict):
-        return given
-    return {"kind" if str(key).lower() == "kind" else key: value for key, value in given.items()}
-
-
-Experiment = Annotated[
-    Survival | Classification | CentreIdentification | Divergence,
-    Field(discriminator="kind"),
-    BeforeValidator(_kind_in_any_case),
-]

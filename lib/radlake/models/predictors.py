@@ -4,9 +4,14 @@ from dataclasses import dataclass
 from typing import Annotated, Literal
 
 import numpy as np
-from pydantic import PlainSerializer, PlainValidator
+from pydantic import JsonValue, PlainSerializer, PlainValidator
 
+from radlake.errors import Refusal
 from radlake.models.arrays import Floats, Ints
+from radlake.models.learners import learner_with_code
+
+TINY = 1e-12
+"""Stands for a probability or a penalty of zero, whose logarithm or inverse is needed."""
 
 _AS_LIST = PlainSerializer(lambda array: array.tolist())
 StoredFloats = Annotated[Floats, PlainValidator(lambda values: np.array(values, np.float64)), _AS_LIST]
@@ -69,4 +74,37 @@ class Forest:
         return np.asarray(votes.mean(axis=0))
 
 
-Model = Linear | Forest
+@dataclass(frozen=True)
+class Custom:
+    """A user's model: its parameters, and the label and hash of the code that reads them."""
+
+    label: str
+    code_key: str
+    n_outputs: int
+    parameters: JsonValue
+
+    def predict(self, x: Floats) -> Floats:
+        """Return rows by outputs.
+
+        Raises:
+            Refusal: The code is not at hand, fails, or gives something other than the outputs.
+        """
+        predict = learner_with_code(self.label, self.code_key).predict
+        if predict is None:
+            raise Refusal(f"the model '{self.label}' returns its own parameters, so it needs a `predict`")
+        try:
+            values = np.asarray(predict(self.parameters, x), np.float64)
+        except Exception as error:
+            problem = f"{type(error).__name__}: {error}"
+            raise Refusal(f"the model '{self.label}' failed ({problem}); mend its predict") from error
+        if values.ndim == 1:
+            values = np.column_stack([1 - values, values] if self.n_outputs == 2 else [values])
+        if values.shape != (len(x), self.n_outputs) or not np.isfinite(values).all():
+            raise Refusal(
+                f"the model '{self.label}' must predict {self.n_outputs} finite numbers for each of {len(x)} "
+                f"rows, but gave the shape {values.shape} or a NaN; mend its predict"
+            )
+        return values
+
+
+Model = Linear | Forest | Custom

@@ -1,7 +1,8 @@
-"""Ranks methods that were scored on the same subjects, folds and resamples."""
+"""Ranks methods that were scored on the same subjects, folds and resamples, and says how sure that is."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from math import erfc, sqrt
 from typing import Any
 
 import numpy as np
@@ -9,25 +10,34 @@ import pandas as pd
 
 from radlake.keys import NONE
 from radlake.models.arrays import Floats
-from radlake.models.resampling import interval
+from radlake.models.choice import CHANCE_SIGNAL, SIGNAL_WEIGHT, TIE_BREAKER, Rule
+from radlake.models.resampling import Score, Z
 
+__all__ = ["CITATIONS", "SENTENCE", "Candidate", "Score", "rank_methods"]
+
+OUTCOME, CENTRE_SIGNAL = "outcome", "centre signal"
+"""The two bases of a recommendation."""
 SCORE_SIGNS = {"value": 1, "mse": -1, "cox_aic": -1, "poisson_aic": -1}
 """The parts of the glioma paper's ranking score, and whether more of each is better."""
 
+SENTENCE = (
+    f"The recommended method had the highest score after subtracting {SIGNAL_WEIGHT} times the share of "
+    "features that still differed between batches beyond chance, in held-out patients and after the "
+    "protected covariates. That share only broke ties where centre predicted outcome, and decided alone "
+    "where no method beat chance. The whole rule was replayed in every resample to correct the score for "
+    "having been picked. Intervals came from the jackknife over patients, its variance raised by the "
+    "share of the predictions' variance that was due to the training sample."
+)
+CITATIONS = (
+    "Tsamardinos I, Greasidou E, Borboudakis G. Bootstrapping the out-of-sample predictions for efficient "
+    "and accurate cross-validation. Mach Learn 2018;107:1895-1922.",
+    "Efron B, Stein C. The jackknife estimate of variance. Ann Stat 1981;9:586-596.",
+    "Shao J, Wu CFJ. A general theory for jackknife variance estimation. Ann Stat 1989;17:1176-1197.",
+    "Efron B. Estimation and accuracy after model selection. J Am Stat Assoc 2014;109:991-1007.",
+)
 
-@dataclass(frozen=True)
-class Score:
-    """A metric on all subjects, and in and out of the bag of each resample."""
-
-    value: float
-    in_bag: Floats
-    out_of_bag: Floats
-
-    @classmethod
-    def mean(cls, scores: Sequence["Score"]) -> "Score":
-        """Average scores, resample by resample."""
-        bags = np.mean([(score.in_bag, score.out_of_bag) for score in scores], axis=0)
-        return cls(float(np.mean([score.value for score in scores])), bags[0], bags[1])
+Method = tuple[str, str]
+"""A normalization and a harmonization."""
 
 
 @dataclass(frozen=True)
@@ -38,6 +48,7 @@ class Candidate:
         details: Columns of `ranking` that the method takes from its best cell.
         extras: Columns that it averages over its cells.
         informative: False if the score may not win.
+        signal: The share of features with centre signal; None if it was not measured.
     """
 
     normalization: str
@@ -46,102 +57,123 @@ class Candidate:
     details: dict[str, Any] = field(default_factory=dict)
     extras: dict[str, float] = field(default_factory=dict)
     informative: bool = True
+    signal: float | None = None
+
+    @property
+    def method(self) -> Method:
+        """Its normalization and harmonization."""
+        return self.normalization, self.harmonization
 
 
 def rank_methods(
-    candidates: Sequence[Candidate], *, sign: int = 1, clinical: Score | None = None
+    candidates: Sequence[Candidate],
+    *,
+    sign: int = 1,
+    chance: float | None = None,
+    clinical: Score | None = None,
+    volume: Score | None = None,
+    linked: bool = False,
+    scored: bool = True,
 ) -> list[dict[str, Any]]:
-    """Return rows of `ranking`, best first. A method's score is the mean over its cells.
+    """Return rows of `ranking`, the recommended method first. A method's figures are means over its cells.
 
     Args:
         candidates: At least one cell.
         sign: 1 if a higher score is better, -1 if a lower one is.
-        clinical: The clinical-only baseline.
+        chance: What a useless model scores. None if the scores are not of an outcome, and so rank alone.
+        clinical: The score of the clinical variables alone.
+        volume: The score of the region's volume alone.
+        linked: Whether centre predicts outcome. Centre signal may then be the patients' own, and removing it
+            does harm, so it only breaks ties.
+        scored: False if the scores are absent or meaningless, so that centre signal must decide.
     """
-    cells: dict[tuple[str, str], list[Candidate]] = {}
-    for candidate in candidates:
-        cells.setdefault((candidate.normalization, candidate.harmonization), []).append(candidate)
-    scores = {method: Score.mean([cell.score for cell in own]) for method, own in cells.items()}
-    sound = {method: all(cell.informative for cell in own) for method, own in cells.items()}
-    # Among equal scores, the method that does least wins.
-    order = sorted(cells, key=lambda m: (not sound[m], -sign * round(scores[m].value, 12), -m.count(NONE), m))
+    methods = sorted({each.method for each in candidates}, key=lambda method: (-method.count(NONE), method))
+    cells = {method: [each for each in candidates if each.method == method] for method in methods}
+    unsound = np.array([not all(each.informative for each in own) for own in cells.values()])
+    rule = Rule(
+        scores=[each.score for each in candidates],
+        methods=np.array([methods.index(each.method) for each in candidates]),
+        barred=unsound & ~unsound.all(),
+        signals=_excess_signals(candidates) if chance is not None or not scored else None,
+        weight=TIE_BREAKER if linked else SIGNAL_WEIGHT,
+        chance=chance,
+        sign=sign,
+        scored=scored,
+    )
+    merits = rule.merits(rule.observed)[:, 0]
+    means = rule.by_method(merits)
+    order = np.lexsort((-means.round(12), rule.barred))
+    scores = {method: Score.mean([each.score for each in own]) for method, own in cells.items()}
     references = {"gain": scores.get((NONE, NONE)), "clinical_gain": clinical}
+    basis = CENTRE_SIGNAL if rule.by_signal or chance is None else OUTCOME
     rows = []
-    for place, method in enumerate(order, 1):
-        score, best = scores[method], max(cells[method], key=lambda cell: sign * cell.score.value)
-        row = {
-            "normalization": method[0],
-            "harmonization": method[1],
-            "place": place,
-            "n_methods": len(order),
-        }
-        row |= best.details | _with_interval("", score.value, score.in_bag) | _averages(cells[method])
-        for name, other in references.items():
-            row |= (
-                _with_interval(name, score.value - other.value, score.in_bag - other.in_bag) if other else {}
-            )
-        if none := references["gain"]:
-            row["gain_p"] = _p_value(score.in_bag - none.in_bag)
-        if place > 1:
-            lead = interval(sign * (scores[order[0]].in_bag - score.in_bag))[0]
-            row["told_apart"] = bool(lead > 0) and sound[method]
+    for place, number in enumerate(order, 1):
+        method = methods[number]
+        best = candidates[int(np.where(rule.methods == number, merits, -np.inf).argmax())]
+        row = best.details | _figures(cells[method], scores[method], references)
+        row |= {"normalization": method[0], "harmonization": method[1], "place": place, "basis": basis}
+        row |= {"n_methods": len(methods), "merit": means[number]}
+        row["told_apart"] = None if place == 1 else rule.told_apart(order[0], number)
         rows.append(row)
-    contenders = [cells[method] for method in order if sound[method] == sound[order[0]]]
-    rows[0] |= _corrected(rows[0], contenders, references, sign)
+    if scored:
+        rows[0] |= _corrected(rule, scores[methods[order[0]]], rows, {"clinical": clinical, "volume": volume})
+    rows[0] |= _certainty(rows)
     return _with_ranking_scores(rows)
 
 
-def picked_scores(methods: Sequence[Sequence[Score]], *, sign: int = 1) -> Floats:
-    """Choose a method and then its cell in each bag, and return that cell's score outside the bag.
-
-    This is the bootstrap bias correction of Tsamardinos et al. (2018).
-    """
-    means, outside = [], []
-    for cells in methods:
-        inside = sign * np.array([cell.in_bag for cell in cells])
-        means.append(inside.mean(axis=0))
-        outside.append(_at(np.array([cell.out_of_bag for cell in cells]), best_of=inside))
-    return _at(np.array(outside), best_of=np.array(means))
+def _excess_signals(candidates: Sequence[Candidate]) -> Floats | None:
+    """Return each cell's centre signal beyond chance. An unmeasured one gets the worst of the rest."""
+    signals = np.array([each.signal for each in candidates], np.float64)
+    if np.isnan(signals).all():
+        return None
+    return np.asarray(np.maximum(np.nan_to_num(signals, nan=np.nanmax(signals)) - CHANCE_SIGNAL, 0))
 
 
-def _at(values: Floats, *, best_of: Floats) -> Floats:
-    return np.asarray(values[np.nan_to_num(best_of, nan=-np.inf).argmax(axis=0), np.arange(values.shape[1])])
+def _figures(cells: list[Candidate], score: Score, references: Mapping[str, Score | None]) -> dict[str, Any]:
+    low, high = score.interval()
+    figures = {"value": score.value, "ci_low": low, "ci_high": high}
+    figures |= {name: float(np.mean([each.extras[name] for each in cells])) for name in cells[0].extras}
+    figures["centre_signal"] = float(np.array([each.signal for each in cells], np.float64).mean())
+    for name, other in references.items():
+        if other:
+            gain = score.minus(other)
+            reach = Z * gain.error
+            figures |= {name: gain.value, f"{name}_ci_low": gain.value - reach}
+            figures[f"{name}_ci_high"] = gain.value + reach
+            if name == "gain":
+                figures["gain_p"] = erfc(abs(gain.value) / max(gain.error, 1e-12) / sqrt(2))
+    return figures
+
+
+def _certainty(rows: list[dict[str, Any]]) -> dict[str, Any]:
+    n_tied = sum(not row["told_apart"] for row in rows[1:])
+    return {"n_tied": n_tied, "certainty": "only method" if len(rows) == 1 else "tied" if n_tied else "clear"}
 
 
 def _corrected(
-    winner: dict[str, Any], methods: list[list[Candidate]], references: dict[str, Score | None], sign: int
-) -> dict[str, float]:
+    rule: Rule, score: Score, rows: list[dict[str, Any]], baselines: Mapping[str, Score | None]
+) -> dict[str, Any]:
     """Take the optimism of picking off the winner's score, interval and gains. It is never negative."""
-    picked = picked_scores([[cell.score for cell in cells] for cells in methods], sign=sign)
-    picked = picked[np.isfinite(picked)]
-    alone = sum(map(len, methods)) == 1 or not len(picked)
-    shift = 0.0 if alone else sign * min(0.0, sign * (picked.mean() - winner["value"]))
-    value = winner["value"] + shift
-    low, high = (winner["ci_low"], winner["ci_high"]) if alone else interval(picked)
-    # The picked cell may be far better than its method's mean, which caps the value.
-    corrected = {
-        "corrected_value": value,
-        "corrected_ci_low": min(low, value),
-        "corrected_ci_high": max(high, value),
+    winner, picked = rows[0], rule.corrected()
+    shift = rule.sign * min(0.0, round(rule.sign * (picked.value - score.value), 12))
+    low, high = Score.with_errors(score.value + shift, picked.in_bag - picked.value).interval()
+    found = {"corrected_value": score.value + shift, "corrected_ci_low": low, "corrected_ci_high": high}
+    found |= {
+        f"corrected_{name}": winner[name] + shift for name in ("gain", "clinical_gain") if name in winner
     }
-    corrected |= {f"corrected_{name}": winner[name] + shift for name, other in references.items() if other}
     if (winner["normalization"], winner["harmonization"]) == (NONE, NONE):
-        corrected["corrected_gain"] = 0.0
-    return corrected
-
-
-def _with_interval(name: str, value: float, samples: Floats) -> dict[str, Any]:
-    prefix, (low, high) = f"{name}_" if name else "", interval(samples)
-    return {name or "value": value, f"{prefix}ci_low": low, f"{prefix}ci_high": high}
-
-
-def _averages(cells: list[Candidate]) -> dict[str, Any]:
-    return {name: float(np.mean([cell.extras[name] for cell in cells])) for name in cells[0].extras}
-
-
-def _p_value(differences: Floats) -> float:
-    known = differences[np.isfinite(differences)]
-    return min(1.0, 2 * (1 + int(min((known <= 0).sum(), (known >= 0).sum()))) / (1 + len(known)))
+        found["corrected_gain"] = 0.0
+    for name, other in baselines.items():
+        if other:
+            gain = score.minus(other)
+            found |= {f"{name}_value": other.value, f"beats_{name}": gain.value + shift > Z * gain.error}
+    if rule.chance is None:
+        return found | {"reason": "centre experiment"}
+    top = all(row["value"] <= score.value + 1e-12 for row in rows)
+    return found | {
+        "reason": "chance" if rule.by_signal else "performance" if top else "balance",
+        "above_chance": bool(rule.beats_chance(rule.observed)[0]) and low > rule.chance,
+    }
 
 
 def _with_ranking_scores(rows: list[dict[str, Any]]) -> list[dict[str, Any]]:

@@ -90,8 +90,8 @@ class Transform:
     """Everything between raw features and a model's predictors.
 
     Attributes:
-        clinical: The clinical variables that follow the features. A missing number or an unseen level
-            counts as the training average.
+        clinical: The clinical variables that follow the features. A blank or an unseen level counts as
+            the training average.
     """
 
     blocks: tuple[Block, ...]
@@ -107,9 +107,14 @@ class Transform:
         reduced = self.reduction.apply(values)
         return np.hstack([reduced, design_matrix(self.clinical, covariates)]) if self.clinical else reduced
 
-    def enrol(self, features: pd.DataFrame, covariates: pd.DataFrame) -> Self:
-        """Add the batch levels of these unlabelled scans; the scores of known levels do not change."""
-        fits = [b.harmonization.enrol(b.table(features), b.covariates(covariates)) for b in self.blocks]
+    def enrol(self, features: pd.DataFrame, covariates: pd.DataFrame, **options: int) -> Self:
+        """Add the batch levels of these unlabelled scans; the scores of known levels do not change.
+
+        The options are those of `Fitted.enrol`.
+        """
+        fits = [
+            b.harmonization.enrol(b.table(features), b.covariates(covariates), **options) for b in self.blocks
+        ]
         blocks = (replace(block, harmonization=fit) for block, fit in zip(self.blocks, fits, strict=True))
         return replace(self, blocks=tuple(blocks))
 

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from radlake.harmonize.batches import RELIABLE_BATCH
+from radlake.harmonize.registry import SMALLEST_BATCH
 from radlake.models.arrays import Flags, Ints
-from radlake.models.cells import Cell, Subjects
+from radlake.models.cells import CellData, Subjects
 from radlake.models.options import CentreExperiment
 
 
@@ -29,7 +29,7 @@ class Split:
 class Dealer:
     """Deals people into folds, so that each fold gets its share of every centre, batch and class."""
 
-    def __init__(self, cell: Cell) -> None:
+    def __init__(self, cell: CellData) -> None:
         subjects = cell.subjects
         columns = [subjects.centres, *(subjects.covariates[name].to_numpy() for name in subjects.batches)]
         codes = [pd.factorize(column, sort=True)[0] for column in columns]
@@ -48,23 +48,26 @@ class Dealer:
         return np.asarray(place[person] % folds)
 
 
-def cross_validation(cell: Cell) -> Iterator[Split]:
-    """Yield the folds of every repeat."""
-    experiment, rows, dealer = cell.setup.experiment, cell.training_rows(), Dealer(cell)
-    for repetition in range(experiment.repeats):
-        folds = dealer.deal(rows, experiment.folds, np.random.default_rng([cell.setup.seed, repetition]))
-        for fold in range(experiment.folds):
+def cross_validation(
+    cell: CellData, *, rows: Ints | None = None, repeats: int | None = None
+) -> Iterator[Split]:
+    """Yield the folds of every repeat; by default of all the training rows, and with the cell's repeats."""
+    rows, dealer = cell.training_rows() if rows is None else rows, Dealer(cell)
+    for repetition in range(repeats or cell.repeats):
+        rng = np.random.default_rng([cell.setup.seed, repetition])
+        folds = dealer.deal(rows, cell.setup.experiment.folds, rng)
+        for fold in np.unique(folds).tolist():
             yield Split(repetition, fold, rows[folds != fold], ((rows[folds == fold], rows[:0]),))
 
 
-def unseen_centres(cell: Cell) -> Iterator[Split]:
+def unseen_centres(cell: CellData) -> Iterator[Split]:
     """Yield the training centre against the rest for every repeat, or else leave each centre out once."""
     centres, dealer = cell.subjects.centres, Dealer(cell)
     names = np.unique(centres)
     if cell.setup.train_centre is None:
         plans = [(0, fold, centres != name) for fold, name in enumerate(names)]
     else:
-        plans = [(r, 0, centres == cell.setup.train_centre) for r in range(cell.setup.experiment.repeats)]
+        plans = [(r, 0, centres == cell.setup.train_centre) for r in range(cell.repeats)]
     for repetition, fold, known in plans:
         rng = np.random.default_rng([cell.setup.seed, repetition, fold])
         train = np.flatnonzero(known)
@@ -74,7 +77,7 @@ def unseen_centres(cell: Cell) -> Iterator[Split]:
 
 
 def _parts(
-    cell: Cell, dealer: Dealer, train: Ints, rows: Ints, rng: np.random.Generator
+    cell: CellData, dealer: Dealer, train: Ints, rows: Ints, rng: np.random.Generator
 ) -> Iterator[tuple[Ints, Ints]]:
     """Divide a held-out centre, so that no scan helps to harmonize itself.
 
@@ -99,5 +102,5 @@ def _covered(subjects: Subjects, rows: Ints, train: Ints, calibration: Ints) -> 
     for name in subjects.batches:
         levels = subjects.covariates[name].to_numpy()
         new, sizes = np.unique(levels[calibration], return_counts=True)
-        covered &= np.isin(levels[rows], [*set(levels[train]), *new[sizes >= RELIABLE_BATCH]])
+        covered &= np.isin(levels[rows], [*set(levels[train]), *new[sizes >= SMALLEST_BATCH]])
     return covered

@@ -9,16 +9,16 @@ import numpy as np
 
 from radlake.errors import Refusal
 from radlake.models.arrays import Floats, Ints
-from radlake.models.cells import AS_PUBLISHED, Cell, Selected
+from radlake.models.cells import AS_PUBLISHED, CellData, Selected
 from radlake.models.options import OutcomeExperiment, Stability
 from radlake.models.redundancy import unit_columns
-from radlake.models.resampling import Row
-from radlake.models.scoring import fold_scores, score_rows
+from radlake.models.rows import ContrastRow, RefitRow, ResultRow
+from radlake.models.scoring import fold_scores, instability, score_rows
 from radlake.models.splits import cross_validation
 from radlake.models.validation import Validator
 
 
-def evaluate_stability(cells: Mapping[str, Cell], selections: Sequence[Selected]) -> Iterator[Row]:
+def evaluate_stability(cells: Mapping[str, CellData], selections: Sequence[Selected]) -> Iterator[ResultRow]:
     """Yield the correlations of signature features, and each cell's scores on its stable ones alone.
 
     A feature is stable for a normalization when its Spearman correlation is over the threshold with enough
@@ -39,8 +39,12 @@ def evaluate_stability(cells: Mapping[str, Cell], selections: Sequence[Selected]
     finals = sorted({name for each in selections for name in each.final})
     for name, matrix in zip(finals, _correlations(cells, finals, everyone), strict=True):
         for first, second in combinations(range(len(methods)), 2):
-            groups = {"first_group": methods[first], "second_group": methods[second]}
-            yield {"part": "correlation", "name": name, "value": matrix[first, second], **groups}
+            yield ContrastRow(
+                quantity=name,
+                first_group=methods[first],
+                second_group=methods[second],
+                correlation=matrix[first, second],
+            )
     names = sorted({name for each in selections for chosen in each.by_fold.values() for name in chosen})
     stable = {}
     for split in cross_validation(example):
@@ -56,18 +60,27 @@ def evaluate_stability(cells: Mapping[str, Cell], selections: Sequence[Selected]
         kept = {
             place: stable[each.normalization, place] & set(chosen) for place, chosen in each.by_fold.items()
         }
-        validation = Validator(cell, signatures=kept).run(cross_validation(cell), detail=False)
-        about = {
-            "part": "stable_score",
-            "first_group": each.normalization,
-            "second_group": each.harmonization,
-        }
-        for model in cell.setup.experiment.model_names():
-            for row in score_rows(cell, validation, model, fold_scores(cell, validation, model)):
-                yield row | about | {"in_bag": None, "out_of_bag": None}
+        yield from _refit_rows(Validator(cell, signatures=kept), each)
 
 
-def _correlations(cells: Mapping[str, Cell], names: list[str], rows: Ints) -> Floats:
+def _refit_rows(validator: Validator, method: Selected) -> Iterator[RefitRow]:
+    cell = validator.cell
+    validation = validator.run(cross_validation(cell), detail=False)
+    for model in cell.setup.experiment.model_names():
+        by_fold, share = fold_scores(cell, validation, model), instability(cell, validation.held(model))
+        for row in score_rows(cell, validation, model, by_fold, instability=share):
+            yield RefitRow(
+                normalization=method.normalization,
+                harmonization=method.harmonization,
+                model=model,
+                metric=row.metric,
+                value=row.value,
+                ci_low=row.ci_low,
+                ci_high=row.ci_high,
+            )
+
+
+def _correlations(cells: Mapping[str, CellData], names: list[str], rows: Ints) -> Floats:
     """Return features by normalizations by normalizations."""
     tables = [cell.features.reindex(columns=names).to_numpy(np.float64)[rows] for cell in cells.values()]
     unit = np.array([unit_columns(table, ranks=True) for table in tables])

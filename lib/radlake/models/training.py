@@ -7,20 +7,22 @@ from typing import cast
 import numpy as np
 import pandas as pd
 
+from radlake.harmonize.batches import labels_of
 from radlake.harmonize.components import principal_axes
 from radlake.harmonize.design import Term
 from radlake.harmonize.effects import unaffected_features
 from radlake.harmonize.methods import fit_harmonization
 from radlake.harmonize.rows import ROUNDING
 from radlake.models.arrays import Flags, Floats, Ints
-from radlake.models.cells import Cell
-from radlake.models.options import CentreIdentification, OutcomeExperiment
+from radlake.models.cells import CellData
+from radlake.models.kinds import CentreIdentification
+from radlake.models.options import OutcomeExperiment
 from radlake.models.recipe import Block, Reduction, Transform, harmonized
 from radlake.models.redundancy import distinct_columns
 from radlake.models.selection import select_features
 
 
-def fit_blocks(cell: Cell, features: pd.DataFrame, covariates: pd.DataFrame) -> tuple[Block, ...]:
+def fit_blocks(cell: CellData, features: pd.DataFrame, covariates: pd.DataFrame) -> tuple[Block, ...]:
     """Fit the cell's harmonization to each of its blocks."""
     setup = cell.setup
     return tuple(
@@ -39,7 +41,7 @@ def fit_blocks(cell: Cell, features: pd.DataFrame, covariates: pd.DataFrame) -> 
 
 
 def fit_transform(
-    cell: Cell, rows: Ints, *, signature: Collection[str] | None = None
+    cell: CellData, rows: Ints, *, signature: Collection[str] | None = None
 ) -> tuple[Transform, Floats]:
     """Fit harmonization, scaling, filters, selection and PCA; return them with the rows' predictors.
 
@@ -53,6 +55,9 @@ def fit_transform(
     blocks = fit_blocks(cell, features, covariates)
     values = harmonized(blocks, features, covariates)
     reduction = standardise(values)
+    # A feature that the method could not harmonize would carry the centre into the model.
+    if set_aside := [name for block in blocks for name in block.harmonization.set_aside]:
+        reduction = _keep(reduction, np.flatnonzero(~features.columns[reduction.columns].isin(set_aside)))
     if signature is None:
         reduction = _filter(cell, rows, values, reduction)
     else:
@@ -64,7 +69,7 @@ def fit_transform(
     added = (
         experiment.clinical if isinstance(experiment, OutcomeExperiment) and experiment.add_clinical else ()
     )
-    transform = Transform(blocks, reduction, tuple(Term.fit(covariates[name]) for name in added))
+    transform = Transform(blocks, reduction, tuple(_clinical_term(covariates[name]) for name in added))
     return transform, transform.predictors(values, covariates)
 
 
@@ -78,11 +83,16 @@ def standardise(values: Floats) -> Reduction:
     return Reduction(columns, means[columns], scales[columns])
 
 
+def _clinical_term(values: pd.Series) -> Term:
+    """Learn a variable from the rows that have it, so that a blank is no level and counts as average."""
+    return Term.fit(values[labels_of(values) != ""])
+
+
 def _keep(reduction: Reduction, kept: Ints) -> Reduction:
     return Reduction(reduction.columns[kept], reduction.means[kept], reduction.scales[kept])
 
 
-def _filter(cell: Cell, rows: Ints, values: Floats, reduction: Reduction) -> Reduction:
+def _filter(cell: CellData, rows: Ints, values: Floats, reduction: Reduction) -> Reduction:
     setup, subjects = cell.setup, cell.subjects
     steps = cast(OutcomeExperiment | CentreIdentification, setup.experiment).predictors
     if steps.drop_affected:
@@ -97,7 +107,7 @@ def _filter(cell: Cell, rows: Ints, values: Floats, reduction: Reduction) -> Red
     return reduction
 
 
-def _unaffected(cell: Cell, rows: Ints, values: Floats) -> Flags:
+def _unaffected(cell: CellData, rows: Ints, values: Floats) -> Flags:
     """Mark the features whose distribution differs by no batch variable: the lung paper's DROP."""
     covariates, batch = cell.subjects.covariates.take(rows), cell.setup.settings.batch
     table = pd.DataFrame(values, index=covariates.index, columns=cell.features.columns)

@@ -7,10 +7,10 @@ from typing import Self
 
 import numpy as np
 
+from radlake.harmonize.registry import SMALLEST_BATCH
 from radlake.models.arrays import Flags, Floats, Ints
-from radlake.models.cells import AS_PUBLISHED, Cell
-from radlake.models.learners import Learned, learn
-from radlake.models.options import Survival
+from radlake.models.cells import AS_PUBLISHED, CellData
+from radlake.models.fitting import Learned, learn
 from radlake.models.predictors import Forest
 from radlake.models.recipe import Recipe, Transform
 from radlake.models.splits import Split
@@ -35,7 +35,8 @@ class Held:
 
     Attributes:
         rows: The row that was scored.
-        groups: Numbers the sets of rows scored by one model and one enrolment. Only those form pairs.
+        groups: Numbers the sets of rows scored by one model. Only those form pairs: a model that lacks a
+            patient with an event ranks everyone lower, so pairs across folds are biased downwards.
         values: Predictions by outputs.
         chosen: The class whose probability most exceeds its training share.
     """
@@ -57,7 +58,7 @@ class Held:
 
 @dataclass(frozen=True)
 class Fold:
-    """What is kept of one group of predictions.
+    """What is kept of one split.
 
     Attributes:
         signature: The selected features; None without selection.
@@ -99,7 +100,7 @@ class Validator:
     transform once, from all rows, and only the model within splits.
     """
 
-    def __init__(self, cell: Cell, *, signatures: Signatures | None = None) -> None:
+    def __init__(self, cell: CellData, *, signatures: Signatures | None = None) -> None:
         self.cell = cell
         self._signatures = signatures or {}
 
@@ -107,21 +108,19 @@ class Validator:
         """Score every split; without `detail`, gather the predictions only."""
         validation = Validation()
         for split in splits:
-            trained = self._train(split)
-            for rows, calibration in split.parts:
-                x = self._predictors(trained.transform, rows, calibration)
-                validation.folds.append(self._fold(split, trained, rows, x, group=len(validation.folds)))
+            trained = self.train(split)
+            validation.folds.append(self.score(split, trained, group=len(validation.folds)))
             if detail:
                 self._add_detail(validation, split, trained)
         return validation
 
     def final(self) -> Trained:
         """Return the fit to all the rows that models may learn from."""
-        return self._train(Split(0, 0, self.cell.training_rows(), ()))
+        return self.train(Split(0, 0, self.cell.training_rows(), ()))
 
     def recipe(self) -> Recipe:
         """Freeze that fit's primary model."""
-        trained, survival = self.final(), isinstance(self.cell.setup.experiment, Survival)
+        trained, survival = self.final(), self.cell.setup.experiment.TIMED
         model = next(iter(trained.models.values())).model
         return Recipe(trained.transform, model, ("risk",) if survival else self.cell.subjects.labels)
 
@@ -131,7 +130,8 @@ class Validator:
             self.cell, np.arange(len(self.cell.subjects)), signature=self._signatures.get((0, 0))
         )
 
-    def _train(self, split: Split) -> Trained:
+    def train(self, split: Split) -> Trained:
+        """Fit the transform and the models of a split."""
         setup, place = self.cell.setup, (split.repetition, split.fold)
         if setup.protocol == AS_PUBLISHED:
             transform, x = self._published[0], self._published[1][split.train]
@@ -147,11 +147,13 @@ class Validator:
         if self.cell.setup.protocol == AS_PUBLISHED:
             return self._published[1][rows]
         if len(calibration):
-            transform = transform.enrol(*self.cell.tables(calibration))
+            transform = transform.enrol(*self.cell.tables(calibration), minimum=SMALLEST_BATCH)
         return transform.apply(*self.cell.tables(rows))
 
-    def _fold(self, split: Split, trained: Trained, rows: Ints, x: Floats, *, group: int) -> Fold:
-        subjects = self.cell.subjects
+    def score(self, split: Split, trained: Trained, *, group: int) -> Fold:
+        """Predict the held-out rows of a split, numbering them as one group."""
+        subjects, rows = self.cell.subjects, np.concatenate([rows for rows, _ in split.parts])
+        x = np.concatenate([self._predictors(trained.transform, *part) for part in split.parts])
         shares = np.bincount(subjects.classes[split.train], minlength=len(subjects.labels))
         held = {}
         for name, learned in trained.models.items():

@@ -6,7 +6,7 @@ from contextlib import suppress
 import pandas as pd
 
 from radlake.errors import Refusal
-from radlake.models.options import Classification, Survival
+from radlake.models.kinds import Classification, Survival
 from radlake.readers.outcomes import class_outcome, survival_outcome
 from radlake.report import queries
 from radlake.report.causes import cause_of

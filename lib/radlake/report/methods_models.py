@@ -2,16 +2,8 @@
 
 from collections.abc import Iterator
 
-from radlake.models.options import (
-    BaseExperiment,
-    CentreIdentification,
-    Divergence,
-    Experiment,
-    OutcomeExperiment,
-    Predictors,
-    Redundancy,
-    Survival,
-)
+from radlake.models.kinds import CentreIdentification, Divergence, Experiment, Survival
+from radlake.models.options import BaseExperiment, OutcomeExperiment, Predictors, Redundancy
 from radlake.report.facts import Facts
 from radlake.report.wording import AS_PUBLISHED, OUTCOME_KINDS, series
 from radlake.study.shareable import from_subject
@@ -109,7 +101,7 @@ def _scope(study: Study, experiment: BaseExperiment, protocols: tuple[str, ...])
 
 
 def _validation(experiment: BaseExperiment) -> str:
-    repeats = f" repeated {experiment.repeats:,} times" if experiment.repeats > 1 else ""
+    repeats = f" repeated {experiment.repeats:,} times" if (experiment.repeats or 1) > 1 else ""
     return f"{experiment.folds}-fold cross-validation{repeats}"
 
 

@@ -121,12 +121,12 @@ REASONS = {
 
 SURVIVAL_STEPS = f"""
 WITH wanted AS MATERIALIZED (
-  SELECT key, part, model, name, value, predicted, observed, follow_up FROM evaluations
+  SELECT key, model, predicted, observed, follow_up FROM result_predictions
   WHERE key IN (SELECT result_key FROM ranking WHERE place = 1 AND kind = 'survival')
-), evaluations AS (SELECT * FROM wanted), chosen_curves AS ({{kaplan_meier}})
+), result_predictions AS (SELECT * FROM wanted), chosen_curves AS ({{kaplan_meier}})
 SELECT {_COMPARISON}, {_METHOD}, discretization, logrank_p, risk_group, follow_up, n_at_risk, survival
 FROM chosen_curves JOIN {_CHOSEN} USING ({_COMPARISON}, result_key)
-LEFT JOIN (SELECT key AS result_key, model, value AS logrank_p FROM evaluations WHERE name = 'logrank_p')
+LEFT JOIN (SELECT key AS result_key, model, value AS logrank_p FROM result_scores WHERE metric = 'logrank_p')
 USING (result_key, model)
 ORDER BY {_COMPARISON}, risk_group, follow_up
 """

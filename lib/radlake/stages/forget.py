@@ -28,7 +28,7 @@ FROM harmonization_fits h JOIN normalizations n USING (sequence, normalization)
 WHERE n.fit_key IN (SELECT key FROM fits WHERE person_id = ?)
 """
 _WITHDRAWN_RECIPES = """
-SELECT DISTINCT key FROM evaluations WHERE part = 'recipe' AND key IN (FROM withdrawn_results)
+SELECT DISTINCT key FROM result_recipes WHERE key IN (FROM withdrawn_results)
 """
 _UNPINNED_FITS = """
 SELECT key FROM fits WHERE list_contains(person_ids, ?) EXCEPT SELECT key FROM frozen_fits
@@ -101,7 +101,7 @@ def _delete_rows(context: Context, person: str) -> None:
 def _leave_fits(context: Context, person: str) -> None:
     """Delete the fits learned from a person; a frozen one, an aggregate of many, only loses their id."""
     lake = context.lake
-    _delete(context, "evaluations", lake.arrow(_WITHDRAWN_RECIPES))
+    _delete(context, "result_recipes", lake.arrow(_WITHDRAWN_RECIPES))
     _delete(context, "fits", lake.arrow(_UNPINNED_FITS, [person]))
     if lake.rows("SELECT 1 FROM fits WHERE list_contains(person_ids, ?)", [person]):
         with upkeep.rewriting(context.spark, lake, "fits") as table:

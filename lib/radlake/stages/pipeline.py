@@ -28,6 +28,8 @@ def validate(study: Study) -> None:
         from radlake.normalize.registry import NORMALIZATIONS
 
         NORMALIZATIONS.find(method)
+    for experiment in study.experiments:
+        experiment.learners()
 
 
 @contextmanager

@@ -8,15 +8,16 @@ from typing import Any
 import pandas as pd
 
 from radlake.errors import StudyError, listing
+from radlake.evaluate.comparisons import Plan
+from radlake.evaluate.cost import estimate_seconds
+from radlake.evaluate.subjects import eligible, require_columns
 from radlake.ingest import stage as images
 from radlake.lake.reader import Lake
 from radlake.lake.record import Record
 from radlake.lake.status import STATUSES, findings
 from radlake.lake.writer import Row, arrow_of
-from radlake.models.cost import estimate_seconds
 from radlake.stages import sheets
-from radlake.stages.evaluate.comparisons import Plan, refusal_rows
-from radlake.stages.evaluate.subjects import eligible, require_columns
+from radlake.stages.evaluate import refusal_rows
 from radlake.stages.pipeline import validate
 from radlake.study.cohort import column_of
 from radlake.study.study import Study

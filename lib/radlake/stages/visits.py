@@ -7,12 +7,12 @@ from typing import Self
 
 import pandas as pd
 
+from radlake.evaluate.subjects import eligible
 from radlake.lake.reader import Lake
 from radlake.models.recipe import Block
 from radlake.predict.bundle import Bundle
 from radlake.predict.variables import covariates_of
 from radlake.stages.cohort import cohort_table
-from radlake.stages.evaluate.subjects import eligible
 from radlake.stages.harmonize.cells import CELL, UNHARMONIZED, unpack
 from radlake.study.study import Study
 

@@ -21,7 +21,8 @@ from radlake.features.options import Extraction
 from radlake.harmonize.options import Harmonization
 from radlake.imaging.options import Preprocessing
 from radlake.keys import FOR_KEY
-from radlake.models.options import Experiment, Protocol
+from radlake.models.kinds import Experiment
+from radlake.models.options import Protocol
 from radlake.normalize.options import Normalizations
 from radlake.options import Defaults, Location, Names, OneOrMany, Section, current_defaults
 from radlake.readers.source_options import Region, Source

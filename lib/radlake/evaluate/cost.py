@@ -3,13 +3,8 @@
 from math import log, perm, prod, sqrt
 
 from radlake.keys import NONE
-from radlake.models.options import (
-    BaseExperiment,
-    CentreIdentification,
-    Classification,
-    Divergence,
-    OutcomeExperiment,
-)
+from radlake.models.kinds import CentreIdentification, Classification, Divergence
+from radlake.models.options import BaseExperiment, OutcomeExperiment
 from radlake.study.study import Study
 
 STEP_SECONDS = 1.5e-3
@@ -55,13 +50,13 @@ def estimate_seconds(
 
 def _harmonization_steps(label: str, n_variables: int) -> int:
     if "opnested" not in label:
-        return 0 if label == NONE else 3
+        return 0 if label == NONE else 4 if label == "shrinkage" else 3
     variables = min(n_variables + label.endswith("+gmm"), 6)
     return sum(perm(variables, length) for length in range(1, variables + 1))
 
 
 def _cell_seconds(experiment: BaseExperiment, protocol: str, transform: float, n: int, p: int) -> float:
-    folds = experiment.folds * experiment.repeats
+    folds = experiment.folds * experiment.repeats_for(n)
     transforms = folds if protocol == "nested" else 1
     if isinstance(experiment, Divergence):
         densities = DENSITY_SECONDS * n * min(p, DISTINCT_FEATURES)

@@ -8,14 +8,8 @@ from radlake.harmonize.batches import SMALLEST_BATCH, prepare_batches
 from radlake.harmonize.options import Harmonization
 from radlake.keys import NONE
 from radlake.models.cells import STATUS, Subjects
-from radlake.models.options import (
-    BaseExperiment,
-    CentreExperiment,
-    CentreIdentification,
-    Classification,
-    OutcomeExperiment,
-    Survival,
-)
+from radlake.models.kinds import CentreIdentification, Classification, Survival
+from radlake.models.options import BaseExperiment, CentreExperiment, OutcomeExperiment
 from radlake.readers.outcomes import class_outcome, survival_outcome
 from radlake.readers.source_options import matches
 from radlake.readers.values import as_text, category
@@ -114,10 +108,11 @@ def subjects_of(
     Raises:
         Refusal: There are too few or too many of them, or their outcome does not vary.
     """
-    require_people(experiment, table["person_id"].nunique())
-    if len(table) > MAX_SCANS or len(table) * experiment.repeats > MAX_PREDICTIONS:
+    require_people(experiment, n_people := table["person_id"].nunique())
+    repeats = experiment.repeats_for(n_people)
+    if len(table) > MAX_SCANS or len(table) * repeats > MAX_PREDICTIONS:
         raise Refusal(
-            f"{len(table):,} scans and {experiment.repeats:,} repeats exceed the limits of "
+            f"{len(table):,} scans and {repeats:,} repeats exceed the limits of "
             f"{MAX_SCANS:,} scans and {MAX_PREDICTIONS:,} predictions; take a subgroup, or fewer repeats"
         )
     labels = _labels(experiment, table["label"])

@@ -1,0 +1,210 @@
+"""Plans, from metadata alone, the sets of cells that are compared on the same subjects."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+import numpy as np
+import pandas as pd
+
+from radlake.errors import Refusal, suggestion
+from radlake.evaluate.inventory import METHOD, PLACE, Inventory, Reader, Source
+from radlake.evaluate.subjects import covariates_of, eligible, require_people, subjects_of, too_rare
+from radlake.harmonize.registry import SMALLEST_BATCH
+from radlake.keys import NONE
+from radlake.models.arrays import Flags
+from radlake.models.cells import Subjects
+from radlake.models.options import BaseExperiment, OutcomeExperiment
+from radlake.models.recipe import Block
+from radlake.study.study import Study
+
+MOST_FAILED = 0.1
+"""A method that fails on a larger share of the scans leaves the comparison, and the subjects stay."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Scope:
+    """The columns that the methods of one ranking share."""
+
+    experiment: str
+    protocol: str
+    cohort: str
+    sequence: str
+    phase: str
+    region: str
+
+
+@dataclass(frozen=True, eq=False)
+class Comparison:
+    """One experiment on one cohort, sequence, phase and region, or on several of those combined.
+
+    Attributes:
+        identity: The cohort, sequence, phase and region, as tables spell them.
+        sources: The vectors of each normalization and discretization.
+    """
+
+    experiment: BaseExperiment
+    identity: dict[str, str]
+    subjects: Subjects
+    sources: list[Source]
+    train_centre: str | None
+
+
+@dataclass
+class Plan:
+    """Comparisons, the rows of `exclusions`, and each item that cannot be run with its reason."""
+
+    comparisons: list[Comparison] = field(default_factory=list)
+    left_out: list[pd.DataFrame] = field(default_factory=list)
+    refusals: list[tuple[str, str]] = field(default_factory=list)
+
+    def exclusions(self) -> pd.DataFrame:
+        """Return the rows of `exclusions`."""
+        return pd.concat([pd.DataFrame(), *self.left_out])
+
+    @contextmanager
+    def refusing(self, *item: str) -> Iterator[None]:
+        """Record a refusal within the block, and carry on after it."""
+        try:
+            yield
+        except Refusal as refusal:
+            self.refusals.append((describe(*item), str(refusal)))
+
+
+def describe(experiment: str, *parts: str | None) -> str:
+    """Name an experiment, or a part of one, in `deliveries`."""
+    return "/".join(
+        [f"experiment {experiment}", *(part for part in parts if part and part not in (NONE, "all"))]
+    )
+
+
+def plan_comparisons(study: Study, lake: Reader, cohort: pd.DataFrame) -> Plan:
+    """List what the experiments call for, given the cohort and the vectors that are current."""
+    plan, inventory = Plan(), Inventory(lake)
+    for experiment in study.experiments if len(inventory.regions) else ():
+        with plan.refusing(experiment.name):
+            _Planner(study, experiment, cohort, inventory, plan).add()
+    return plan
+
+
+def _wanted(experiment: BaseExperiment, table: pd.DataFrame, columns: list[str]) -> Flags:
+    kept = np.ones(len(table), np.bool_)
+    for column in columns:
+        if wanted := getattr(experiment, f"{column}s"):
+            known = sorted(table[column].unique())
+            for name in sorted(set(wanted).difference(known)):
+                raise Refusal(f"no features have the {column} '{name}'; {suggestion(name, known)}")
+            kept &= table[column].isin(wanted).to_numpy()
+    return kept
+
+
+@dataclass(frozen=True)
+class _Planner:
+    """Plans one experiment. Its tables have a row for each region of each scan; methods are a mask."""
+
+    study: Study
+    experiment: BaseExperiment
+    cohort: pd.DataFrame
+    inventory: Inventory
+    plan: Plan
+
+    def add(self) -> None:
+        regions = self.inventory.regions[_wanted(self.experiment, self.inventory.regions, PLACE)]
+        methods = _wanted(self.experiment, self.inventory.methods, METHOD)
+        scans = eligible(self.experiment, self.study.harmonization, self.cohort)
+        scans["unit"] = scans["person_id"] + scans["visit"]
+        regions = regions[self._has(regions, methods).any(axis=1)].join(scans, on="scan_id", how="inner")
+        if regions.empty:
+            raise Refusal("no scan with features is in its subgroup and cells; widen them")
+        apart = [column for column in PLACE if f"{column}s" not in self.experiment.combine]
+        for _, own in regions.assign(whole=0).groupby(["whole", *apart]):
+            place = {column: "+".join(sorted(own[column].unique())) for column in PLACE}
+            absent = scans.loc[~scans["unit"].isin(own["unit"]), ["person_id"]].drop_duplicates()
+            self._exclude(place, absent, reason="a visit has no features of this sequence, phase and region")
+            with self.plan.refusing(self.experiment.name, *place.values()):
+                working = self._working_methods(place, own, methods)
+                for cohort, members in self._shared(place, own, working).groupby("cohort"):
+                    with self.plan.refusing(self.experiment.name, str(cohort), *place.values()):
+                        self._compare({"cohort": str(cohort), **place}, members, working)
+
+    def _has(self, regions: pd.DataFrame, methods: Flags) -> Flags:
+        """Return regions by all the methods: whether the region has that one, and it is among these."""
+        return np.asarray((self.inventory.has & methods)[regions["pattern"]])
+
+    def _working_methods(self, place: dict[str, str], regions: pd.DataFrame, methods: Flags) -> Flags:
+        """Drop the methods that fail on too many of the scans that any method has features for."""
+        total = len(regions)
+        failed = total - self._has(regions, methods).sum(axis=0)
+        working = failed <= MOST_FAILED * total
+        leaving = ~working & (failed < total)
+        why = "it has no features for {} of {} scans, which is over {:.0%}"
+        reasons = [why.format(count, total, MOST_FAILED) for count in failed[leaving]]
+        self._exclude(place, self.inventory.methods[leaving].assign(reason=reasons))
+        if not working.any():
+            raise Refusal(f"every method fails on over {MOST_FAILED:.0%} of the scans; see `radlake status`")
+        return np.asarray(working)
+
+    def _shared(self, place: dict[str, str], regions: pd.DataFrame, methods: Flags) -> pd.DataFrame:
+        """Keep the visits that have an outcome and every remaining cell, listing the others."""
+        has = pd.DataFrame(self._has(regions, methods)[:, methods], regions.index)
+        by_place = has.groupby([regions[column] for column in PLACE]).any()
+        if not by_place.to_numpy().all():
+            raise Refusal(
+                "the combined scans differ in their normalizations; list shared ones under `normalizations`"
+            )
+        reason = regions.groupby("unit")["reason"].transform("first")
+        incomplete = has.all(axis="columns").groupby(regions["unit"]).transform("sum") < len(by_place)
+        reason = reason.mask(
+            reason.isna() & incomplete,
+            "it lacks the features of a sequence, phase, region or method compared",
+        )
+        rare = too_rare(self.experiment, regions[reason.isna()]).reindex(regions.index, fill_value=False)
+        rare = rare.groupby(regions["unit"]).transform("any")
+        reason = reason.mask(rare, f"its group has fewer than {SMALLEST_BATCH} people")
+        scans = regions[["person_id", "scan_id"]].assign(reason=reason)
+        self._exclude(place, scans[reason.notna()].drop_duplicates("scan_id"))
+        if reason.notna().all():
+            raise Refusal(
+                f"every scan was left out, the first because {reason.iloc[0]}; see the exclusions table"
+            )
+        return regions[reason.isna()]
+
+    def _exclude(self, place: dict[str, str], rows: pd.DataFrame, **columns: str) -> None:
+        if len(rows):
+            self.plan.left_out.append(rows.assign(experiment=self.experiment.name, **place, **columns))
+
+    def _compare(self, identity: dict[str, str], regions: pd.DataFrame, methods: Flags) -> None:
+        # Every block now has the same visits in the same order.
+        regions = regions.sort_values([*PLACE, "unit"])
+        places, tables = regions.groupby(PLACE), {}
+        for place, table in places:
+            sequence, phase, region = map(str, place)
+            prefix = f"{sequence}/{phase}/{region}/" if places.ngroups > 1 else ""
+            tables[Block(sequence, phase, region, prefix)] = table
+        scans = {block.prefix: pd.Index(table["scan_id"]) for block, table in tables.items()}
+        covariates, batches = covariates_of(self.experiment, self.study.harmonization, self.cohort, scans)
+        subjects = subjects_of(self.experiment, next(iter(tables.values())), covariates, batches)
+        sources = self.inventory.sources(tuple(tables), regions, self.inventory.methods[methods])
+        centres = self.experiment.train_centres if isinstance(self.experiment, OutcomeExperiment) else ()
+        if not centres:
+            self.plan.comparisons.append(Comparison(self.experiment, identity, subjects, sources, None))
+        for centre in dict.fromkeys(centres):
+            cohort = (
+                f"trained at {centre}"
+                if identity["cohort"] == "all"
+                else f"{identity['cohort']}, trained at {centre}"
+            )
+            with self.plan.refusing(self.experiment.name, *(identity | {"cohort": cohort}).values()):
+                _require_training_centre(self.experiment, subjects, centre)
+                self.plan.comparisons.append(
+                    Comparison(self.experiment, identity | {"cohort": cohort}, subjects, sources, centre)
+                )
+
+
+def _require_training_centre(experiment: BaseExperiment, subjects: Subjects, centre: str) -> None:
+    centres = sorted(set(subjects.centres.tolist()))
+    if centre not in centres:
+        raise Refusal(f"no subject is from the training centre '{centre}'; {suggestion(centre, centres)}")
+    if len(centres) == 1:
+        raise Refusal(f"there is no centre besides '{centre}' to test at; remove train_centres")
+    require_people(experiment, subjects.count(np.flatnonzero(subjects.centres == centre)))

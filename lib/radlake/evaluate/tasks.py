@@ -1,0 +1,184 @@
+"""One evaluation as a Spark worker receives and runs it. Only the worker imports the numerical code."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from glob import escape
+from typing import Literal, cast
+
+import numpy as np
+import pandas as pd
+
+from radlake.errors import Refusal
+from radlake.evaluate.inventory import Source
+from radlake.keys import NONE, digest
+from radlake.models.cells import CellData, Selected, Setup, Subjects
+from radlake.models.families import matching
+from radlake.models.kinds import KINDS
+from radlake.models.learners import LEARNERS
+from radlake.models.options import BaseExperiment, OutcomeExperiment
+from radlake.models.rows import RecipeRow, ResultRow, ScanRow, ScoreRow, StatusRow
+from radlake.packed import unpack
+
+ALGORITHM = 3
+"""Raise this when a change to validation or scoring changes what a cell computes."""
+
+_PLANNING_KEYS = (
+    *("name", "protocol", "subgroup", "cohorts", "combine", "baselines", "train_centres", "rank_tests"),
+    *("rank_by", "sequences", "phases", "regions", "normalizations", "discretizations", "harmonizations"),
+    "protect_outcome",
+)
+"""Keys that only decide which cells there are, and so do not belong in a cell's own key."""
+
+Role = Literal["cell", "clinical", "volume", "centre", "volumes", "stability", "model", "new_centre"]
+
+
+@dataclass(frozen=True, eq=False)
+class Evaluation:
+    """What a worker computes in one go.
+
+    Attributes:
+        role: As in `experiment_cells`.
+        sources: The vectors that it reads: those of every normalization for stability, none for a baseline
+            without features, and otherwise one source.
+        selections: The signatures whose stability is judged.
+    """
+
+    role: Role
+    setup: Setup
+    subjects: Subjects
+    sources: tuple[Source, ...]
+    selections: tuple[Selected, ...] = ()
+
+    @cached_property
+    def key(self) -> str:
+        """Hash of everything that the result depends on. A user's method counts by its code, not its path."""
+        setup, experiment = self.setup, self.setup.experiment
+        unused = (*_PLANNING_KEYS, "models", *(() if self.role == "stability" else ["stability"]))
+        models = [(label, LEARNERS.version(name)) for label, name in experiment.model_addresses().items()]
+        kind = experiment.key_fields(without=unused), KINDS.version(experiment.kind), models
+        settings = setup.settings.key_fields(without=("methods", "held_out_folds"))
+        labels = [setup.harmonization, *(each.harmonization for each in self.selections)]
+        methods = [(label, setup.settings.method(label).version) for label in labels]
+        how = (
+            setup.protocol,
+            setup.metric,
+            setup.seed,
+            setup.train_centre,
+            self.subjects.batches and settings,
+        )
+        vectors = [
+            (each.normalization, [(b.sequence, b.phase, b.region) for b in each.blocks], each.vectors_key)
+            for each in self.sources
+        ]
+        selections = [(s.normalization, s.final, sorted(s.by_fold.items())) for s in self.selections]
+        return digest(
+            "evaluation", ALGORITHM, self.role, kind, methods, how, self.subjects.key, vectors, selections
+        )
+
+    @property
+    def n_vectors(self) -> int:
+        """How many rows of `vectors` it reads."""
+        return sum(len(source.members) for source in self.sources)
+
+
+@dataclass(frozen=True)
+class Planned:
+    """A row of the plan: an evaluation's key, and those of its vectors by source, block and scan."""
+
+    key: str
+    vector_keys: list[str]
+
+
+def evaluate(
+    evaluations: Mapping[str, Evaluation], planned: Planned, vectors: pd.DataFrame
+) -> list[ResultRow]:
+    """Return the rows of one evaluation; a refusal is recorded in its status."""
+    task = evaluations[planned.key]
+    subjects = task.subjects
+    keys = np.array(planned.vector_keys, object).reshape(-1, len(subjects))
+    try:
+        sourced = zip(task.sources, np.split(keys, len(task.sources) or 1), strict=False)
+        cells = {each.normalization: _cell(task, each, own, vectors) for each, own in sourced}
+        rows = [*_results(task, cells), StatusRow()]
+    except Refusal as refusal:
+        rows = [StatusRow(failure=str(refusal))]
+    scans = zip(subjects.person_ids, subjects.covariates.index, keys.T.tolist(), strict=True)
+    rows += [ScanRow(person_id=person, scan_id=scan, vector_keys=read) for person, scan, read in scans]
+    return [replace(row, key=planned.key) for row in rows]
+
+
+def volume_feature(experiment: BaseExperiment, names: list[str]) -> str | None:
+    """Name the feature that holds the region's volume, if there is one."""
+    return next((name for pattern in experiment.volume_feature for name in matching(names, [pattern])), None)
+
+
+def _results(task: Evaluation, cells: dict[str, CellData]) -> Iterator[ResultRow]:
+    from radlake.models.divergence import compare_volumes
+    from radlake.models.new_centre import HeldOutCentres
+    from radlake.models.stability import evaluate_stability
+    from radlake.models.validation import Validator
+
+    experiment, subjects = task.setup.experiment, task.subjects
+    cell = (
+        next(iter(cells.values())) if cells else CellData(task.setup, subjects, (), subjects.covariates[[]])
+    )
+    match task.role:
+        case "cell":
+            yield from experiment.evaluate(cell)
+        case "clinical" | "volume" | "centre":
+            rows = experiment.evaluate(_on_log_volumes(cell) if task.role == "volume" else cell)
+            yield from (row for row in rows if isinstance(row, ScoreRow))
+        case "volumes":
+            yield from compare_volumes(cell)
+        case "stability":
+            yield from evaluate_stability(cells, task.selections)
+        case "model":
+            yield RecipeRow(model=experiment.model_names()[0], recipe=Validator(cell).recipe().to_json())
+        case "new_centre":
+            yield from HeldOutCentres(Validator(cell)).rows()
+
+
+def _cell(task: Evaluation, source: Source, keys: np.ndarray, vectors: pd.DataFrame) -> CellData:
+    index = task.subjects.covariates.index
+    blocks, tables = [], []
+    for block, own in zip(source.blocks, keys, strict=True):
+        table = unpack(vectors, pd.Series(own, index), source.names)
+        # A feature that only some centres deliver would stand for the centre.
+        lists = vectors.loc[vectors["key"].isin(own), "names_key"].unique()
+        shared = set(table.columns).intersection(*(source.names[key] for key in lists))
+        names = _wanted(task, [name for name in table.columns if name in shared])
+        tables.append(table[names].add_prefix(block.prefix))
+        blocks.append(replace(block, features=tuple(tables[-1].columns)))
+    features = pd.concat(tables, axis="columns")
+    values = np.where(np.isfinite(features), features, np.nan)
+    return CellData(task.setup, task.subjects, tuple(blocks), pd.DataFrame(values, index, features.columns))
+
+
+def _wanted(task: Evaluation, names: list[str]) -> list[str]:
+    experiment = task.setup.experiment
+    if task.role in ("volume", "volumes"):
+        if volume := volume_feature(experiment, names):
+            return [volume]
+        raise Refusal("no feature gives the region's volume; extract shape features, or set volume_feature")
+    # A feature table may hold the outcome as one of its columns.
+    unwanted = set(
+        matching(names, [*experiment.exclude_features, *map(escape, experiment.outcome_columns())])
+    )
+    if wanted := [name for name in matching(names, experiment.features) if name not in unwanted]:
+        return wanted
+    raise Refusal(
+        f"none of the {len(names)} features that all scans have is wanted; see features and exclude_features"
+    )
+
+
+def _on_log_volumes(cell: CellData) -> CellData:
+    """Make the logarithms of the features the only predictors."""
+    logs = np.log(cell.features.where(cell.features > 0))
+    experiment = cast(OutcomeExperiment, cell.setup.experiment).model_copy(update={"clinical": tuple(logs)})
+    subjects = replace(cell.subjects, covariates=cell.subjects.covariates.join(logs))
+    return CellData(
+        replace(cell.setup, experiment=experiment, harmonization=NONE), subjects, (), cell.features[[]]
+    )

@@ -1,0 +1,31 @@
+"""Experiments that compare the distribution of each feature between centres."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from pydantic import PositiveFloat
+
+from radlake.models.options import CentreExperiment, Redundancy
+
+if TYPE_CHECKING:
+    from radlake.models.cells import CellData
+    from radlake.models.rows import ResultRow
+
+
+class Divergence(CentreExperiment):
+    """Jensen-Shannon divergence of each feature between pairs of centres."""
+
+    KEY_FIELDS = "kind redundancy threshold"
+    METRIC = "share_similar"
+    sentence = "Features were compared between centres by the Jensen-Shannon divergence of their densities."
+
+    redundancy: Redundancy | None
+    threshold: PositiveFloat
+
+    def model_names(self) -> tuple[str, ...]:
+        return ("kde",)
+
+    def evaluate(self, cell: "CellData") -> "Iterator[ResultRow]":
+        from radlake.models.divergence import evaluate_divergence
+
+        return evaluate_divergence(cell)
