@@ -26,8 +26,6 @@ LAYERS = (
 )
 UPWARD = {
     ("imaging", "readers"),
-    ("ingest", "lake"),
-    ("ingest", "stages"),
     ("predict", "stages"),
 }
 

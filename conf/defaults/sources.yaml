@@ -13,11 +13,13 @@ Source:
   transform_to: target
   nifti_transform: null
 
+  constants: {}
   modality: []
   sequence: null
   sequences: {}
   visit: null
   visit_from: null
+  visit_days: 30
   phase: null
   phases: {}
   masks_span_phases: false

@@ -16,7 +16,7 @@ import SimpleITK as sitk
 from scipy import ndimage
 
 from radlake.imaging.volume import Volume
-from radlake.ingest import stage as images
+from radlake.stages import images
 from tests.benchmarks.timing import Row, best_of, print_table
 from tests.ingest.harness import Site, same
 from tests.synthetic_dicom import make_uid, write_series

@@ -11,8 +11,8 @@ import SimpleITK as sitk
 from rich.console import Console
 
 from radlake.imaging.volume import Volume
-from radlake.ingest import stage as images
 from radlake.lake import schemas
+from radlake.stages import images
 from radlake.study.file import study_from
 from tests.in_process import InProcess
 

@@ -189,7 +189,7 @@ def test_strays_are_listed(site):
 
 
 def test_identical_images_of_two_subjects_are_flagged_without_naming_the_other(site):
-    assert site.says("accepted", r"^twice .*identical to the image of another subject; compare")
+    assert site.says("accepted", r"^twice/T1w: identical to the image of another subject; compare")
 
 
 @pytest.fixture(scope="module")

@@ -11,9 +11,9 @@ import SimpleITK as sitk
 from pydantic import ValidationError
 
 from radlake.imaging.volume import Volume
-from radlake.ingest import stage as images
 from radlake.lake.record import settings_keys
 from radlake.readers.source_options import Source
+from radlake.stages import images
 from tests.ingest.harness import Site, box, noise, same
 from tests.synthetic_dicom import write_rtstruct, write_series
 
@@ -169,7 +169,7 @@ def patterned(tmp_path_factory):
         "masks": ["{subject}/seg.nii.gz", "{subject}/*.seg.nrrd"],
     }
     site.source["sequences"] = {"T1w": "t1", "T1wce": "t1ce"}
-    site.previewed, _ = images.preview(site.context().study, site.context().lake)
+    site.previewed = images.preview(site.context().study, site.context().lake)[0].to_pylist()
     site.untouched = not (site.root / "lake").exists()
     return site.run()
 
@@ -211,7 +211,7 @@ def test_masks_are_judged(patterned, status, said):
 def test_a_preview_writes_nothing_and_judges_headers(patterned):
     assert patterned.untouched
     assert {row["item"] for row in patterned.previewed} == {
-        row["item"] for row in patterned.rows("deliveries")
+        row["item"] for row in patterned.rows("deliveries") if "identical" not in row["reason"]
     }
     assert [row["item"] for row in patterned.previewed if row["status"] == "refused"] == ["corrupt/t1.nii.gz"]
 

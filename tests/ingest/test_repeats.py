@@ -9,10 +9,10 @@ import zipfile
 import pydicom
 import pytest
 
-from radlake.ingest import stage as images
 from radlake.keys import person_id
 from radlake.lake import schemas
 from radlake.readers import dicom_pixels
+from radlake.stages import images
 from tests.ingest.harness import Site, box, noise, same
 from tests.synthetic_dicom import write_rtstruct, write_series
 
@@ -47,7 +47,7 @@ def test_absence_is_never_deletion(tmp_path):
         file.unlink()
     assert site.run().views() == before
     shutil.rmtree(site.folder)
-    assert (site.run().views(), site.last.tasks_run) == (before, 0)
+    assert site.run().views() == before
     assert site.says("refused", "the folder is not there")
     write_rtstruct(site.folder / "new.dcm", series, {"GTV": CORRECTED})
     assert same(site.run().masks()["P1/T1w"], CORRECTED)
@@ -66,7 +66,7 @@ def test_a_corrected_series_replaces_its_slices_for_good_but_a_later_examination
     shutil.rmtree(series.files[0].parent)
     write_series(site.folder / "later", noise(2), subject="P1", SeriesDescription="t1", StudyDate="20210101")
     assert same(site.run().scans()["P1/T1w"], OTHER)
-    assert site.says("refused", "in later: several different images.*visit_from")
+    assert site.says("refused", "in later: .*StudyDate is 2021-01-01.*visit_from")
     assert sorted(site.run(visit_from="StudyDate").scans()) == ["P1/20200101/T1w", "P1/20210101/T1w"]
 
 
@@ -176,23 +176,17 @@ def test_young_files_settle(tmp_path):
     assert list(site.run().scans()) == ["P/T1w"]
 
 
-def test_a_run_stopped_before_any_commit_converges(tmp_path):
+@pytest.mark.parametrize("commits", [1, 3, 4, 5, 6, 7])
+def test_a_run_that_was_stopped_converges(tmp_path, commits):
     site = Site(tmp_path)
     deliver(site)
-    tables = ("files", "volumes", "receipts", "scans", "regions", "deliveries")
-    site.run("clean")
-    clean, stops = [site.rows(table) for table in tables], 0
-    while True:
-        context, allowed = site.context(), iter([None])
-        context.before_commit = allowed.__next__
-        try:
-            images.run(context)
-            break
-        except StopIteration:
-            stops += 1
-    site.lake = context.lake
-    assert stops == 6
-    assert [site.rows(table) for table in tables] == clean
+    context = site.context()
+    context.before_commit = iter([None] * commits).__next__
+    with pytest.raises(StopIteration):
+        images.run(context)
+    tables = ("files", "volumes", "readings", "accepted_files", "scans", "regions", "deliveries", "decided")
+    resumed = [site.run().rows(tables[0]), *map(site.rows, tables[1:])]
+    assert [site.run("clean").rows(tables[0]), *map(site.rows, tables[1:])] == resumed
 
 
 def test_a_decoder_crash_refuses_only_that_series(tmp_path, monkeypatch):

@@ -22,7 +22,7 @@ def test_only_what_changed_is_written_again(tmp_path):
     context = write_lake(tmp_path, SMALL)
     report.run(context)
     first, page = stamps(context), Path(context.study.lake, "report/report.html").read_bytes()
-    context.append("receipts", [{"person_id": "x"}])
+    context.append("accepted_files", [{"person_id": "x"}])
     report.run(context)
     assert stamps(context) == first
 

@@ -3,12 +3,11 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Any, Literal
 
 from radlake.errors import Refusal
+from radlake.ingest.rows import AcceptedFile, Status, Verdict
 from radlake.readers.dicom_stacks import Incomplete
 
-Status = Literal["accepted", "waiting", "ignored", "refused"]
 SHOWN_REASONS = 12
 KEPT = "kept from an earlier delivery"
 
@@ -18,7 +17,7 @@ class Item:
     """A file, series or manifest row.
 
     Attributes:
-        receipts: The source and receipt of each file, by which it stays in the study once accepted.
+        files: The rows that keep it in the study once it is accepted.
         present: False when it is known only from an earlier delivery.
         series: For DICOM images, the stand-in of their SeriesInstanceUID.
     """
@@ -26,7 +25,7 @@ class Item:
     centre: str
     name: str
     person_id: str | None
-    receipts: frozenset[tuple[str, str]] = frozenset()
+    files: frozenset[AcceptedFile] = frozenset()
     present: bool = True
     series: str = ""
 
@@ -37,10 +36,16 @@ class Ignored(Refusal):
 
 @dataclass
 class Account:
-    """The verdicts of one run. An item may have several, as when one of its regions is refused."""
+    """The verdicts on one person's items. An item may have several, as when one of its regions is refused.
+
+    Attributes:
+        replaced: Items that have left the source, and for which a correction was accepted.
+        withdrawn: Items of another person or examination, which must not return when they leave the source.
+    """
 
     verdicts: dict[Item, list[tuple[Status, str]]] = field(default_factory=lambda: defaultdict(list))
     replaced: set[Item] = field(default_factory=set)
+    withdrawn: set[Item] = field(default_factory=set)
 
     def record(self, item: Item, status: Status, reason: str) -> None:
         """Note a verdict."""
@@ -51,6 +56,12 @@ class Account:
         status: Status = "waiting" if isinstance(refusal, Incomplete) else "refused"
         status = "ignored" if isinstance(refusal, Ignored) else status
         self.record(item, status, f"{about}: {refusal}" if about else str(refusal))
+
+    def withdraw(self, item: Item, reason: str) -> None:
+        """Refuse an item for good, even if it was accepted before. One that has left can only be ignored."""
+        self.record(item, "refused" if item.present else "ignored", reason)
+        if item.present:
+            self.withdrawn.add(item)
 
     def accept(self, item: Item, about: str, notes: Iterable[str] = ()) -> None:
         """Note what an item became, with its repairs and flags."""
@@ -67,20 +78,22 @@ class Account:
             item for item in self.verdicts if item not in self.replaced or "accepted" in self.statuses(item)
         ]
 
-    def receipts(self, before: set[tuple[str, str]]) -> set[tuple[str, str]]:
-        """Update a person's receipts: drop what was replaced, and add what is in use."""
-        used = (item.receipts for item in self.verdicts if "accepted" in self.statuses(item))
-        return before.difference(*(item.receipts for item in self.replaced)).union(*used)
+    def accepted(self, before: set[AcceptedFile]) -> set[AcceptedFile]:
+        """Update the accepted files: drop what was replaced or withdrawn, and add what is in use."""
+        used = (item.files for item in self.verdicts if "accepted" in self.statuses(item))
+        return before.difference(*(item.files for item in self.replaced | self.withdrawn)).union(*used)
 
-    def rows(self) -> list[dict[str, Any]]:
-        """One row of `deliveries` for each item and status."""
-        reasons: dict[tuple[str, str, str | None, str], set[str]] = defaultdict(set)
+    def rows(self) -> list[Verdict]:
+        """One row for each item and status. What one source ignores and another takes is not ignored."""
+        reasons: dict[tuple[str, str, str | None, Status], set[str]] = defaultdict(set)
         for item in self.standing():
             for status, reason in self.verdicts[item]:
                 reasons[item.centre, item.name, item.person_id, status].add(reason)
+        taken = {name for _, name, _, status in reasons if status != "ignored"}
         return [
-            {"centre": centre, "item": name, "person_id": person, "status": status, "reason": _joined(texts)}
+            Verdict(centre, name, status, _joined(texts), person)
             for (centre, name, person, status), texts in reasons.items()
+            if status != "ignored" or name not in taken
         ]
 
 

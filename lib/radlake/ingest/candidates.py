@@ -6,9 +6,9 @@ from typing import Any
 
 from radlake.errors import Refusal
 from radlake.ingest.account import Ignored, Item
-from radlake.ingest.jobs import Job
-from radlake.ingest.offers import Identity, Offer
-from radlake.ingest.recipes import FileImage
+from radlake.ingest.assembly import FileImage
+from radlake.ingest.deliveries import Delivery, Identity
+from radlake.ingest.readings import Job
 from radlake.readers.sequences import modality_of
 from radlake.readers.source_options import Source, matches
 
@@ -20,7 +20,7 @@ class Image:
     """A candidate for a scan.
 
     Attributes:
-        offer: Its file, or one of them.
+        delivery: Its file, or one of them.
         columns: What its headers or its source say, for its row of `scans`.
         frame: Its frame in a four-dimensional image.
         phases: How many phases are taken from that image.
@@ -30,7 +30,7 @@ class Image:
 
     identity: Identity
     item: Item
-    offer: Offer
+    delivery: Delivery
     job: Job
     columns: dict[str, Any]
     plane: str | None
@@ -43,7 +43,7 @@ class Image:
     @property
     def header(self) -> dict[str, Any]:
         """Its listed DICOM tags, if it has any."""
-        return self.offer.entry.header
+        return self.delivery.contents.header
 
 
 def modality_code(name: str) -> str:
@@ -61,25 +61,34 @@ def check_wanted(source: Source, modality: str | None, description: str) -> None
         raise Ignored("it matches none of the source's 'series'")
 
 
-def file_images(offer: Offer) -> Iterator[Image]:
+def file_images(delivery: Delivery) -> Iterator[Image]:
     """Make a candidate of an image file, or of each named phase in it."""
-    source, claim = offer.source, offer.claim
-    sequence = offer.sequence or source.sequence
+    source, assignment = delivery.source, delivery.assignment
+    sequence = delivery.sequence or source.sequence
     if not sequence:
         raise Refusal(
             "its sequence is not stated; fill the manifest's sequence column, or the source's 'sequence'"
         )
     only = source.modality[0] if len(source.modality) == 1 else None
-    stated = (claim.attributes or {}).get("modality") or modality_of(sequence) or only
+    stated = (
+        (source.constants | (assignment.attributes or {})).get("modality") or modality_of(sequence) or only
+    )
     modality = stated and modality_code(stated)
-    check_wanted(source, modality, claim.sequence or sequence)
+    check_wanted(source, modality, assignment.sequence or sequence)
     columns = {"modality": modality, "sequence_evidence": "stated by the source"}
-    phases = offer.phases()
+    phases = delivery.phases()
     for phase, frame in phases:
         if isinstance(frame, dict):
             raise Refusal("only DICOM has attributes; give the source's 'phases' as numbers, counted from 0")
-        job = Job(offer.entry.person_id or "", FileImage(frame, source.nifti_transform), (offer.blob,))
-        plane = claim.plane and claim.plane.lower()
+        job = Job(delivery.person_id, FileImage(frame, source.nifti_transform), (delivery.blob,))
+        plane = assignment.plane and assignment.plane.lower()
         yield Image(
-            offer.identity(sequence, phase), offer.item, offer, job, columns, plane, frame, len(phases)
+            delivery.identity(sequence, phase),
+            delivery.item,
+            delivery,
+            job,
+            columns,
+            plane,
+            frame,
+            len(phases),
         )

@@ -8,9 +8,9 @@ from typing import Any
 from radlake.errors import Refusal
 from radlake.imaging.geometry import PLANES
 from radlake.ingest.account import Account
+from radlake.ingest.assembly import SeriesImage
 from radlake.ingest.candidates import Image
-from radlake.ingest.jobs import Outcome, Results
-from radlake.ingest.recipes import SeriesImage
+from radlake.ingest.readings import Readings, StoredVolume
 
 LISTED = 6
 
@@ -20,7 +20,7 @@ class Chosen:
     """An image and its stored volume; `copies` are all the candidates with those very voxels."""
 
     copies: list[Image]
-    outcome: Outcome
+    volume: StoredVolume
 
     @property
     def image(self) -> Image:
@@ -37,7 +37,7 @@ class Scan:
 
 
 def _slices(image: Image) -> int:
-    return len(image.job.recipe.picks) if isinstance(image.job.recipe, SeriesImage) else 0
+    return len(image.job.assembly.picks) if isinstance(image.job.assembly, SeriesImage) else 0
 
 
 def _is_stack(image: Image) -> bool:
@@ -45,9 +45,9 @@ def _is_stack(image: Image) -> bool:
     return flat and image.plane is not None and image.columns["modality"] in ("MR", None)
 
 
-def _when(image: Image) -> float:
-    date = image.header.get("date", "")
-    return (float(date) if date.isdecimal() else 0) * 1e6 + (image.header.get("number") or 0)
+def _number(image: Image) -> float:
+    """The candidates for a scan share a day, on which series are numbered in order."""
+    return image.header.get("number") or 0
 
 
 _SCORES: dict[str, Callable[[Image], Any]] = {
@@ -55,8 +55,8 @@ _SCORES: dict[str, Callable[[Image], Any]] = {
     "original": lambda image: not image.header.get("image_type", "").startswith("DERIVED"),
     "thinnest": lambda image: -round(image.header.get("thickness_mm") or 1e3, 2),
     "most_slices": _slices,
-    "latest": _when,
-    "earliest": lambda image: -_when(image),
+    "latest": _number,
+    "earliest": lambda image: -_number(image),
 }
 
 
@@ -69,7 +69,7 @@ class Chooser:
         reconstruct: Whether stacks in several planes are wanted together.
     """
 
-    results: Results
+    readings: Readings
     account: Account
     outlined: set[str]
     reconstruct: bool
@@ -90,12 +90,12 @@ class Chooser:
 
     def _score(self, preference: str, image: Image) -> Any:
         if preference == "outlined":
-            return bool({*image.series, image.offer.claim.plane} & self.outlined)
+            return bool({*image.series, image.delivery.assignment.plane} & self.outlined)
         return image.plane == preference if preference in PLANES else _SCORES[preference](image)
 
     def _best(self, pool: list[Image]) -> Chosen | None:
         """The best candidate that can be read. Among equals, one that is there corrects one that has left."""
-        prefer = pool[0].offer.source.prefer
+        prefer = pool[0].delivery.source.prefer
         scores = {image: [self._score(preference, image) for preference in prefer] for image in pool}
         while pool:
             top = max(scores[image] for image in pool)
@@ -106,7 +106,7 @@ class Chooser:
             readable = self._readable(contenders)
             if not readable:
                 continue
-            if len(readable) == 1 and not _another_day(readable[0], earlier):
+            if len(readable) == 1:
                 self._pass_over(pool, earlier)
                 return readable[0]
             self._refuse_tie([image for one in readable for image in one.copies], earlier)
@@ -117,8 +117,8 @@ class Chooser:
         by_content: dict[str, Chosen] = {}
         for image in images:
             try:
-                outcome = self.results.get(image.job, image.identity.visit)
-                by_content.setdefault(outcome.content, Chosen([], outcome)).copies.append(image)
+                volume = self.readings.get(image.job, image.identity.scan_id, f"stack {image.plane}", "image")
+                by_content.setdefault(volume.content, Chosen([], volume)).copies.append(image)
             except Refusal as refusal:
                 self.account.decline(image.item, refusal, str(image.identity))
         return list(by_content.values())
@@ -126,7 +126,7 @@ class Chooser:
     def _pass_over(self, images: list[Image], replaced: list[Image]) -> None:
         self.account.replaced.update(image.item for image in replaced)
         for image in images:
-            prefer = ", ".join(image.offer.source.prefer)
+            prefer = ", ".join(image.delivery.source.prefer)
             self.account.record(image.item, "ignored", f"'prefer: [{prefer}]' chose another {image.identity}")
 
     def _refuse_tie(self, images: list[Image], earlier: list[Image]) -> None:
@@ -138,9 +138,3 @@ class Chooser:
         )
         for image in images:
             self.account.record(image.item, "refused", reason)
-
-
-def _another_day(chosen: Chosen, earlier: list[Image]) -> bool:
-    """A series from another date is a further examination, not a correction."""
-    date = chosen.image.header.get("date")
-    return any(date and image.header.get("date") not in (date, "", None) for image in earlier)

@@ -9,42 +9,49 @@ import numpy as np
 
 from radlake.errors import Refusal
 from radlake.ingest.account import Account
+from radlake.ingest.assembly import SupportMask
 from radlake.ingest.choice import Scan
-from radlake.ingest.jobs import Job, Results
+from radlake.ingest.deliveries import Delivery
 from radlake.ingest.links import Held, Link
-from radlake.ingest.offers import Offer
-from radlake.ingest.recipes import SupportMask
+from radlake.ingest.readings import Job, Readings
 from radlake.ingest.regions import mask_file
+from radlake.ingest.rows import CompanionRow
 from radlake.keys import digest
 from radlake.readers.dicom_stacks import Incomplete
 
-Row = dict[str, Any]
+Transform = dict[str, Any]
+"""Its `matrix`, and the frame that it leads `to`."""
 
 
 class Supplied(NamedTuple):
-    """A file that is offered for one role of a scan; a registration object also gives its transform."""
+    """A file that is delivered for one role of a scan; a registration object also gives its transform."""
 
     link: Link
     role: str
-    details: Row | None = None
+    details: Transform | None = None
 
 
-def problem_of(offer: Offer) -> Refusal | None:
+def problem_of(delivery: Delivery) -> Refusal | None:
     """Why a file is of no use in the role that it was given, if it is not."""
-    entry, role = offer.entry, offer.claim.role
-    if entry.kind == "absent":
-        return Incomplete(entry.header["reason"])
-    if entry.kind == "damaged" or (entry.kind == "other" and offer.claim.strict):
-        return Refusal(entry.header.get("reason") or f"it is a DICOM {entry.header['class']}; name an image")
+    contents, role = delivery.contents, delivery.assignment.role
+    if contents.kind == "absent":
+        return Incomplete(contents.header["reason"])
+    if contents.kind == "damaged" or (contents.kind == "other" and delivery.assignment.strict):
+        return Refusal(
+            contents.header.get("reason") or f"it is a DICOM {contents.header['class']}; name an image"
+        )
     kinds = {"image": ("file", "image"), "mask": ("file", "structures"), "transform": ("registration",)}
-    if (offer.claim.strict or role != "image") and entry.kind not in (*kinds.get(role, ("file",)), "other"):
+    if (delivery.assignment.strict or role != "image") and contents.kind not in (
+        *kinds.get(role, ("file",)),
+        "other",
+    ):
         return Refusal(f"it cannot serve as {role}; give it another role, or convert it to NIfTI")
     return None
 
 
-def registered(offer: Offer, scans: list[Scan], targets: tuple[str, ...]) -> Iterator[Supplied]:
+def registered(delivery: Delivery, scans: list[Scan], targets: tuple[str, ...]) -> Iterator[Supplied]:
     """Read from a DICOM registration object how each scan lies to its planning CT, or else its target."""
-    matrices = offer.own["matrices"]
+    matrices = delivery.own["matrices"]
     for scan in scans:
         image = scan.main.image
         visit = [
@@ -64,7 +71,7 @@ def registered(offer: Offer, scans: list[Scan], targets: tuple[str, ...]) -> Ite
             if (theirs := other.header.get("frame")) in matrices and theirs != frame:
                 matrix = np.linalg.solve(matrices[frame], matrices[theirs]) + 0.0
                 yield Supplied(
-                    Link(offer, scan, scan.main), "transform", {"matrix": matrix.tolist(), "to": to}
+                    Link(delivery, scan, scan.main), "transform", {"matrix": matrix.tolist(), "to": to}
                 )
                 break
 
@@ -79,68 +86,76 @@ class CompanionFinder:
 
     scan: Scan
     supplied: list[Supplied]
-    results: Results
+    readings: Readings
     account: Account
 
-    def rows(self) -> Iterator[Row]:
-        """Yield the role, key and details of each."""
+    def rows(self) -> Iterator[CompanionRow]:
+        """Yield the row of each."""
+        if not self.scan.main.volume.facts.get("finite", True):
+            yield self._row("gaps", self.scan.main.volume.blank, None)
         for stack in self.scan.stacks:
             thickness = stack.image.columns.get("slice_thickness_mm")
-            details = {"plane": stack.image.plane, "slice_thickness_mm": thickness}
-            yield {"role": "stack", "key": stack.outcome.key, "details": json.dumps(details)}
+            yield self._row(
+                "stack", stack.volume.key, {"plane": stack.image.plane, "slice_thickness_mm": thickness}
+            )
+            if not stack.volume.facts.get("finite", True):
+                yield self._row("stack_gaps", stack.volume.blank, {"stack": stack.volume.key})
         slots: dict[tuple[str, str], list[Supplied]] = {}
         for one in self.supplied:
             slots.setdefault((one.role, one.details["to"] if one.details else ""), []).append(one)
         for (role, _), candidates in sorted(slots.items()):
-            yield {"role": role} | self._settle(role, candidates)
+            yield self._settle(role, candidates)
 
-    def _settle(self, role: str, candidates: list[Supplied]) -> Row:
+    def _row(self, role: str, key: str | None, details: dict[str, Any] | None) -> CompanionRow:
+        image = self.scan.main.image
+        text = None if details is None else json.dumps(details)
+        return CompanionRow(image.identity.scan_id, image.delivery.person_id, role, key, text)
+
+    def _settle(self, role: str, candidates: list[Supplied]) -> CompanionRow:
         about = f"{self.scan.main.image.identity}, {role}"
         present, gone = (
-            [one for one in candidates if one.link.offer.item.present is there] for there in (True, False)
+            [one for one in candidates if one.link.delivery.item.present is there] for there in (True, False)
         )
         for group in filter(None, (present, gone)):
             try:
                 row, notes = self._read(role, group)
             except Refusal as refusal:
                 if group is gone or not gone:
-                    item = group[0].link.offer.item
+                    item = group[0].link.delivery.item
                     raise Held(
                         self.scan, f"its {role} ({item.name}) is not usable yet", item, refusal
                     ) from None
-                self.account.decline(group[0].link.offer.item, refusal, about)
+                self.account.decline(group[0].link.delivery.item, refusal, about)
                 continue
-            self.account.replaced.update(one.link.offer.item for one in gone if group is present)
+            self.account.replaced.update(one.link.delivery.item for one in gone if group is present)
             for one in group:
-                self.account.accept(one.link.offer.item, about, notes)
+                self.account.accept(one.link.delivery.item, about, notes)
             return row
         raise AssertionError("a role has at least one candidate")
 
-    def _read(self, role: str, group: list[Supplied]) -> tuple[Row, list[str]]:
+    def _read(self, role: str, group: list[Supplied]) -> tuple[CompanionRow, list[str]]:
         for one in group:
-            if problem := problem_of(one.link.offer):
+            if problem := problem_of(one.link.delivery):
                 raise problem
         details = [self._transform(one) for one in group] if role == "transform" else []
-        if len({digest(one) for one in details} or {one.link.offer.entry.digest for one in group}) > 1:
+        if len({digest(one) for one in details} or {one.link.delivery.contents.digest for one in group}) > 1:
             raise Refusal(f"{len(group)} different files are given as its {role}; remove all but one")
         if details:
-            return {"key": digest(details[0]), "details": json.dumps(details[0])}, [
-                f"to the {details[0]['to']}"
-            ]
+            return self._row(role, digest(details[0]), details[0]), [f"to the {details[0]['to']}"]
         link, image = group[0].link, self.scan.main
-        if image.outcome.grid is None:
-            return {}, []
-        recipe = SupportMask(
-            mask_file(link)._replace(ambiguous=False), image.outcome.grid, role == "brain_mask"
+        if image.volume.grid is None:
+            return self._row(role, None, None), []
+        assembly = SupportMask(
+            mask_file(link)._replace(ambiguous=False), image.volume.grid, role == "brain_mask"
         )
-        job = Job(image.image.job.person_id, recipe, (link.offer.blob,), image.outcome.blank)
-        outcome = self.results.get(job, image.image.identity.visit)
-        return {"key": outcome.key, "details": "{}"}, outcome.notes
+        job = Job(image.image.job.person_id, assembly, (link.delivery.blob,), image.volume.blank)
+        volume = self.readings.get(job, image.image.identity.scan_id, role, grid=image.volume.grid)
+        return self._row(role, volume.key, {}), volume.notes
 
     @staticmethod
-    def _transform(one: Supplied) -> Row:
-        offer = one.link.offer
+    def _transform(one: Supplied) -> Transform:
+        delivery = one.link.delivery
         return one.details or {
-            "matrix": offer.own["matrix"],
-            "to": offer.claim.transform_to or offer.source.transform_to,
+            "matrix": delivery.own["matrix"],
+            "to": delivery.assignment.transform_to or delivery.source.transform_to,
         }

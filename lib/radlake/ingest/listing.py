@@ -19,6 +19,9 @@ from radlake.readers.volumes import DETACHED
 
 PLAIN = -1
 """The member number of a file that is not in an archive."""
+UNREADABLE = (
+    "it could not be opened, or changed while it was read; check its permissions. The next run tries again"
+)
 LITTER = ("__MACOSX", "Thumbs.db", "desktop.ini", "lost+found", "@eaDir")
 
 
@@ -71,22 +74,19 @@ def changed_since(folder: str, start_ns: float) -> bool:
         return True
 
 
-def list_files(location: str, *, skip: str) -> tuple[list[File], list[str]]:
-    """List a file, or everything under a folder apart from the folder `skip` and system litter.
+def list_files(location: str, skip: str, unreadable: list[str]) -> Iterator[File]:
+    """Yield a file, or everything under a folder apart from the folder `skip` and system litter.
 
-    Returns:
-        The files by name, and the names of what could not be listed.
+    The names of what could not be listed are added to `unreadable`.
 
     Raises:
         OSError: The location itself is missing or cannot be read.
     """
-    if single := look_up(location, PurePosixPath(location).name):
-        return [_with_partner(single)], []
-    unreadable: list[str] = []
-    found = _objects(location, skip) if storage.is_remote(location) else _walk(location, skip, unreadable)
-    files = [_with_partner(file) for file in sorted(found)]
-    partners = {file.partner.name for file in files if file.partner}
-    return [file for file in files if file.name not in partners], unreadable
+    if single := look_up(location, location.rpartition("/")[2]):
+        yield _with_partner(single)
+    else:
+        found = _objects(location, skip) if storage.is_remote(location) else _walk(location, skip, unreadable)
+        yield from map(_with_partner, found)
 
 
 def is_litter(name: str) -> bool:
@@ -108,31 +108,36 @@ def _objects(location: str, skip: str) -> Iterator[File]:
 
 
 def _walk(root: str, skip: str, unreadable: list[str]) -> Iterator[File]:
-    folders: list[tuple[str, tuple[str, ...]]] = [("", ())]
+    skipped = os.path.realpath(skip)
+    folders: list[tuple[str, tuple[str, ...]]] = [("", (os.path.realpath(root),))]
     while folders:
-        prefix, above = folders.pop()
-        real = os.path.realpath(f"{root}/{prefix}")
-        if real in above or real == os.path.realpath(skip):
+        prefix, (*above, real) = folders.pop()
+        if real in above or real == skipped:
             continue
+        below = []
         for entry in _entries(root, prefix, unreadable):
             try:
                 if entry.is_dir():
-                    folders.append((f"{prefix}{entry.name}/", (*above, real)))
-                elif file := look_up(entry.path, prefix + entry.name):
-                    yield file
+                    target = os.path.realpath(entry.path) if entry.is_symlink() else f"{real}/{entry.name}"
+                    below.append((f"{prefix}{entry.name}/", (*above, real, target)))
+                elif entry.is_file():
+                    about = entry.stat()
+                    yield File(entry.path, prefix + entry.name, about.st_size, about.st_mtime_ns)
+            except FileNotFoundError:
+                continue  # It was renamed or removed a moment ago.
             except OSError:
                 unreadable.append(prefix + entry.name)
+        folders += sorted(below, reverse=True)
 
 
-def _entries(root: str, prefix: str, unreadable: list[str]) -> list[os.DirEntry[str]]:
+def _entries(root: str, prefix: str, unreadable: list[str]) -> Iterator[os.DirEntry[str]]:
     try:
         with os.scandir(f"{root}/{prefix}") as entries:
-            return [entry for entry in entries if not is_litter(entry.name)]
+            yield from (entry for entry in entries if not is_litter(entry.name))
     except OSError:
         if not prefix:
             raise
         unreadable.append(prefix)
-        return []
 
 
 def _with_partner(file: File) -> File:

@@ -2,12 +2,13 @@
 
 import os
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from radlake import storage
 from radlake.errors import Refusal, StudyError, listing
 from radlake.imaging.geometry import PLANES
-from radlake.ingest.claims import Claim
+from radlake.ingest.assignments import Assignment
 from radlake.ingest.listing import File, list_files
 from radlake.keys import digest
 from radlake.readers.source_options import FIELDS, PATTERN_ROLES, Source
@@ -30,21 +31,21 @@ CHOICES = {"plane": PLANES, "transform_to": ("target", "planning_ct")}
 
 
 @dataclass(frozen=True)
-class Row:
+class ManifestRow:
     """A manifest's row: the files that it names, or what is wrong with it.
 
     Attributes:
-        files: Each claim with its file, or with None when the file has not arrived.
+        files: What it says of each file, the file's name, and the file, or None if that has not arrived.
     """
 
     number: int
     centre: str | None
     subject: str | None
-    files: list[tuple[Claim, File | None]]
+    files: list[tuple[Assignment, str, File | None]]
     problem: str | None = None
 
 
-def read_manifest(source: Source, study: Study) -> tuple[list[Row], tuple[str, ...]]:
+def read_manifest(source: Source, study: Study) -> tuple[Iterator[ManifestRow], tuple[str, ...]]:
     """Read each row and look for its files; return the rows, and the repairs made to find them.
 
     Of the other columns, only those that the study names are kept: any of them may be personal.
@@ -57,26 +58,33 @@ def read_manifest(source: Source, study: Study) -> tuple[list[Row], tuple[str, .
     named, exact = study.named_columns(), {fold(name) for name in (*own, *study.imported_columns())}
     expect = [*(name for name in sorted(named) if fold(name) not in exact), *own]
     parsed = parse_table(read_file(source.location), expect=expect)
-    table, rows = parsed.cells, []
+    table = parsed.cells
     needed = ["subject", "image", *([] if source.centre else ["centre"])]
     if lacking := [column for column in needed if column not in table]:
         raise Refusal(f"it has no column {' or '.join(lacking)}; name it in the header row")
     unknown = [name for name in table if name not in own and name not in named]
     repairs = [f"left out, as the study file does not name them: {listing(unknown)}"] if unknown else []
     table = table.drop(columns=unknown)
-    for number, row in zip(table.index, table.to_dict("records"), strict=True):
-        cells = {name: cell for name, cell in row.items() if cell}
-        centre, subject = cells.get("centre", source.centre), cells.get("subject")
-        try:
-            rows.append(
-                Row(number, centre, subject, _files(source, _claim(centre, cells), cells, study.lake))
-            )
-        except Refusal as refusal:
-            rows.append(Row(number, centre, subject, [], str(refusal)))
+    rows = (
+        _row(
+            source, number, {name: cell for name, cell in zip(table, cells, strict=True) if cell}, study.lake
+        )
+        for number, *cells in table.itertuples(name=None)
+    )
     return rows, (*parsed.repairs, *repairs)
 
 
-def _claim(centre: str | None, cells: dict[str, str]) -> Claim:
+def _row(source: Source, number: int, cells: dict[str, str], lake: str) -> ManifestRow:
+    centre, subject = cells.get("centre", source.centre), cells.get("subject")
+    try:
+        return ManifestRow(
+            number, centre, subject, list(_files(source, _assignment(centre, cells), cells, lake))
+        )
+    except Refusal as refusal:
+        return ManifestRow(number, centre, subject, [], str(refusal))
+
+
+def _assignment(centre: str | None, cells: dict[str, str]) -> Assignment:
     if blank := [name for name in ("subject", "image") if name not in cells] or (
         [] if centre else ["centre"]
     ):
@@ -87,9 +95,10 @@ def _claim(centre: str | None, cells: dict[str, str]) -> Claim:
     frame = cells.get("frame")
     if frame and not (re.fullmatch(r"[0-9]{1,6}(\.0*)?", frame) and "phase" in cells):
         raise Refusal(f"its frame is '{frame}'; give a whole number counted from 0, and name it under phase")
-    return Claim(
+    return Assignment(
         centre=centre or "",
         subject=cells["subject"],
+        role="image",
         visit=cells.get("visit"),
         sequence=cells.get("sequence"),
         phase=cells.get("phase"),
@@ -99,29 +108,30 @@ def _claim(centre: str | None, cells: dict[str, str]) -> Claim:
     )
 
 
-def _files(source: Source, claim: Claim, cells: dict[str, str], lake: str) -> list[tuple[Claim, File | None]]:
+def _files(
+    source: Source, assignment: Assignment, cells: dict[str, str], lake: str
+) -> Iterator[tuple[Assignment, str, File | None]]:
     attributes = {name: cell for name, cell in cells.items() if name not in (*SETTINGS, *ROLES)}
-    own = {"image": claim._replace(attributes=attributes), "mask": claim._replace(region=cells.get("region"))}
-    found: list[tuple[Claim, File | None]] = []
+    own = {
+        "image": assignment._replace(attributes=attributes),
+        "mask": assignment._replace(region=cells.get("region")),
+    }
     for role in filter(cells.__contains__, ROLES):
         name = cells[role].replace("\\", "/").rstrip("/")
-        one = own.get(role, claim)._replace(
-            role=role, name=name, row=digest(cells["image"]), cell=digest(name)
-        )
+        one = own.get(role, assignment)._replace(role=role, row=digest(cells["image"]), cell=digest(name))
         location = _resolved(source, name)
         try:
-            files, _ = list_files(location, skip=lake)
+            files = list(list_files(location, lake, []))
         except (FileNotFoundError, NotADirectoryError):
             files = []
         except (OSError, ValueError, StudyError):
             raise Refusal(f"its {role} cannot be opened; check the path and its permissions") from None
         for file in files:
             alone = file.location == location
-            named = file._replace(name=name if alone else f"{name}/{file.name}")
-            found.append((one._replace(name=named.name, strict=alone), named))
+            path = name if alone else f"{name}/{file.name}"
+            yield one._replace(strict=alone), path, file._replace(name=path)
         if not files:
-            found.append((one, None))
-    return found
+            yield one, name, None
 
 
 def _resolved(source: Source, name: str) -> str:

@@ -1,98 +1,74 @@
-"""Shows paths in the account without naming anyone whom `forget` could not then reach."""
+"""Shows paths in `deliveries` without a patient's name, and without anyone whom `forget` would then miss."""
 
-import os
 import re
-from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
+from functools import lru_cache
 
-from radlake.keys import person_id
-from radlake.readers.dicom import WITHHELD
+from radlake.keys import NONE, person_id
+from radlake.readers.personal import WITHHELD, WORD
 
-FORGOTTEN = "forgotten"
-"""Owns the files of forgotten people, whose rows hold no `person_id`."""
 _TOKEN = re.compile(r"[^\W_]+")
-_WORD = re.compile(r"[^\W\d_]+")
 MAX_TOKENS = 6
-SHORTEST_NAME = 3
-"""A shorter identifier is recognised only as a whole folder name, so that `1.dcm` is not subject 1."""
+SHORTEST_IDENTIFIER = 3
+"""A shorter one is recognised only as a whole folder name, so that `1.dcm` is not subject 1."""
+_SEVERAL = ""
 
 
 class Paths:
-    """Learns whose files lie where in one source."""
+    """Recognises people in paths.
 
-    def __init__(self, forgotten: set[str]) -> None:
-        self._forgotten = forgotten | {FORGOTTEN}
-        self._people = set(forgotten)
-        self._centres: set[str] = set()
-        self._owners: dict[str, set[str]] = defaultdict(set)
-        self._personal: set[str] = set()
-        self._named: dict[str, dict[str, str]] = {}
+    Args:
+        people: Every `person_id` that the sources hold, and those that were forgotten.
+        centres: Their centres.
+        personal: The words, folder names and file names that spell out a patient's name or birth date.
+    """
 
-    def learn(self, name: str, centre: str, person: str) -> None:
-        """Note that a file belongs to a person."""
-        self._people.add(person)
-        self._centres.add(centre)
-        for folder in _above(name):
-            if person in self._owners[folder]:
-                break
-            self._owners[folder].add(person)
+    def __init__(self, people: Collection[str], centres: Collection[str], personal: Iterable[str]) -> None:
+        self._people, self._centres = people, sorted(centres)
+        self._personal = {text.casefold() for text in personal}
+        self._owners: dict[tuple[str, str], str] = {}
+        self._named_in = lru_cache(maxsize=4096)(self._find_identifiers)
 
-    def withhold(self, name: str, spans: Iterable[tuple[int, int]]) -> None:
-        """Note where a path spells out the patient's name or birth date."""
-        for start, end in spans:
-            self._personal |= {
-                name[start:end].casefold(),
-                name.split("/")[name.count("/", 0, start)].casefold(),
-            }
-
-    def owner(self, name: str, centre: str) -> str | None:
-        """Guess whose a stray file is: from its neighbours, an identifier in its path, or its top folder."""
-        self._centres.add(centre)
-        around = next((self._owners[folder] for folder in _above(name) if self._owners.get(folder)), set())
-        if len(around) == 1:
-            return next(iter(around))
-        named = (person for part in name.split("/") for person in self._named_in(part).values())
-        top = person_id(centre, name.split("/")[0]) if "/" in name and not around else None
-        return next(named, top)
-
-    def is_forgotten(self, person: str | None) -> bool:
-        """Tell whether an owner must stay out of the account."""
-        return person in self._forgotten
-
-    def shown(self, name: str, person: str | None) -> str:
+    def shown(self, path: str, centre: str, person: str | None) -> str:
         """Return a path without names, birth dates or the identifiers of other people."""
         parts = []
-        for part in name.split("/"):
-            others = [text for text, named in self._named_in(part).items() if named != person]
+        for part in path.split("/"):
+            others = [text for text, named in self._named_in(part, centre).items() if person not in named]
             for text in sorted(others, key=len, reverse=True):
                 part = part.replace(text, WITHHELD)
-            parts.append(part)
-        return os.fsencode(self.impersonal("/".join(parts))).decode(errors="replace")
+            parts.append(WITHHELD if part.casefold() in self._personal else part)
+        return WORD.sub(self._hidden, "/".join(parts)) if self._personal else "/".join(parts)
 
-    def impersonal(self, name: str) -> str:
-        """Return a path without the names and birth dates seen so far."""
+    def _hidden(self, word: re.Match[str]) -> str:
+        return WITHHELD if word[0].casefold() in self._personal else word[0]
 
-        def hide(text: re.Match[str]) -> str:
-            return WITHHELD if text[0].casefold() in self._personal else text[0]
+    def learn(self, source: str, folder: str, person: str) -> None:
+        """Note that a folder or archive holds a file of this person."""
+        for above in _folders(f"{folder}/"):
+            if self._owners.setdefault((source, above), person) != person:
+                self._owners[source, above] = _SEVERAL
 
-        return _WORD.sub(hide, re.sub("[^/]+", hide, name))
+    def owner(self, source: str, path: str, centre: str) -> str | None:
+        """Guess whose a stray file is: from its neighbours, an identifier in its path, or its top folder."""
+        owners = (self._owners.get((source, folder)) for folder in _folders(f"{path}/"))
+        if around := next((owner for owner in owners if owner is not None), None):
+            return around
+        named = (min(people) for part in path.split("/") for people in self._named_in(part, centre).values())
+        top = person_id(centre, path.split("/")[0]) if "/" in path and around is None else None
+        return next(named, top)
 
-    def _named_in(self, part: str) -> dict[str, str]:
-        if part not in self._named:
-            spans = [token.span() for token in _TOKEN.finditer(part)]
-            runs = [
-                part[start:end] for i, (start, _) in enumerate(spans) for _, end in spans[i : i + MAX_TOKENS]
-            ]
-            self._named[part] = {
-                text: person
-                for text in (part, *(run for run in runs if len(run) >= SHORTEST_NAME))
-                for centre in sorted(self._centres)
-                if (person := person_id(centre, text)) in self._people
-            }
-        return self._named[part]
+    def _find_identifiers(self, part: str, centre: str) -> dict[str, list[str]]:
+        spans = [token.span() for token in _TOKEN.finditer(part)]
+        runs = (part[start:end] for i, (start, _) in enumerate(spans) for _, end in spans[i : i + MAX_TOKENS])
+        centres = self._centres if centre == NONE else [centre]
+        return {
+            text: people
+            for text in dict.fromkeys([part, *(run for run in runs if len(run) >= SHORTEST_IDENTIFIER)])
+            if (people := [person for one in centres if (person := person_id(one, text)) in self._people])
+        }
 
 
-def _above(name: str) -> Iterator[str]:
+def _folders(path: str) -> Iterator[str]:
     """The folders that hold a file, nearest first, without the source's own."""
-    while name := name.rpartition("/")[0]:
-        yield name
+    while path := path.rpartition("/")[0]:
+        yield path

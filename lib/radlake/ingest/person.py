@@ -1,28 +1,25 @@
-"""Decides what one person's files become. Nothing here opens a file or writes to the lake."""
+"""Decides which scans, regions and companions one person's files become."""
 
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any
 
 from radlake.errors import Refusal
 from radlake.ingest.account import Account, Item
 from radlake.ingest.candidates import Image, file_images
 from radlake.ingest.choice import Chooser, Scan
 from radlake.ingest.companions import CompanionFinder, Supplied, problem_of, registered
-from radlake.ingest.jobs import Results
-from radlake.ingest.links import Held, Link, links_by_claim, links_by_reference
-from radlake.ingest.offers import Identity, Offer
+from radlake.ingest.deliveries import Delivery, Identity
+from radlake.ingest.links import Held, Link, links_by_assignment, links_by_reference
+from radlake.ingest.readings import Readings
 from radlake.ingest.regions import Found, RegionFinder
+from radlake.ingest.rows import NO_REGION, CompanionRow, RegionRow, ScanRow
 from radlake.ingest.scan_rows import scan_row
 from radlake.ingest.series import regrouped, series_images, series_item
-from radlake.keys import scan_id
-from radlake.lake.status import NO_REGION
+from radlake.ingest.visits import of_one_examination, of_one_person
 from radlake.readers.sequences import is_localiser
 from radlake.study.study import Study
-
-Row = dict[str, Any]
 
 
 @dataclass
@@ -30,17 +27,17 @@ class Person:
     """One person's rows, and the verdicts on their files."""
 
     account: Account = field(default_factory=Account)
-    scans: list[tuple[Scan, Row]] = field(default_factory=list)
-    regions: list[Row] = field(default_factory=list)
-    companions: list[Row] = field(default_factory=list)
+    scans: list[ScanRow] = field(default_factory=list)
+    regions: list[RegionRow] = field(default_factory=list)
+    companions: list[CompanionRow] = field(default_factory=list)
 
 
-def decide(study: Study, offers: list[Offer], kept: set[tuple[str, str]], results: Results) -> Person:
+def decide(study: Study, deliveries: list[Delivery], readings: Readings) -> Person:
     """Plan a person's scans, starting over whenever a mask or companion shows that one must wait."""
     held: list[Held] = []
     while True:
         try:
-            return _Planner(study, offers, kept, results, held).plan()
+            return _Planner(study, deliveries, readings, held).plan()
         except Held as hold:
             held.append(hold)
 
@@ -48,9 +45,8 @@ def decide(study: Study, offers: list[Offer], kept: set[tuple[str, str]], result
 @dataclass
 class _Planner:
     study: Study
-    offers: list[Offer]
-    kept: set[tuple[str, str]]
-    results: Results
+    deliveries: list[Delivery]
+    readings: Readings
     held: list[Held]
     person: Person = field(default_factory=Person)
 
@@ -61,19 +57,19 @@ class _Planner:
     def plan(self) -> Person:
         for hold in self.held:
             self.account.decline(hold.cause, hold.refusal)
-        usable = [offer for offer in self.offers if self._is_usable(offer)]
+        usable = [delivery for delivery in self.deliveries if self._is_usable(delivery)]
         scans = self._scans(usable)
         links, supplied = self._links(usable, scans)
         regions: dict[Identity, dict[str, Found]] = {}
-        companion_rows: dict[Identity, list[Row]] = {}
+        companion_rows: dict[Identity, list[CompanionRow]] = {}
         scans.sort(key=lambda scan: scan.main.image.columns["modality"] != "CT")
         for scan in scans:
             image = scan.main.image
-            declared = image.offer.source.regions or self.study.regions
+            declared = image.delivery.source.regions or self.study.regions
             shared = _shared(scan, scans, regions)
-            finder = RegionFinder(scan, links[image.identity], declared, self.results, self.account, shared)
+            finder = RegionFinder(scan, links[image.identity], declared, self.readings, self.account, shared)
             regions[image.identity] = finder.find()
-            companions = CompanionFinder(scan, supplied[image.identity], self.results, self.account)
+            companions = CompanionFinder(scan, supplied[image.identity], self.readings, self.account)
             companion_rows[image.identity] = list(companions.rows())
         outlined = {identity.visit for identity, found in regions.items() if found}
         for scan in scans:
@@ -92,56 +88,65 @@ class _Planner:
             if item not in self.account.verdicts:
                 self.account.decline(item, refusal)
 
-    def _is_usable(self, offer: Offer) -> bool:
-        if problem := problem_of(offer):
-            self.account.decline(offer.item, problem)
+    def _is_usable(self, delivery: Delivery) -> bool:
+        if problem := problem_of(delivery):
+            self.account.decline(delivery.item, problem)
         return not problem
 
-    def _scans(self, usable: list[Offer]) -> list[Scan]:
+    def _scans(self, usable: list[Delivery]) -> list[Scan]:
+        outlined = {
+            series
+            for delivery in usable
+            if delivery.contents.kind == "structures"
+            for series in delivery.own["series"]
+        }
+        outlined |= {
+            delivery.assignment.plane
+            for delivery in usable
+            if delivery.assignment.role == "mask" and delivery.assignment.plane
+        }
         candidates = defaultdict(list)
-        for image in self._images(usable):
+        images = of_one_person(self._images(usable), self.account)
+        for image in of_one_examination(images, outlined, self.account):
             waiting = [hold for hold in self.held if (image.identity, image.job.key) in hold.images]
             if waiting:
                 self.account.record(image.item, "waiting", f"{image.identity}: {waiting[0]}")
             else:
                 candidates[image.identity].append(image)
-        outlined = {
-            series for offer in usable if offer.entry.kind == "structures" for series in offer.own["series"]
-        }
-        outlined |= {
-            offer.claim.plane for offer in usable if offer.claim.role == "mask" and offer.claim.plane
-        }
-        chooser = Chooser(self.results, self.account, outlined, self.study.preprocessing.reconstruct)
+        chooser = Chooser(self.readings, self.account, outlined, self.study.preprocessing.reconstruct)
         return [scan for _, images in sorted(candidates.items()) if (scan := chooser.choose(images))]
 
-    def _images(self, usable: list[Offer]) -> list[Image]:
+    def _images(self, usable: list[Delivery]) -> list[Image]:
         images: list[Image] = []
-        for offer in usable:
-            if offer.entry.kind == "file" and offer.claim.role == "image":
-                with self._judging(offer.item):
-                    images += file_images(offer)
-        for offers in regrouped(_by_series(self.offers, "image", "damaged")):
-            images += series_images(offers, self.kept, self.account)
+        for delivery in usable:
+            if delivery.contents.kind == "file" and delivery.assignment.role == "image":
+                with self._judging(delivery.item):
+                    images += file_images(delivery)
+        for deliveries in regrouped(_by_series(self.deliveries, "image", "damaged")):
+            images += series_images(deliveries, self.account)
         return images
 
     def _links(
-        self, usable: list[Offer], scans: list[Scan]
+        self, usable: list[Delivery], scans: list[Scan]
     ) -> tuple[dict[Identity, list[Link]], dict[Identity, list[Supplied]]]:
         links, supplied = defaultdict(list), defaultdict(list)
         headers = {
-            offer.entry.header["series"]: offer.entry.header
-            for offer in usable
-            if offer.entry.kind == "image" and not offer.entry.header.get("lacks")
+            delivery.contents.header["series"]: delivery.contents.header
+            for delivery in usable
+            if delivery.contents.kind == "image" and not delivery.contents.header.get("lacks")
         }
         frames = {series: header["frame"] for series, header in headers.items() if not is_localiser(header)}
-        for offer in usable:
-            if offer.entry.kind == "structures" or (offer.entry.kind, offer.claim.role) == ("file", "mask"):
-                with self._judging(offer.item):
-                    claimed = offer.claim.role == "mask"
+        for delivery in usable:
+            if delivery.contents.kind == "structures" or (
+                delivery.contents.kind,
+                delivery.assignment.role,
+            ) == ("file", "mask"):
+                with self._judging(delivery.item):
+                    assigned = delivery.assignment.role == "mask"
                     found = (
-                        links_by_claim(offer, scans)
-                        if claimed
-                        else links_by_reference(offer, scans, frames, self.account)
+                        links_by_assignment(delivery, scans)
+                        if assigned
+                        else links_by_reference(delivery, scans, frames, self.account)
                     )
                     for link in found:
                         links[link.scan.main.image.identity].append(link)
@@ -150,30 +155,30 @@ class _Planner:
         return links, supplied
 
     def _supplied(self, scans: list[Scan]) -> Iterator[Supplied]:
-        for offer in self.offers:
-            if offer.entry.kind == "registration" and "matrices" in offer.own:
-                yield from registered(offer, scans, self.study.preprocessing.target)
-            elif offer.claim.role not in ("image", "mask") and (
-                offer.entry.kind != "other" or offer.claim.strict
+        for delivery in self.deliveries:
+            if delivery.contents.kind == "registration" and "matrices" in delivery.own:
+                yield from registered(delivery, scans, self.study.preprocessing.target)
+            elif delivery.assignment.role not in ("image", "mask") and (
+                delivery.contents.kind != "other" or delivery.assignment.strict
             ):
-                with self._judging(offer.item):
-                    yield from (Supplied(link, offer.claim.role) for link in links_by_claim(offer, scans))
+                with self._judging(delivery.item):
+                    yield from (
+                        Supplied(link, delivery.assignment.role)
+                        for link in links_by_assignment(delivery, scans)
+                    )
 
     def _accept(
-        self, scan: Scan, regions: dict[str, Found], companions: list[Row], *, outlined: bool
+        self, scan: Scan, regions: dict[str, Found], companions: list[CompanionRow], *, outlined: bool
     ) -> None:
         """Add a scan's rows; `outlined` says whether any scan of its visit has a region."""
         main = scan.main.image
-        owner = {"scan_id": scan_id(*main.identity), "person_id": main.job.person_id}
         row, remarks = scan_row(scan.main)
-        self.person.scans.append((scan, owner | row))
+        self.person.scans.append(row)
         self.person.regions += [
-            owner | {"region": name, "mask_key": found.outcome.key} | found.outcome.facts
+            RegionRow(row.scan_id, row.person_id, name, found.volume.key, **found.volume.facts)
             for name, found in regions.items()
         ]
-        self.person.companions += [owner | companion for companion in companions]
-        if not scan.main.outcome.facts.get("finite", True):
-            self.person.companions.append(owner | {"role": "gaps", "key": scan.main.outcome.blank})
+        self.person.companions += companions
         excused = outlined and (main.columns["modality"] == "CT" or self.study.preprocessing.registration)
         if not regions and not excused:
             remarks.append(f"{NO_REGION}; deliver a mask, or carry one from another scan with 'register'")
@@ -186,21 +191,21 @@ class _Planner:
                     image.item.name != chosen.image.item.name
                 )
                 own = remarks if chosen is scan.main else []
-                self.account.accept(image.item, about, [*copy, *image.notes, *chosen.outcome.notes, *own])
+                self.account.accept(image.item, about, [*copy, *image.notes, *chosen.volume.notes, *own])
 
-    def _close(self, usable: list[Offer]) -> None:
+    def _close(self, usable: list[Delivery]) -> None:
         """Give a verdict to whatever nothing has used."""
-        for offers in _by_series(usable, "other"):
+        for deliveries in _by_series(usable, "other"):
             self.account.record(
-                series_item(offers), "ignored", f"not a scan: {offers[0].entry.header['class']}"
+                series_item(deliveries), "ignored", f"not a scan: {deliveries[0].contents.header['class']}"
             )
-        for offer in usable:
-            entry = offer.entry
-            if entry.kind == "image" or (entry.kind == "other" and "series" in entry.header):
+        for delivery in usable:
+            contents = delivery.contents
+            if contents.kind == "image" or (contents.kind == "other" and "series" in contents.header):
                 continue
-            if offer.item not in self.account.verdicts:
-                reason = entry.header.get("reason") or _UNUSED[entry.kind]
-                self.account.record(offer.item, "ignored", reason)
+            if delivery.item not in self.account.verdicts:
+                reason = contents.header.get("reason") or _UNUSED[contents.kind]
+                self.account.record(delivery.item, "ignored", reason)
 
 
 _UNUSED = {
@@ -210,14 +215,14 @@ _UNUSED = {
 }
 
 
-def _by_series(offers: list[Offer], *kinds: str) -> list[list[Offer]]:
-    """Group the DICOM files that were offered as images by source, series and what their paths state."""
+def _by_series(deliveries: list[Delivery], *kinds: str) -> list[list[Delivery]]:
+    """Group the DICOM files that were delivered as images by source, series and what their paths state."""
     groups = defaultdict(list)
-    for offer in offers:
-        claim, series = offer.claim, offer.entry.header.get("series")
-        if series and offer.entry.kind in kinds and (claim.role == "image" or kinds == ("other",)):
-            stated = (claim.visit, claim.sequence, claim.phase, claim.frame)
-            groups[offer.origin.key, series, stated].append(offer)
+    for delivery in deliveries:
+        assignment, series = delivery.assignment, delivery.contents.header.get("series")
+        if series and delivery.contents.kind in kinds and (assignment.role == "image" or kinds == ("other",)):
+            stated = (assignment.visit, assignment.sequence, assignment.phase, assignment.frame)
+            groups[delivery.record.source, series, stated].append(delivery)
     return list(groups.values())
 
 

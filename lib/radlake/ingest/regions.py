@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 
 from radlake.errors import Refusal
 from radlake.ingest.account import Account
+from radlake.ingest.assembly import UNNAMED_PHASE, MaskFile, Part, RegionMask, SeriesImage
 from radlake.ingest.choice import Scan
-from radlake.ingest.jobs import Job, Outcome, Results
 from radlake.ingest.links import Held, Link
-from radlake.ingest.recipes import UNNAMED_PHASE, MaskFile, Part, RegionMask, SeriesImage
+from radlake.ingest.readings import Job, Readings, StoredVolume
 from radlake.ingest.series import IMPATIENT
 from radlake.keys import NONE
 from radlake.readers.dicom_stacks import Incomplete, Layout
@@ -38,15 +38,15 @@ class Piece(NamedTuple):
 class Found:
     """An accepted region, and the pieces that make it."""
 
-    outcome: Outcome
+    volume: StoredVolume
     pieces: list[Piece]
 
 
 def mask_file(link: Link) -> MaskFile:
     """Say how to read a file for the phase of its scan."""
-    offer, image = link.offer, link.drawn_on.image
-    ambiguous = image.phases > 1 and not (offer.claim.phase or offer.source.masks_span_phases)
-    return MaskFile(offer.source.nifti_transform, image.frame, ambiguous)
+    delivery, image = link.delivery, link.drawn_on.image
+    ambiguous = image.phases > 1 and not (delivery.assignment.phase or delivery.source.masks_span_phases)
+    return MaskFile(delivery.source.nifti_transform, image.frame, ambiguous)
 
 
 @dataclass(frozen=True)
@@ -61,14 +61,14 @@ class RegionFinder:
     scan: Scan
     links: list[Link]
     declared: dict[str, Region]
-    results: Results
+    readings: Readings
     account: Account
     shared: dict[str, Found] = field(default_factory=dict)
 
     def find(self) -> dict[str, Found]:
         """Return the accepted regions by name, and record every verdict."""
         self._check_whole()
-        stated = [*(link.offer.claim.region or NONE for link in self.links), *self.shared]
+        stated = [*(link.delivery.assignment.region or NONE for link in self.links), *self.shared]
         regions = self.declared or dict.fromkeys(sorted(stated), Region.model_validate({}))
         return {name: found for name, region in regions.items() if (found := self._region(name, region))}
 
@@ -80,50 +80,53 @@ class RegionFinder:
     def _may_wait(self, link: Link) -> bool:
         image = link.drawn_on.image
         own = link.scan is self.scan and link.drawn_on is self.scan.main and not link.by_frame
-        return own and bool(image.item.series) and image.item.present and image.offer.source.wait
+        return own and bool(image.item.series) and image.item.present and image.delivery.source.wait
 
     def _hold(self, link: Link, why: str) -> None:
         raise Held(
-            self.scan, f"{why}; {IMPATIENT}", link.offer.item, Incomplete("its series seems half copied")
+            self.scan, f"{why}; {IMPATIENT}", link.delivery.item, Incomplete("its series seems half copied")
         )
 
     def _region(self, name: str, region: Region) -> Found | None:
         about = f"{self.scan.main.image.identity}" + ("" if name == NONE else f", region {name}")
         links = sorted(
-            (link for link in self.links if self._offers(link, name, region)), key=lambda link: link.rank
+            (link for link in self.links if self._may_hold(link, name, region)), key=lambda link: link.rank
         )
         pieces = [piece for link in links for piece in self._pieces(link, name, region)]
         if not pieces and name in self.shared:
-            return self._attempt(self.shared[name].pieces, region, about)
+            return self._attempt(self.shared[name].pieces, name, region, about)
         if not pieces:
             for link in links:
-                self.account.decline(link.offer.item, self._no_match(link, name, region), about)
+                self.account.decline(link.delivery.item, self._no_match(link, name, region), about)
         pieces = [piece for piece in pieces if piece.link.by_frame == pieces[0].link.by_frame]
         present, gone = (
-            [piece for piece in pieces if piece.link.offer.item.present is there] for there in (True, False)
+            [piece for piece in pieces if piece.link.delivery.item.present is there]
+            for there in (True, False)
         )
         # A file that has left is corrected by one that is there, but still adds other names to a merger.
         staying = [
             piece for piece in gone if region.merge and piece.name not in {new.name for new in present}
         ]
-        if present and (found := self._attempt(present + staying, region, about)):
-            self.account.replaced.update(piece.link.offer.item for piece in gone)
+        if present and (found := self._attempt(present + staying, name, region, about)):
+            self.account.replaced.update(piece.link.delivery.item for piece in gone)
             return found
-        return self._attempt(gone, region, about) if gone else None
+        return self._attempt(gone, name, region, about) if gone else None
 
-    def _offers(self, link: Link, name: str, region: Region) -> bool:
-        stated = link.offer.claim.region
+    def _may_hold(self, link: Link, name: str, region: Region) -> bool:
+        stated = link.delivery.assignment.region
         if not self.declared:
             return (stated or NONE) == name
         return stated is None or matches(stated, (name, *region.names))
 
     def _pieces(self, link: Link, name: str, region: Region) -> list[Piece]:
-        offer = link.offer
-        alone = len(self.declared) <= 1 or offer.claim.region is not None
-        if offer.entry.kind == "file":
+        delivery = link.delivery
+        alone = len(self.declared) <= 1 or delivery.assignment.region is not None
+        if delivery.contents.kind == "file":
             names = region.names or ((name,) if self.declared else ())
             return (
-                [Piece(link, offer.item.name, 0, offer.entry.digest, names)] if alone or region.labels else []
+                [Piece(link, delivery.item.name, 0, delivery.contents.digest, names)]
+                if alone or region.labels
+                else []
             )
         parts = list(_parts(link))
         patterns = region.names or (name,)
@@ -136,7 +139,7 @@ class RegionFinder:
         return [Piece(link, part["name"], part["number"], part["digest"]) for part in named]
 
     def _no_match(self, link: Link, name: str, region: Region) -> Refusal:
-        if link.offer.entry.kind == "file":
+        if link.delivery.contents.kind == "file":
             return Refusal(
                 f"the study has several regions; give '{name}' its label numbers, as in '{name}: [1]'"
             )
@@ -146,39 +149,46 @@ class RegionFinder:
             return Refusal(f"none of its regions ({held}) has a closed outline; outline one")
         return Refusal(f"none of its regions ({held}) matches {wanted}; add the local name to 'regions'")
 
-    def _attempt(self, pieces: list[Piece], region: Region, about: str) -> Found | None:
+    def _attempt(self, pieces: list[Piece], name: str, region: Region, about: str) -> Found | None:
         try:
             distinct = _distinct(pieces, region)
-            outcome = self._outcome(distinct, region)
-            flags = list(policy_flags(outcome.facts, region)) if outcome.grid else []
+            volume = self._volume(distinct, name, region)
+            flags = list(policy_flags(volume.facts, region)) if volume.grid else []
         except Refusal as refusal:
             link = pieces[0].link
             if isinstance(refusal, Overhang) and link.missing_slices is None and self._may_wait(link):
                 self._hold(link, "its outlines reach beyond its first or last slice")
             for piece in pieces:
-                self.account.decline(piece.link.offer.item, refusal, about)
+                self.account.decline(piece.link.delivery.item, refusal, about)
             return None
         for piece in pieces:
             link = piece.link
-            origin = [f"from '{piece.name}'"] if link.offer.entry.kind == "structures" else []
+            origin = [f"from '{piece.name}'"] if link.delivery.contents.kind == "structures" else []
             origin += ["drawn on the CT, whose frame of reference it shares"] * (link.scan is not self.scan)
-            self.account.accept(link.offer.item, about, [*origin, *link.notes, *outcome.notes, *flags])
-        return Found(outcome, pieces)
+            self.account.accept(link.delivery.item, about, [*origin, *link.notes, *volume.notes, *flags])
+        return Found(volume, pieces)
 
-    def _outcome(self, pieces: list[Piece], region: Region) -> Outcome:
-        image = self.scan.main.outcome
-        if image.grid is None or any(piece.link.drawn_on.outcome.grid is None for piece in pieces):
-            return Outcome("", "")
+    def _volume(self, pieces: list[Piece], name: str, region: Region) -> StoredVolume:
+        image = self.scan.main.volume
+        if image.grid is None or any(piece.link.drawn_on.volume.grid is None for piece in pieces):
+            return StoredVolume("", "")
         parts = tuple(_part(piece, region) for piece in pieces)
-        recipe = RegionMask(parts, image.grid, region.lesions == "largest", image.facts.get("finite", True))
-        blobs = tuple(piece.link.offer.blob._replace(digest=piece.digest or "") for piece in pieces)
+        assembly = RegionMask(parts, image.grid, region.lesions == "largest", image.facts.get("finite", True))
+        blobs = tuple(piece.link.delivery.blob._replace(digest=piece.digest or "") for piece in pieces)
         main = self.scan.main.image
-        return self.results.get(Job(main.job.person_id, recipe, blobs, image.blank), main.identity.visit)
+        job, scan, use = (
+            Job(main.job.person_id, assembly, blobs, image.blank),
+            main.identity.scan_id,
+            f"region {name}",
+        )
+        volume = self.readings.get(job, scan, use, grid=image.grid)
+        self.readings.check_region(scan, use, image.key, volume.key)
+        return volume
 
 
 def _parts(link: Link) -> Iterator[dict[str, Any]]:
     """A file's named regions; if they lie in several frames of reference, only those in its image's."""
-    own, frame = link.offer.own, link.drawn_on.image.header.get("frame")
+    own, frame = link.delivery.own, link.drawn_on.image.header.get("frame")
     return (part for part in own["parts"] if len(own["frames"]) < 2 or not frame or part["frame"] == frame)
 
 
@@ -187,7 +197,7 @@ def _distinct(pieces: list[Piece], region: Region) -> list[Piece]:
     if not drawn:
         raise Refusal(f"'{pieces[0].name}' is a point or an open line, or has no outline; outline it")
     by_label = (
-        all("label" in piece.link.offer.own.get("parts", [{}])[0] for piece in pieces)
+        all("label" in piece.link.delivery.own.get("parts", [{}])[0] for piece in pieces)
         and len(region.labels) > 1
     )
     if len(drawn) > 1 and not (region.merge or by_label):
@@ -200,18 +210,22 @@ def _distinct(pieces: list[Piece], region: Region) -> list[Piece]:
 
 
 def _part(piece: Piece, region: Region) -> Part:
-    link, offer = piece.link, piece.link.offer
-    recipe, grid = link.drawn_on.image.job.recipe, link.drawn_on.outcome.grid
+    link, delivery = piece.link, piece.link.delivery
+    assembly, grid = link.drawn_on.image.job.assembly, link.drawn_on.volume.grid
     assert grid
-    drawn_on = Layout(grid, recipe.layout.offsets if isinstance(recipe, SeriesImage) else ())
+    drawn_on = Layout(grid, assembly.layout.offsets if isinstance(assembly, SeriesImage) else ())
     file = mask_file(link)
-    if offer.entry.kind == "file":
-        named = bool(offer.claim.region)
+    if delivery.contents.kind == "file":
+        named = bool(delivery.assignment.region)
         return Part("label map", 0, drawn_on, region.threshold, file, region.labels, named, piece.names)
     if file.ambiguous:
         raise Refusal(UNNAMED_PHASE)
     return Part(
-        offer.own["format"], piece.number, drawn_on, region.threshold, None if offer.entry.header else file
+        delivery.own["format"],
+        piece.number,
+        drawn_on,
+        region.threshold,
+        None if delivery.contents.header else file,
     )
 
 

@@ -2,19 +2,19 @@
 
 import json
 import re
-from typing import Any
 
 from radlake.ingest.choice import Chosen
 from radlake.ingest.manifests import SCAN_COLUMNS
+from radlake.ingest.rows import ScanRow
 
 ANISOTROPY = 3
 """Voxels this many times longer than they are wide are flagged."""
 NUMBERS = ("field_strength", "slice_thickness_mm")
 
 
-def scan_row(chosen: Chosen) -> tuple[dict[str, Any], list[str]]:
-    """Return the row, without its identifiers, and what the account should remark on."""
-    image, grid = chosen.image, chosen.outcome.grid
+def scan_row(chosen: Chosen) -> tuple[ScanRow, list[str]]:
+    """Return the row, and what `deliveries` should remark on."""
+    image, grid = chosen.image, chosen.volume.grid
     attributes, remarks = _attributes(chosen)
     row = {**image.identity._asdict(), **image.columns}
     for name in SCAN_COLUMNS:
@@ -34,21 +34,24 @@ def scan_row(chosen: Chosen) -> tuple[dict[str, Any], list[str]]:
             remarks.append(f"its voxels are {size} mm, so three-dimensional texture needs resampling")
     tesla = row.get("field_strength") and f"{row['field_strength']:.2g} T"
     scanner = " ".join(filter(None, (row.get("manufacturer"), row.get("model"), tesla)))
-    return row | {
-        "scanner": row.get("scanner") or scanner or None,
-        "attributes": json.dumps(attributes, sort_keys=True),
-        "image_key": chosen.outcome.key,
-        "image_digest": chosen.outcome.content,
-    }, remarks
+    return ScanRow(
+        **row | {"scanner": row.get("scanner") or scanner or None},
+        scan_id=image.identity.scan_id,
+        person_id=image.delivery.person_id,
+        attributes=json.dumps(attributes, sort_keys=True),
+        image_key=chosen.volume.key,
+        image_digest=chosen.volume.content,
+    ), remarks
 
 
 def _attributes(chosen: Chosen) -> tuple[dict[str, str], list[str]]:
-    """Join the manifest rows of one image, which has a row for each region."""
+    """Join the manifest rows of one image, which has a row for each region, with the source's constants."""
     values: dict[str, set[str]] = {}
     for image in chosen.copies:
-        for name, cell in (image.offer.claim.attributes or {}).items():
+        for name, cell in (image.delivery.assignment.attributes or {}).items():
             values.setdefault(name, set()).add(cell)
     remarks = [
         f"left out '{name}', on which its rows disagree" for name in sorted(values) if len(values[name]) > 1
     ]
-    return {name: min(cells) for name, cells in values.items() if len(cells) == 1}, remarks
+    agreed = {name: min(cells) for name, cells in values.items() if len(cells) == 1}
+    return chosen.image.delivery.source.constants | agreed, remarks

@@ -6,11 +6,10 @@ from typing import Any
 
 from radlake.errors import Refusal
 from radlake.ingest.account import Account, Ignored, Item
+from radlake.ingest.assembly import SeriesImage
 from radlake.ingest.candidates import Image, check_wanted, modality_code
-from radlake.ingest.jobs import Job
-from radlake.ingest.listing import PLAIN
-from radlake.ingest.offers import Offer
-from radlake.ingest.recipes import SeriesImage
+from radlake.ingest.deliveries import Delivery
+from radlake.ingest.readings import Job
 from radlake.readers import sequences
 from radlake.readers.dicom_acquisitions import Rules
 from radlake.readers.dicom_pixels import Pick, is_compressed
@@ -24,85 +23,90 @@ UNKNOWN = "its sequence is unknown"
 IMPATIENT = "deliver the rest, or set the source's 'wait: false' if it is whole"
 
 
-def regrouped(series: list[list[Offer]]) -> list[list[Offer]]:
+def regrouped(series: list[list[Delivery]]) -> list[list[Delivery]]:
     """Mend one person's series where their UIDs split a stack or join several, within what paths state."""
-    regrouper = Regrouper[Offer](lambda offer: offer.entry.header, lambda offer: offer.own.get("frames", []))
-    alike: dict[object, list[list[Offer]]] = {}
-    for offers in series:
-        claim = offers[0].claim
-        stated = (offers[0].origin.key, claim.visit, claim.sequence, claim.phase, claim.frame)
-        alike.setdefault(stated, []).append(offers)
-    return [offers for group in alike.values() for offers in regrouper.regroup(group)]
+    regrouper = Regrouper[Delivery](
+        lambda delivery: delivery.contents.header, lambda delivery: delivery.own.get("frames", [])
+    )
+    alike: dict[object, list[list[Delivery]]] = {}
+    for deliveries in series:
+        assignment = deliveries[0].assignment
+        stated = (
+            deliveries[0].record.source,
+            assignment.visit,
+            assignment.sequence,
+            assignment.phase,
+            assignment.frame,
+        )
+        alike.setdefault(stated, []).append(deliveries)
+    return [deliveries for group in alike.values() for deliveries in regrouper.regroup(group)]
 
 
-def series_item(offers: list[Offer], *, present: bool = True) -> Item:
+def series_item(deliveries: list[Delivery], *, present: bool = True) -> Item:
     """Name a series by its subject, number and description, and by its folder while it is there."""
-    lead = offers[0]
-    header, person = lead.entry.header, lead.entry.person_id
+    lead = deliveries[0]
+    header, person = lead.contents.header, lead.person_id
     number = "" if header["number"] is None else f" {header['number']:.0f}"
     description = f" '{header['description']}'" if header["description"] else ""
-    name = f"{lead.claim.subject} {header['modality']} series{number}{description} [{header['series'][:6]}]"
-    if present and (folder := min(_folders(offers), default="")):
-        name += f" in {lead.origin.paths.shown(folder, person)}"
-    receipts = frozenset((lead.origin.key, offer.receipt) for offer in offers)
-    return Item(lead.claim.centre, name, person, receipts, present, header["series"])
+    name = (
+        f"{lead.assignment.subject} {header['modality']} series{number}{description} [{header['series'][:6]}]"
+    )
+    if present and (folder := min((delivery.folder for delivery in deliveries if delivery.file), default="")):
+        name += f" in {folder}"
+    files = frozenset(delivery.record for delivery in deliveries)
+    return Item(lead.assignment.centre, name, person, files, present, header["series"])
 
 
-def _folders(offers: list[Offer]) -> set[str]:
-    files = ((offer.file.name, offer.entry.member) for offer in offers if offer.file)
-    return {name.rpartition("/")[0] if member == PLAIN else name for name, member in files}
-
-
-def series_images(offers: list[Offer], kept: set[tuple[str, str]], account: Account) -> list[Image]:
+def series_images(deliveries: list[Delivery], account: Account) -> list[Image]:
     """Make candidates of one series.
 
     Files that have left the source still count, unless a file that is there shows the same slice. When
     some have left, the series as it was accepted stays a candidate too, until a correction replaces it.
     """
-    whole = [offer for offer in offers if offer.entry.kind == "image"]
-    present = [offer for offer in whole if offer.file]
-    accepted = [offer for offer in whole if (offer.origin.key, offer.receipt) in kept]
+    whole = [delivery for delivery in deliveries if delivery.contents.kind == "image"]
+    present = [delivery for delivery in whole if delivery.file]
+    accepted = [delivery for delivery in whole if delivery.accepted]
     # What is still on its way holds back new slices, but takes no accepted series out of the study.
-    copying = None if accepted == whole else _copying(present, damaged=len(offers) - len(whole))
+    copying = None if accepted == whole else _copying(present, damaged=len(deliveries) - len(whole))
     if len(present) == len(whole):
         return _first_that_works([whole] if whole else [], account, copying=copying)
-    shown = {mark for offer in present for mark in _marks(offer)}
-    joined = [offer for offer in whole if offer.file or shown.isdisjoint(_marks(offer))]
+    shown = {mark for delivery in present for mark in _marks(delivery)}
+    joined = [delivery for delivery in whole if delivery.file or shown.isdisjoint(_marks(delivery))]
     images = _first_that_works([joined, present] if present else [], account, copying=copying)
     return images + _first_that_works([accepted], account, present=False)
 
 
-def _copying(present: list[Offer], *, damaged: int) -> str | None:
+def _copying(present: list[Delivery], *, damaged: int) -> str | None:
     """Say what shows that a series' files are still arriving."""
     if damaged:
         return f"{damaged} of its files are damaged or cut short; deliver them again"
-    if present and _folders(present) & present[0].origin.busy:
+    if any(delivery.busy for delivery in present):
         return "a file in its folder is still being copied, or cannot be read; the next run looks again"
     return None
 
 
-def _marks(offer: Offer) -> Iterator[object]:
+def _marks(delivery: Delivery) -> Iterator[object]:
     """What a corrected file would have in common with this one: its UID, or a slice's place and moment."""
-    yield offer.own["instance"] or offer
-    for one in _slices(offer):
+    yield delivery.own["instance"] or delivery
+    for one in _slices(delivery):
         frame = one.frame
         yield tuple(round(value, 2) for value in frame.position), frame.echo_ms, one.component, *frame.time
 
 
-def _slices(offer: Offer) -> list[Slice]:
-    return slices_of(offer, offer.entry.header, offer.own, offer.entry.digest)
+def _slices(delivery: Delivery) -> list[Slice]:
+    return slices_of(delivery, delivery.contents.header, delivery.own, delivery.contents.digest)
 
 
 def _first_that_works(
-    versions: list[list[Offer]], account: Account, *, copying: str | None = None, present: bool = True
+    versions: list[list[Delivery]], account: Account, *, copying: str | None = None, present: bool = True
 ) -> list[Image]:
     trial = Account()
-    for offers in versions:
+    for deliveries in versions:
         trial = Account()
-        item = series_item(offers, present=present)
+        item = series_item(deliveries, present=present)
         try:
-            _check_series(offers, copying, present=present)
-            images = list(_images(offers, item, trial))
+            _check_series(deliveries, copying, present=present)
+            images = list(_images(deliveries, item, trial))
         except Refusal as refusal:
             trial.decline(item, refusal)
             images = []
@@ -113,19 +117,22 @@ def _first_that_works(
     return []
 
 
-def _check_series(offers: list[Offer], copying: str | None, *, present: bool) -> None:
-    lead = offers[0]
-    header, source = lead.entry.header, lead.source
+def _check_series(deliveries: list[Delivery], copying: str | None, *, present: bool) -> None:
+    lead = deliveries[0]
+    header, source = lead.contents.header, lead.source
     check_wanted(source, header["modality"], header["description"] or header["protocol"])
-    if all(sequences.is_localiser(offer.entry.header) for offer in offers):
+    if all(sequences.is_localiser(delivery.contents.header) for delivery in deliveries):
         raise Ignored("a localiser")
-    _check_kind(offers)
+    _check_kind(deliveries)
     if not (source.wait and present):
         return
     if copying:
         raise Incomplete(copying)
     count = sum(
-        {offer.own["instance"] or offer.receipt: len(offer.own["frames"]) for offer in offers}.values()
+        {
+            delivery.own["instance"] or delivery.record: len(delivery.own["frames"])
+            for delivery in deliveries
+        }.values()
     )
     if count < (expected := header["expected_images"] or 0):
         raise Incomplete(
@@ -134,9 +141,9 @@ def _check_series(offers: list[Offer], copying: str | None, *, present: bool) ->
         )
 
 
-def _check_kind(offers: list[Offer]) -> None:
+def _check_kind(deliveries: list[Delivery]) -> None:
     """Leave out what no study wants unasked, and refuse what cannot be read as a volume."""
-    lead, headers = offers[0], [offer.entry.header for offer in offers]
+    lead, headers = deliveries[0], [delivery.contents.header for delivery in deliveries]
     header, source = headers[0], lead.source
     modality, stated = header["modality"], lead.sequence or source.sequence
     if modality in (*PROJECTIONS, "NM") and modality not in map(modality_code, source.modality):
@@ -161,15 +168,15 @@ def _check_kind(offers: list[Offer]) -> None:
             raise (Refusal if is_scan else Ignored)(f"{problem}; export it with that, or convert it to NIfTI")
 
 
-def _images(offers: list[Offer], item: Item, account: Account) -> Iterator[Image]:
-    source = offers[0].source
-    slices = matching([one for offer in offers for one in _slices(offer)], source.select)
+def _images(deliveries: list[Delivery], item: Item, account: Account) -> Iterator[Image]:
+    source = deliveries[0].source
+    slices = matching([one for delivery in deliveries for one in _slices(delivery)], source.select)
     if not slices:
         raise Ignored("none of its images has the values in the source's 'select'")
     repeats = next((rule for rule in source.prefer if rule in ("latest", "earliest")), None)
     rules = Rules(source.echo_ms, source.may_vary, repeats)
-    instances = frozenset(offer.own["instance"] for offer in offers)
-    uids = frozenset(offer.entry.header["series"] for offer in offers)
+    instances = frozenset(delivery.own["instance"] for delivery in deliveries)
+    uids = frozenset(delivery.contents.header["series"] for delivery in deliveries)
     notes = [f"joined {len(uids)} series that make one stack"] * (len(uids) > 1)
     with _unless_unknown(slices):
         found = stacks(slices)
@@ -178,7 +185,7 @@ def _images(offers: list[Offer], item: Item, account: Account) -> Iterator[Image
     for stack in found:
         try:
             with _unless_unknown(stack):
-                volumes = select_volumes(stack, rules, offers[0].phases(), offers[0].claim.phase)
+                volumes = select_volumes(stack, rules, deliveries[0].phases(), deliveries[0].assignment.phase)
                 yield from (_image(one, item, notes, instances, uids) for one in volumes)
             if not volumes:
                 raise Ignored("none of its images has the values in the source's 'phases'")
@@ -212,7 +219,7 @@ def _image(
     volume: Selected, item: Item, notes: list[str], instances: frozenset[str], uids: frozenset[str]
 ) -> Image:
     lead = volume.slices[0]
-    offer, header, label = lead.file, lead.header, _label(lead, volume.moments)
+    delivery, header, label = lead.file, lead.header, _label(lead, volume.moments)
     if label.sequence is None:
         raise _unknown(label)
     if header["photometric"] and not header["photometric"].startswith("MONOCHROME"):
@@ -226,42 +233,46 @@ def _image(
             "its slices lie side by side by their ImagePositionPatient, not in a stack; export it again"
         )
     job = _job(volume.slices)
-    assert isinstance(job.recipe, SeriesImage)
-    identity = offer.identity(label.sequence, volume.phase, _visit(offer))
+    assert isinstance(job.assembly, SeriesImage)
+    identity = delivery.identity(label.sequence, volume.phase, _visit(delivery))
     tags = _scan_columns(header) | {"sequence_evidence": label.evidence}
-    plane, notes = job.recipe.layout.grid.plane, [*notes, *volume.notes]
-    return Image(identity, item, offer, job, tags, plane, volume.frame, volume.phases, notes, instances, uids)
+    plane, notes = job.assembly.layout.grid.plane, [*notes, *volume.notes]
+    return Image(
+        identity, item, delivery, job, tags, plane, volume.frame, volume.phases, notes, instances, uids
+    )
 
 
 def _label(lead: Slice, phases: int) -> sequences.Label:
-    offer, header = lead.file, lead.header
+    delivery, header = lead.file, lead.header
     description = header["description"] or header["protocol"]
-    if not offer.sequence and (named := offer.origin.sequence(description)):
+    if not delivery.sequence and (named := delivery.source.sequence_for(description)):
         return sequences.Label(named, f"the source's 'sequences' match the description '{description}'")
-    if stated := offer.sequence or offer.source.sequence:
+    if stated := delivery.sequence or delivery.source.sequence:
         return sequences.Label(stated, "stated by the source")
     return sequences.label(header, echo_ms=lead.frame.echo_ms, phases=phases, component=lead.component)
 
 
-def _visit(offer: Offer) -> str | None:
-    tag = offer.source.visit_from
-    if tag is None or offer.claim.visit:
+def _visit(delivery: Delivery) -> str | None:
+    tag = delivery.source.visit_from
+    if tag is None or delivery.assignment.visit:
         return None
-    if visit := offer.entry.header["date" if tag == "StudyDate" else "time_point"]:
+    if visit := delivery.contents.header["date" if tag == "StudyDate" else "time_point"]:
         return str(visit)
     raise Refusal(f"it has no {tag}, which the source takes the visit from; export it with one")
 
 
 def _job(slices: list[Slice]) -> Job:
     lead = slices[0].file
-    size = (int(lead.entry.header["rows"] or 0), int(lead.entry.header["columns"] or 0))
+    size = (int(lead.contents.header["rows"] or 0), int(lead.contents.header["columns"] or 0))
     layout = lay_out([one.frame for one in slices], size, resample=lead.source.resample_slices)
-    files = {offer: index for index, offer in enumerate(dict.fromkeys(one.file for one in slices))}
-    compressed = [is_compressed(syntax) for syntax in {offer.entry.header["syntax"] for offer in files}]
+    files = {delivery: index for index, delivery in enumerate(dict.fromkeys(one.file for one in slices))}
+    compressed = [
+        is_compressed(syntax) for syntax in {delivery.contents.header["syntax"] for delivery in files}
+    ]
     picks = tuple(Pick(files[one.file], one.place, one.frame.slope, one.frame.intercept) for one in slices)
-    tables = [offer.entry.header.get("table", "") for offer in files]
-    recipe = SeriesImage(picks, layout, any(compressed), tuple(tables) if any(tables) else ())
-    return Job(lead.entry.person_id or "", recipe, tuple(offer.blob for offer in files))
+    tables = [delivery.contents.header.get("table", "") for delivery in files]
+    assembly = SeriesImage(picks, layout, any(compressed), tuple(tables) if any(tables) else ())
+    return Job(lead.person_id, assembly, tuple(delivery.blob for delivery in files))
 
 
 def _scan_columns(header: Mapping[str, Any]) -> dict[str, Any]:

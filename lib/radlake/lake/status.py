@@ -4,6 +4,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from radlake.ingest.rows import NO_REGION
 from radlake.lake.reader import Lake
 from radlake.lake.record import Record
 from radlake.study.study import Study
@@ -11,7 +12,6 @@ from radlake.study.study import Study
 STATUSES = ("accepted", "waiting", "ignored", "refused")
 WHOLE_STUDY = "(all centres)"
 """The centre of an experiment's row in `deliveries`."""
-NO_REGION = "it has no region"
 
 _CENTRES = f"""
 SELECT centre, coalesce(subjects, 0) AS subjects, coalesce(scans, 0) AS scans,

@@ -8,9 +8,9 @@ from radlake.errors import Refusal
 from radlake.imaging.geometry import Grid
 from radlake.imaging.series import BRAIN_MASK, Series, with_gaps
 from radlake.imaging.volume import Volume
-from radlake.ingest.jobs import Made, Recipe
+from radlake.ingest.assembly import FileImage, MaskFile, Part, RegionMask, SupportMask
 from radlake.ingest.listing import PLAIN, Blob, Opener, look_up
-from radlake.ingest.recipes import FileImage, MaskFile, Part, RegionMask, SupportMask
+from radlake.ingest.readings import Assembled, Assembly
 from radlake.ingest.regions import policy_flags
 from radlake.predict.bundle import Acquisition
 from radlake.predict.inputs import FILES, column_for, qualifiers
@@ -51,29 +51,29 @@ class Files:
     def _mask_file(self) -> MaskFile:
         return MaskFile(self.acquisition.nifti_transform, None, False)
 
-    def _region(self, column: str, name: str, image: Made) -> Volume:
+    def _region(self, column: str, name: str, image: Assembled) -> Volume:
         region, grid = self.regions[name], Grid.of(image.volume)
         named = name in (qualifiers("mask", column) or ())
         with _naming(self.paths[column]):
             if len(self.regions) > 1 and not (named or region.labels):
                 raise Refusal(f"the model reads several regions; give each its own mask, as in {name}=FILE")
             part = Part("label map", 0, Layout(grid), region.threshold, self._mask_file, region.labels, named)
-            recipe = RegionMask((part,), grid, region.lesions == "largest", image.facts.get("finite", True))
-            mask = self._make(recipe, column, image.blank)
+            assembly = RegionMask((part,), grid, region.lesions == "largest", image.facts.get("finite", True))
+            mask = self._make(assembly, column, image.blank)
             list(policy_flags(mask.facts, region))  # Raises what the region's policies refuse.
         return mask.volume
 
-    def _companion(self, column: str, role: str, image: Made) -> Volume:
-        recipe = SupportMask(self._mask_file, Grid.of(image.volume), role == BRAIN_MASK)
+    def _companion(self, column: str, role: str, image: Assembled) -> Volume:
+        assembly = SupportMask(self._mask_file, Grid.of(image.volume), role == BRAIN_MASK)
         with _naming(self.paths[column]):
-            return self._make(recipe, column, image.blank).volume
+            return self._make(assembly, column, image.blank).volume
 
-    def _make(self, recipe: Recipe, column: str, blank: Volume | None) -> Made:
+    def _make(self, assembly: Assembly, column: str, blank: Volume | None) -> Assembled:
         path = self.paths[column]
         if (file := look_up(path, path.rpartition("/")[2])) is None:
             raise Refusal("there is no such file; give a NIfTI, NRRD or MetaImage file")
         with Opener() as opener:
-            return recipe.make((Blob("", file, PLAIN),), opener, blank)
+            return assembly.assemble((Blob("", file, PLAIN),), opener, blank)
 
 
 @contextmanager

@@ -20,7 +20,6 @@ from radlake.readers.isolation import decoding
 
 PREAMBLE = 132
 UNDEFINED_LENGTH = 0xFFFFFFFF
-WITHHELD = "…"
 
 tag_of = lru_cache(maxsize=None)(pydicom.tag.Tag)
 
@@ -127,23 +126,3 @@ def frame_groups(dataset: Dataset, macro: str) -> list[Dataset]:
         return [dataset]
     shared = first(dataset, "SharedFunctionalGroupsSequence", macro) or dataset
     return [first(frame, macro) or shared for frame in dataset.PerFrameFunctionalGroupsSequence]
-
-
-def personal_words(dataset: Dataset) -> re.Pattern[str]:
-    """Match the patient's names and birth date, apart from words that are in their identifier too."""
-    identifier = text(dataset, "PatientID").casefold()
-    names = re.findall(r"[^\W\d_]{3,}", text(dataset, "PatientName"))
-    words = [rf"(?<![^\W\d_]){name}(?![^\W\d_])" for name in names if name.casefold() not in identifier]
-    if len(names) > 1 and words:
-        words += ["".join(names[:2]), "".join(names[1::-1])]
-    if born := re.fullmatch(r"(\d{4})(\d\d)(\d\d)", text(dataset, "PatientBirthDate")):
-        year, month, day = born.groups()
-        words += [
-            r"\D?".join(order) for order in ((year, month, day), (day, month, year), (month, day, year))
-        ]
-    return re.compile("|".join(words) or "(?!)", re.IGNORECASE)
-
-
-def scrubbed(value: str, personal: re.Pattern[str]) -> str:
-    """Take personal words out of free text."""
-    return personal.sub(WITHHELD, value)

@@ -7,6 +7,7 @@ from pydicom import uid
 
 from radlake.readers import dicom
 from radlake.readers.dicom_tags import Tags, floats, number
+from radlake.readers.personal import Personal
 
 TEXTS = {
     "modality": "Modality",
@@ -22,13 +23,13 @@ TEXTS = {
     "corrections": "CorrectedImage",
     "laterality": "ImageLaterality",
     "view": "ViewPosition",
+    "manufacturer": "Manufacturer",
+    "model": "ManufacturerModelName",
+    "kernel": "ConvolutionKernel",
 }
 FREE_TEXTS = {
     "description": "SeriesDescription",
     "protocol": "ProtocolName",
-    "manufacturer": "Manufacturer",
-    "model": "ManufacturerModelName",
-    "kernel": "ConvolutionKernel",
 }
 NUMBERS = {
     "number": ("SeriesNumber",),
@@ -75,11 +76,11 @@ _ENHANCED_SEQUENCE = {
 """How enhanced MR states each term of ScanningSequence."""
 
 
-def fields_of(tags: Tags, personal: re.Pattern[str]) -> dict[str, Any]:
+def fields_of(tags: Tags, personal: Personal) -> dict[str, Any]:
     """Read the listed attributes of a file or frame, with personal words taken out of free text."""
     fields: dict[str, Any] = {
         **{name: tags.get(keyword, "") for name, keyword in TEXTS.items()},
-        **{name: dicom.scrubbed(tags.get(keyword, ""), personal) for name, keyword in FREE_TEXTS.items()},
+        **{name: personal.scrubbed(tags.get(keyword, "")) for name, keyword in FREE_TEXTS.items()},
         **{name: number(tags, *keywords) for name, keywords in (NUMBERS | COUNTS).items()},
         **{name: dicom.stand_in(tags.get(keyword)) for name, keyword in UIDS.items()},
         "class": uid.UID(tags.get("SOPClassUID", "")).name,

@@ -1,13 +1,11 @@
 """Describes a DICOM file by its listed tags. Of the others, only marks leave this module."""
 
-import re
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from pydicom import Dataset, uid
 
 from radlake.errors import Refusal
-from radlake.keys import digest
 from radlake.readers import dicom, dicom_comparison
 from radlake.readers.dicom import tag_of, text
 from radlake.readers.dicom_fields import LISTED, NO_SERIES, fields_of
@@ -16,6 +14,7 @@ from radlake.readers.dicom_layout import Elements
 from radlake.readers.dicom_pixels import PIXEL_TAGS, pixel_bytes, pixel_digest, pixel_format
 from radlake.readers.dicom_tags import Tags, frames_of, number, plain, tags_of
 from radlake.readers.isolation import decoding
+from radlake.readers.personal import Personal, identity_marks
 from radlake.readers.rtstruct import describe_rtstruct
 from radlake.readers.seg import describe_seg
 from radlake.readers.transforms import describe_registration
@@ -25,8 +24,6 @@ VERSION = 2
 CUT_SHORT = "it is cut short; deliver it again"
 SCANNERS = ("MR", "CT", "PT", "NM", "MG", "DX", "CR")
 REMEMBERED = 256
-_IDENTITY_BITS = {"IssuerOfPatientID": 16, "PatientSex": 16, "PatientBirthDate": 7}
-"""How many bits are kept of the hash of each; seven tell two people apart without giving away a date."""
 
 
 @dataclass(frozen=True)
@@ -44,7 +41,7 @@ class Header:
     digest: str
     shared: dict[str, Any]
     own: dict[str, Any]
-    personal: re.Pattern[str]
+    personal: Personal
 
 
 class _Parsed(NamedTuple):
@@ -58,7 +55,8 @@ class _Parsed(NamedTuple):
 class HeaderReader:
     """Reads file after file. A slice that differs from an earlier one only as slices do is not parsed."""
 
-    def __init__(self) -> None:
+    def __init__(self, vocabulary: tuple[str, ...] = ()) -> None:
+        self._vocabulary = vocabulary
         self._seen: dict[object, _Parsed] = {}
 
     def read(self, data: bytes) -> Header:
@@ -72,7 +70,7 @@ class HeaderReader:
             content = pixel_digest(elements["PixelData"], like.pixel_format)
             return replace(like.header, digest=content, shared=like.header.shared | found, own=own)
         with dicom.opened(data) as dataset:
-            parsed = _parse(dataset, data)
+            parsed = _parse(dataset, data, Personal.of(dataset, self._vocabulary))
         if signature and parsed.header.kind == "image" and len(parsed.header.own["frames"]) == 1:
             if len(self._seen) == REMEMBERED:
                 self._seen.clear()
@@ -80,8 +78,8 @@ class HeaderReader:
         return parsed.header
 
 
-def _parse(dataset: Dataset, data: bytes) -> _Parsed:
-    cut_short, personal = dicom.is_cut_short(dataset), dicom.personal_words(dataset)
+def _parse(dataset: Dataset, data: bytes, personal: Personal) -> _Parsed:
+    cut_short = dicom.is_cut_short(dataset)
     has_pixels = any(tag_of(keyword) in dataset for keyword in PIXEL_TAGS)
     tags = tags_of(dataset, sequences=has_pixels and not cut_short)
     shared = _series_tags(dataset, tags, personal)
@@ -103,31 +101,25 @@ def _parse(dataset: Dataset, data: bytes) -> _Parsed:
     return _Parsed(Header(kind, pixel_digest(pixels, form), shared | found, own, personal), tags, form)
 
 
-def _series_tags(dataset: Dataset, tags: Tags, personal: re.Pattern[str]) -> dict[str, Any]:
-    subject = tags.get("PatientID", "")
+def _series_tags(dataset: Dataset, tags: Tags, personal: Personal) -> dict[str, Any]:
     return fields_of(tags, personal) | {
         "version": VERSION,
-        "subject": subject,
-        "person": {
-            keyword: f"{int(digest(subject, tags[keyword].casefold()), 16) % 2**bits:x}"
-            if keyword in tags
-            else ""
-            for keyword, bits in _IDENTITY_BITS.items()
-        },
+        "subject": tags.get("PatientID", ""),
+        "person": identity_marks(tags),
         "syntax": str(dataset.file_meta.TransferSyntaxUID),
         "series": dicom.stand_in(tags.get("SeriesInstanceUID")),
     }
 
 
 def _contents(
-    dataset: Dataset, tags: Tags, shared: dict[str, Any], personal: re.Pattern[str], *, has_pixels: bool
+    dataset: Dataset, tags: Tags, shared: dict[str, Any], personal: Personal, *, has_pixels: bool
 ) -> tuple[str, dict[str, Any], dict[str, Any]]:
     """Return the kind of file, further tags of its series, and what is its own."""
     modality = shared["modality"]
     if modality in ("RTSTRUCT", "SEG"):
         own = describe_rtstruct(dataset) if modality == "RTSTRUCT" else describe_seg(dataset)
         for part in own["parts"]:
-            part["name"] = dicom.scrubbed(part["name"], personal)
+            part["name"] = personal.scrubbed(part["name"])
         return "structures", {}, own
     if modality == "REG":
         return "registration", {}, describe_registration(dataset)
@@ -154,7 +146,7 @@ def _image(frames: list[Tags]) -> tuple[dict[str, Any], dict[str, Any]]:
     }
 
 
-def _compared(frames: list[Tags], own: dict[str, Any], personal: re.Pattern[str]) -> dict[str, str]:
+def _compared(frames: list[Tags], own: dict[str, Any], personal: Personal) -> dict[str, str]:
     """Return the marks that a file's frames share, and note on each frame how it differs from the rest."""
     first = frames[0]
     differing = {

@@ -15,7 +15,7 @@ from pydantic import (
     model_validator,
 )
 
-from radlake.options import Location, Names, OneOrMany, Section
+from radlake.options import Location, Names, OneOrMany, Section, Word
 
 PLACEHOLDER = re.compile(r"\{([^{}]*)\}")
 FIELDS = ("subject", "visit", "sequence", "phase", "region", "plane", "centre")
@@ -123,11 +123,13 @@ class Source(Section):
     transform_to: Literal["target", "planning_ct"]
     nifti_transform: NiftiTransform | None
 
+    constants: dict[str, Word]
     modality: Names
     sequence: str | None
     sequences: dict[str, Names]
     visit: str | None
     visit_from: Literal["StudyDate", "ClinicalTrialTimePointID"] | None
+    visit_days: NonNegativeInt
     phase: str | None
     phases: dict[str, NonNegativeInt | Selection]
     masks_span_phases: bool
@@ -155,6 +157,10 @@ class Source(Section):
         return [
             (role, one) for role, value in given for one in ([value] if isinstance(value, str) else value)
         ]
+
+    def sequence_for(self, name: str) -> str | None:
+        """The label that `sequences` gives to a description, or to a sequence that a path or row states."""
+        return next((label for label, known in self.sequences.items() if matches(name, known)), None)
 
     @model_validator(mode="before")
     @classmethod

@@ -1,5 +1,102 @@
-"""Ingests images and masks."""
+"""Image ingestion: brings `scans`, `regions`, `companions` and `volumes` up to date with the sources."""
 
-from radlake.ingest.stage import run
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import replace
+from functools import partial
+from typing import Any
 
-__all__ = ["run"]
+import pyarrow as pa
+
+from radlake.imaging.volume import Volume
+from radlake.ingest.changes import LISTING, Changes
+from radlake.ingest.headers import HeaderTask
+from radlake.ingest.rows import STAGE, PersonRow, VolumeRow
+from radlake.ingest.survey import Survey, rows_of
+from radlake.ingest.task import Ingester, PersonTask
+from radlake.lake.reader import Lake
+from radlake.lake.tasks import Block, Outputs
+from radlake.lake.voxels import Address
+from radlake.lake.writer import arrow_of
+from radlake.stages.centres import known_centres
+from radlake.stages.context import Context
+from radlake.study.study import Study
+
+_PERSONAL_TABLES = ("accepted_files", "scans", "regions", "companions", "deliveries", "decided")
+
+
+def run(context: Context) -> None:
+    """Read the headers of new files, then decide and store the scans of the people who have changed."""
+    lake = context.lake
+    survey = _survey(context.study, lake)
+    context.map(
+        survey.unread(), HeaderTask, survey.describer, into=["files"], label="Reading headers", crashed=_later
+    )
+    survey.join()
+    changes = Changes(survey, lake.addresses)
+    for people in changes.groups():
+        _ingest(context, changes, people, Ingester(context.study, survey.sources, _load))
+    context.account(LISTING, changes.listing_verdicts())
+
+
+def _ingest(context: Context, changes: Changes, people: pa.Table, ingester: Ingester) -> None:
+    returned = context.map(
+        changes.tasks(people),
+        PersonTask,
+        partial(_work, ingester),
+        into=["volumes", "readings"],
+        label="Storing images and masks",
+        crashed=lambda task, why: replace(ingester, load=None, excuse=why)(task),
+    )
+    rows, whose = (
+        {name: arrow_of(name, returned.get(name, [])) for name in _PERSONAL_TABLES},
+        people["person_id"],
+    )
+    for line in changes.altered(people, rows):
+        context.say(f"This release reads a scan differently: {line}")
+    # The accepted files go first: whatever the views show must survive its files leaving the source.
+    context.publish("accepted_files", rows["accepted_files"], people=whose)
+    context.publish("scans", rows["scans"], STAGE, whose)
+    context.publish("regions", rows["regions"], people=whose)
+    context.publish("companions", rows["companions"], people=whose)
+    context.account(STAGE, rows["deliveries"], whose)
+    context.append("decided", changes.decided(rows["decided"]))
+
+
+def preview(study: Study, lake: Lake) -> tuple[pa.Table, pa.Table]:
+    """Return the rows that a run would leave in `deliveries` and `scans`, judging new files by their headers.
+
+    What only voxels can show, such as an empty mask, is left to the run.
+    """
+    survey = _survey(study, lake)
+    describe = replace(survey.describer, hash_files=False)
+    tasks = (HeaderTask(**task) for task in rows_of(survey.unread()))
+    survey.join(arrow_of("files", (row for task in tasks for row in describe(task))))
+    changes, ingester = Changes(survey, lake.addresses), Ingester(study, survey.sources, None)
+    rows: dict[str, list[PersonRow]] = defaultdict(list)
+    for people in changes.groups():
+        for row in (row for task in rows_of(changes.tasks(people)) for row in ingester(PersonTask(**task))):
+            rows[row.table] += [row] * (row.table in ("scans", "deliveries"))
+    judged, scans = (changes.merged(name, arrow_of(name, rows[name])) for name in ("deliveries", "scans"))
+    strays = changes.listing_verdicts(deliveries=judged, scans=scans)
+    return pa.concat_tables([arrow_of("deliveries", part) for part in (judged, strays)]), arrow_of(
+        "scans", scans
+    )
+
+
+def _survey(study: Study, lake: Lake) -> Survey:
+    return Survey(study, lake.arrow, known_centres(study, lake), lake.forgotten())
+
+
+def _load(address: dict[str, Any]) -> Volume:
+    return Address(**address).load()
+
+
+def _work(ingester: Ingester, task: PersonTask) -> Outputs:
+    """A block is written at once, so a worker holds one encoded volume at a time."""
+    return (Block(row.table, [row]) if isinstance(row, VolumeRow) else row for row in ingester(task))
+
+
+def _later(task: HeaderTask, why: str) -> Iterable[Block]:
+    """Files that get no description wait, and the next run tries them again."""
+    return ()

@@ -11,12 +11,11 @@ from radlake.errors import StudyError, listing
 from radlake.evaluate.comparisons import Plan
 from radlake.evaluate.cost import estimate_seconds
 from radlake.evaluate.subjects import eligible, require_columns
-from radlake.ingest import stage as images
 from radlake.lake.reader import Lake
 from radlake.lake.record import Record
 from radlake.lake.status import STATUSES, findings
 from radlake.lake.writer import Row, arrow_of
-from radlake.stages import sheets
+from radlake.stages import images, sheets
 from radlake.stages.evaluate import refusal_rows
 from radlake.stages.pipeline import validate
 from radlake.study.cohort import column_of
@@ -49,8 +48,8 @@ def preview(study: Study, lake: Lake) -> Preview:
     validate(study)
     Record.read(study)
     image_rows, scans = images.preview(study, lake)
-    tables = sheets.preview(study, lake, arrow_of("scans", scans))
-    rows = [*image_rows, *tables.deliveries.to_pylist()]
+    tables = sheets.preview(study, lake, scans)
+    rows = [*image_rows.to_pylist(), *tables.deliveries.to_pylist()]
     widths = [len(study.extraction.load_params().feature_names())] if scans else []
     every_scan = tables.scans.to_pandas()
     people, sequences, phases = (every_scan[key].nunique() for key in ("person_id", "sequence", "phase"))

@@ -8,8 +8,8 @@ import numpy as np
 from radlake.errors import Refusal
 from radlake.imaging.geometry import Grid, align_mask, bounding_box, same_lattice
 from radlake.imaging.volume import Volume
-from radlake.ingest.jobs import Made
 from radlake.ingest.listing import Blob, Opener
+from radlake.ingest.readings import Assembled
 from radlake.readers import dicom, label_maps
 from radlake.readers.dicom_pixels import Pick, assemble, decode_files
 from radlake.readers.dicom_stacks import Layout
@@ -19,7 +19,7 @@ from radlake.readers.source_options import NiftiTransform
 from radlake.readers.volumes import ImageFile, read_image_file
 
 
-def _image(volume: Volume, notes: list[str], padding: np.ndarray | None = None) -> Made:
+def _image(volume: Volume, notes: list[str], padding: np.ndarray | None = None) -> Assembled:
     """Set aside the voxels that hold no measurement, which would spread through every filter."""
     if volume.array.dtype.kind == "f" and not (finite := np.isfinite(volume.array)).all():
         if not finite.any():
@@ -27,11 +27,11 @@ def _image(volume: Volume, notes: list[str], padding: np.ndarray | None = None) 
         count = finite.size - np.count_nonzero(finite)
         notes = [*notes, f"set {count:,} voxels that are not finite to 0; a region that holds one is refused"]
         filled = volume.with_array(np.where(finite, volume.array, 0))
-        return Made(filled, notes, {"finite": False}, volume.with_array((~finite).view(np.uint8)))
+        return Assembled(filled, notes, {"finite": False}, volume.with_array((~finite).view(np.uint8)))
     if padding is None:
-        return Made(volume, notes)
+        return Assembled(volume, notes)
     notes = [*notes, f"set {np.count_nonzero(padding):,} padding voxels to the lowest measured value"]
-    return Made(volume, notes, blank=volume.with_array(padding.view(np.uint8)))
+    return Assembled(volume, notes, blank=volume.with_array(padding.view(np.uint8)))
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ class FileImage:
     frame: int | None
     transform: NiftiTransform | None
 
-    def make(self, blobs: tuple[Blob, ...], opener: Opener, blank: Volume | None) -> Made:
+    def assemble(self, blobs: tuple[Blob, ...], opener: Opener, blank: Volume | None) -> Assembled:
         """Read the frame."""
         with opener.path(blobs[0]) as path:
             contents = read_image_file(path, transform=self.transform)
@@ -57,7 +57,7 @@ class SeriesImage:
     compressed: bool
     tables: tuple[str, ...] = ()
 
-    def make(self, blobs: tuple[Blob, ...], opener: Opener, blank: Volume | None) -> Made:
+    def assemble(self, blobs: tuple[Blob, ...], opener: Opener, blank: Volume | None) -> Assembled:
         """Decode and stack the slices."""
         files = [opener.read(blob) for blob in blobs]
         decoded = decode_files(files, compressed=self.compressed, tables=bool(self.tables))
@@ -180,7 +180,7 @@ class RegionMask:
     largest: bool
     finite: bool
 
-    def make(self, blobs: tuple[Blob, ...], opener: Opener, blank: Volume | None) -> Made:
+    def assemble(self, blobs: tuple[Blob, ...], opener: Opener, blank: Volume | None) -> Assembled:
         """Draw each part, place it on the grid and join them."""
         drawn = [part.draw(blob, opener) for part, blob in zip(self.parts, blobs, strict=True)]
         if not any(one.mask.array.any() for one in drawn):
@@ -207,7 +207,7 @@ class RegionMask:
                 size > 1 and (span.start == 0 or span.stop == size) for span, size in spans
             ),
         }
-        return Made(mask, notes + more, facts)
+        return Assembled(mask, notes + more, facts)
 
 
 def _count_lesions(crop: np.ndarray, *, keep_largest: bool) -> int:
@@ -228,7 +228,7 @@ class SupportMask:
     grid: Grid
     binary: bool
 
-    def make(self, blobs: tuple[Blob, ...], opener: Opener, blank: Volume | None) -> Made:
+    def assemble(self, blobs: tuple[Blob, ...], opener: Opener, blank: Volume | None) -> Assembled:
         """Read it and place it on the grid."""
         contents = self.file.contents(blobs[0], opener)
         values, notes = self.file.volume(contents), contents.notes
@@ -236,4 +236,4 @@ class SupportMask:
         if not same_lattice(Grid.of(values), self.grid):
             notes.append("placed on the image's grid by nearest neighbour")
         mask, more = _measured(placed, blank, refuse=False)
-        return Made(mask, notes + more)
+        return Assembled(mask, notes + more)

@@ -1,23 +1,25 @@
 """What a manifest row or a path says about a file."""
 
+import json
 import re
+from collections.abc import Collection
 from functools import cache
 from pathlib import PurePosixPath
 from typing import Any, NamedTuple
 
+from radlake.keys import person_id
+from radlake.readers.centres import centre_spellings
 from radlake.readers.source_options import Source
 
 _WILDCARDS = {"**/": "(?:[^/]+/)*", "**": ".*", "*": "[^/]*", "?": "[^/]"}
 
 
-class Claim(NamedTuple):
+class Assignment(NamedTuple):
     """Whose a file is and what it is for. A field that is None is left to the source or the headers.
 
     Attributes:
         role: A manifest's column: image, mask, brain_mask, csf, gm, wm or transform.
-        name: The file, as the account shows it.
-        anchor: Changes when the file does, or the image that a manifest pairs it with.
-        row: Hash of that image's cell in the manifest.
+        row: Hash of the image's cell in its row of the manifest.
         cell: Hash of the file's own cell, which may name a folder.
         frame: Which frame of a four-dimensional file, counted from 0.
         strict: The file was named outright, so it is refused rather than ignored if it is of no use.
@@ -26,9 +28,7 @@ class Claim(NamedTuple):
 
     centre: str
     subject: str
-    role: str = "image"
-    name: str = ""
-    anchor: str = ""
+    role: str
     row: str = ""
     cell: str = ""
     visit: str | None = None
@@ -40,6 +40,42 @@ class Claim(NamedTuple):
     transform_to: str | None = None
     strict: bool = False
     attributes: dict[str, str] | None = None
+
+    def dump(self) -> str:
+        """Return what is stated, as JSON."""
+        defaults = self._field_defaults
+        stated = {
+            name: value
+            for name, value in zip(self._fields, self, strict=True)
+            if value is not None and (name not in defaults or value != defaults[name])
+        }
+        return json.dumps(stated, ensure_ascii=False, separators=(",", ":"))
+
+    @classmethod
+    def load(cls, text: str) -> "Assignment":
+        """Invert `dump`."""
+        return cls(**json.loads(text))
+
+
+class People:
+    """Identifies people, giving each centre one spelling: a known one, or else the first that is met."""
+
+    def __init__(self, centres: Collection[str], forgotten: set[str]) -> None:
+        self.forgotten = forgotten
+        self._spellings = {centre: centre for centre in centres}
+
+    def centre(self, written: str) -> str:
+        """Return the spelling under which a centre is stored."""
+        if written not in self._spellings:
+            self._spellings |= centre_spellings([written], set(self._spellings.values()))
+        return self._spellings[written]
+
+    def identify(self, written: str, subject: str) -> str:
+        """Return a `person_id`. Someone forgotten under the centre's written spelling keeps theirs."""
+        centre = self.centre(written)
+        if centre != written and (earlier := person_id(written, subject)) in self.forgotten:
+            return earlier
+        return person_id(centre, subject)
 
 
 @cache
@@ -57,16 +93,16 @@ def _compiled(pattern: str) -> tuple[re.Pattern[str], int]:
     return re.compile(expression, re.IGNORECASE), literal
 
 
-def claims_by_path(source: Source, name: str, member: str | None = None) -> list[Claim]:
+def assignments_by_path(source: Source, name: str, member: str | None = None) -> list[Assignment]:
     """Match a file, or a member of a zip file, against a source's patterns.
 
     The pattern with most literal characters wins, so `{subject}/seg.nii.gz` takes its file away from
     `{subject}/{sequence}.nii.gz`. A member stands where the archive is, or in a folder named after it.
     """
-    archive = PurePosixPath(name)
-    paths = (
-        [name] if member is None else [str(archive.parent / member), str(archive.with_suffix("") / member)]
-    )
+    paths = [name]
+    if member is not None:
+        archive = PurePosixPath(name)
+        paths = [str(archive.parent / member), str(archive.with_suffix("") / member)]
     for path in paths:
         found: list[tuple[tuple[int, bool], str, Any]] = [
             ((literal, role != "image"), role, match.groupdict())
@@ -76,7 +112,6 @@ def claims_by_path(source: Source, name: str, member: str | None = None) -> list
         ]
         if found:
             best = max(rank for rank, _, _ in found)
-            shown = name if member is None else f"{name}/{member}"
-            common = {"centre": source.centre, "name": shown}
-            return [Claim(role=role, **common | fields) for rank, role, fields in found if rank == best]
+            common = {"centre": source.centre}
+            return [Assignment(role=role, **common | fields) for rank, role, fields in found if rank == best]
     return []
