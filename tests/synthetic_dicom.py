@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from pydicom import Dataset, uid
+from pydicom import Dataset, dcmread, uid
 from pydicom.dataset import FileMetaDataset
 from pydicom.pixels import pack_bits
 from skimage.measure import find_contours
@@ -24,6 +24,9 @@ IMAGE_CLASSES = {
     "MR": uid.MRImageStorage,
     "CT": uid.CTImageStorage,
     "PT": uid.PositronEmissionTomographyImageStorage,
+    "NM": uid.NuclearMedicineImageStorage,
+    "MG": uid.DigitalMammographyXRayImageStorageForPresentation,
+    "DX": uid.DigitalXRayImageStorageForPresentation,
 }
 
 
@@ -108,6 +111,68 @@ def write_series(folder, volume, *, subject, modality="MR", frame=None, series=N
         every = pixel_tags(pixels.shape, bits=16, signed=1) | standard | tags | own
         written.files.append(save(folder / f"{z:04}.dcm", IMAGE_CLASSES[modality], subject, **every))
     return written
+
+
+def pet_tags(dose=3.5e8, half_life=6586.2, injected="100000", **tags):
+    """Tags of a PET in Bq/ml, of 70 kg, begun an hour after the injection. A value of None removes a tag."""
+    tracer = {"RadionuclideTotalDose": dose, "RadionuclideHalfLife": half_life}
+    tracer["RadiopharmaceuticalStartDateTime" if len(injected) > 6 else "RadiopharmaceuticalStartTime"] = (
+        injected
+    )
+    return {
+        **{
+            "Units": "BQML",
+            "DecayCorrection": "START",
+            "CorrectedImage": ["DECY", "ATTN"],
+            "RescaleSlope": 1,
+        },
+        **{"SeriesDate": "20200102", "SeriesTime": "110000", "AcquisitionDate": "20200102"},
+        **{"AcquisitionTime": "110000", "ActualFrameDuration": 120_000, "FrameReferenceTime": 60_000},
+        **{"PatientWeight": 70, "PatientSize": 1.75, "PatientSex": "F"},
+        "RadiopharmaceuticalInformationSequence": [item(**tracer)],
+    } | tags
+
+
+def rewrite(files, change):
+    """Apply a function to the dataset of each file."""
+    for file in files:
+        dataset = dcmread(file)
+        change(dataset)
+        dataset.save_as(file)
+
+
+def write_enhanced(path, volumes, *, subject, per_volume=None, shared=None, **tags):
+    """Write Volumes as the frames of one enhanced MR file, slice by slice.
+
+    `per_volume` holds functional groups for each volume, and `shared` those for all, as {sequence: tags}.
+    """
+
+    def groups(macros):
+        return item(**{name: [item(**values)] for name, values in macros.items()})
+
+    grid = volumes[0]
+    order = [(z, n) for z in range(len(grid.array)) for n in range(len(volumes))]
+    common = {
+        "PlaneOrientationSequence": {"ImageOrientationPatient": orientation(grid)},
+        "PixelMeasuresSequence": {
+            "PixelSpacing": decimals(grid.spacing_mm[1::-1]),
+            "SliceThickness": grid.spacing_mm[2],
+        },
+    }
+    frames = [
+        {"PlanePositionSequence": {"ImagePositionPatient": position(grid, z)}} | (per_volume or [{}])[n]
+        for z, n in order
+    ]
+    standard = {
+        "Modality": "MR",
+        "ImageType": ["ORIGINAL", "PRIMARY", "M", "NONE"],
+        "NumberOfFrames": len(order),
+        "SharedFunctionalGroupsSequence": [groups(common | (shared or {}))],
+        "PerFrameFunctionalGroupsSequence": [groups(frame) for frame in frames],
+        "PixelData": np.array([volumes[n].array[z] for z, n in order], "<i2").tobytes(),
+    }
+    every = pixel_tags(grid.array.shape[1:], bits=16, signed=1) | standard | tags
+    return save(path, uid.EnhancedMRImageStorage, subject, **every)
 
 
 def pixel_tags(shape, *, bits, signed):

@@ -6,13 +6,12 @@ import zipfile
 from dataclasses import replace
 
 import numpy as np
-import pydicom
 import pytest
 from pydicom import uid
 from scipy.spatial.transform import Rotation
 
 from tests.ingest.harness import Site, box, noise, same
-from tests.synthetic_dicom import decimals, make_uid, save, write_rtstruct, write_series
+from tests.synthetic_dicom import decimals, make_uid, rewrite, save, write_rtstruct, write_series
 
 IMAGE, OTHER = noise(), noise(1)
 SAGITTAL = noise(direction=tuple(Rotation.from_euler("yz", [80, 12], degrees=True).as_matrix().ravel()))
@@ -30,13 +29,6 @@ def writer(site):
 
 def at(x=-5.0, y=3.0, z=10.0):
     return {"ImagePositionPatient": decimals([x, y, z])}
-
-
-def rewrite(files, change):
-    for file in files:
-        dataset = pydicom.dcmread(file)
-        change(dataset)
-        dataset.save_as(file)
 
 
 def write_repeats(write, subject, tags):

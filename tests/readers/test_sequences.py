@@ -1,10 +1,14 @@
+from pathlib import Path
+
 import pytest
+import yaml
 
 from radlake.readers.dicom_headers import HeaderReader
-from radlake.readers.dicom_stacks import Frame
+from radlake.readers.dicom_slices import slices_of
 from radlake.readers.sequences import is_localiser, label
+from radlake.readers.values import mapped
 from tests.ingest.harness import noise
-from tests.synthetic_dicom import write_series
+from tests.synthetic_dicom import item, write_enhanced, write_series
 
 AGENT = {"ContrastBolusAgent": "Gadovist"}
 SPOILED = {"SequenceVariant": ["SS", "SP"], "FlipAngle": 12}
@@ -52,6 +56,25 @@ UNDESCRIBED = [
     ("AXIAL SE T2 FAT SAT", "SE", None, None, None, {}, "T2w"),
     ("T1 axial", "SE", 100, 5000, None, {}, None),
 ]
+CONTRAST = [
+    ("PRE-OP T1 MPRAGE +C", "GR\\IR", 2.3, 2300, 900, AGENT, "T1wce"),
+    ("pre-op T1", "SE", 12, 600, None, AGENT, "T1wce"),
+    ("T1 pre treatment post gad", "SE", 12, 600, None, {}, "T1wce"),
+    ("POST RT T1 pre contrast", "SE", 12, 600, None, AGENT, "T1w"),
+    ("T1 POST FS", "SE", 12, 600, None, {}, "T1wce"),
+    ("Ax T1 pre", "SE", 12, 600, None, AGENT, "T1w"),
+    ("T1 post-chemo", "SE", 12, 600, None, {}, "T1w"),
+    ("T1 post embolisation", "SE", 12, 600, None, {}, None),
+    ("T1 pre and post", "SE", 12, 600, None, AGENT, None),
+    ("T1", "SE", 12, 600, None, {"ImageType": ["ORIGINAL", "PRIMARY", "P"]}, None),
+    ("t1_vibe_dixon_F", "GR", 2, 5, None, {"ImageType": ["DERIVED", "PRIMARY", "DIXON", "FAT"]}, None),
+    ("", "", 20, 600, None, {"FlipAngle": 20}, None),
+]
+
+
+def labelled(header):
+    (one, *_) = slices_of(None, header.shared, header.own, "")
+    return label(one.header, echo_ms=one.frame.echo_ms, component=one.component)
 
 
 def read(folder, **tags):
@@ -61,12 +84,12 @@ def read(folder, **tags):
 
 @pytest.mark.parametrize(
     ("description", "kind", "echo", "repetition", "inversion", "tags", "expected"),
-    SIEMENS + GE + PHILIPS + UNDESCRIBED,
+    SIEMENS + GE + PHILIPS + UNDESCRIBED + CONTRAST,
 )
 def test_labels(tmp_path, description, kind, echo, repetition, inversion, tags, expected):
     times = {"EchoTime": echo, "RepetitionTime": repetition, "InversionTime": inversion}
     header = read(tmp_path, SeriesDescription=description, ScanningSequence=kind, **times, **tags)
-    found = label(header.shared, echo_ms=Frame(*header.own["frames"][0]).echo_ms)
+    found = labelled(header)
     assert found.sequence == expected
     assert f"'{description}'" in found.evidence
 
@@ -79,3 +102,38 @@ def test_ct_and_localisers(tmp_path):
     assert [is_localiser(read(tmp_path, SeriesDescription=name).shared) for name in names] == [True] * 4 + [
         False
     ] * 2
+
+
+@pytest.mark.parametrize(
+    ("tags", "macros", "expected"),
+    [
+        ({"EchoPulseSequence": "SPIN"}, {}, "T1w"),
+        ({"EchoPulseSequence": "GRADIENT"}, {}, None),
+        ({"EchoPulseSequence": "GRADIENT", "AcquisitionContrast": "T1"}, {}, "T1w"),
+        ({"AcquisitionContrast": "T2"}, {}, None),
+        ({}, {"MRImageFrameTypeSequence": {"AcquisitionContrast": "T2_STAR"}}, None),
+        ({}, {"MRImageFrameTypeSequence": {"ComplexImageComponent": "PHASE"}}, None),
+        (AGENTS := {"ContrastBolusAgentSequence": [item(CodeMeaning="Gadobutrol")]}, {}, "T1wce"),
+        (AGENTS, {"ContrastBolusUsageSequence": {"ContrastBolusAgentAdministered": "NO"}}, "T1w"),
+    ],
+)
+def test_enhanced_mr_is_labelled_by_its_own_attributes(tmp_path, tags, macros, expected):
+    timings = {
+        "MREchoSequence": {"EffectiveEchoTime": 20},
+        "MRTimingAndRelatedParametersSequence": {"RepetitionTime": 600},
+    }
+    path = write_enhanced(
+        tmp_path / "mr", [noise(shape=(2, 2, 2))], subject="P", shared=timings | macros, **tags
+    )
+    assert labelled(HeaderReader().read(path.read_bytes())).sequence == expected
+
+
+def test_the_lung_preset_leaves_an_unlisted_kernel_unknown():
+    preset = yaml.safe_load((Path(__file__).parents[2] / "conf/presets/lung-ct.yaml").read_text())
+    kernels = {
+        "sharp": ["I70f\\2", "FC52", "B60f", "Bl57d", "LUNG", "BONEPLUS", "YA"],
+        "smooth": ["B30f", "I31f\\3", "Br40d", "FC08", "STANDARD", "B"],
+        None: ["CHEST", "AiCE", "FC41"],
+    }
+    for expected, names in kernels.items():
+        assert {mapped(name, preset["variables"]["sharpness"]["map"], name) for name in names} == {expected}

@@ -75,7 +75,8 @@ class RegionFinder:
     def _check_whole(self) -> None:
         for link in self.links:
             if link.missing_slices and self._may_wait(link):
-                self._hold(link, f"{link.missing_slices} slice(s) that its outlines refer to are missing")
+                missing = f"{link.missing_slices} slice(s) that its outlines refer to are missing"
+                self._hold(link, f"{missing} (ReferencedSOPInstanceUID)")
 
     def _may_wait(self, link: Link) -> bool:
         image = link.drawn_on.image
@@ -145,6 +146,9 @@ class RegionFinder:
             )
         held = _listed([part["name"] for part in _parts(link)])
         wanted = _listed(list(region.names or (name,)))
+        elsewhere = (part["name"] for part in link.delivery.own["parts"])
+        if any(matches(one, region.names or (name,)) for one in elsewhere):
+            return Refusal("its ReferencedFrameOfReferenceUID is another image's; deliver it with that image")
         if not self.declared:
             return Refusal(f"none of its regions ({held}) has a closed outline; outline one")
         return Refusal(f"none of its regions ({held}) matches {wanted}; add the local name to 'regions'")
@@ -195,7 +199,7 @@ def _parts(link: Link) -> Iterator[dict[str, Any]]:
 def _distinct(pieces: list[Piece], region: Region) -> list[Piece]:
     drawn = {piece.digest: piece for piece in pieces if piece.digest}
     if not drawn:
-        raise Refusal(f"'{pieces[0].name}' is a point or an open line, or has no outline; outline it")
+        raise Refusal(f"'{pieces[0].name}' is a point or an open line, or has no ContourSequence; outline it")
     by_label = (
         all("label" in piece.link.delivery.own.get("parts", [{}])[0] for piece in pieces)
         and len(region.labels) > 1

@@ -128,13 +128,12 @@ def _check_series(deliveries: list[Delivery], copying: str | None, *, present: b
         return
     if copying:
         raise Incomplete(copying)
-    count = sum(
-        {
-            delivery.own["instance"] or delivery.record: len(delivery.own["frames"])
-            for delivery in deliveries
-        }.values()
-    )
-    if count < (expected := header["expected_images"] or 0):
+    if not (expected := header["expected_images"]):
+        return
+    # Copies count once, but an anonymiser may have given different slices one UID.
+    distinct = {(one.own["instance"], one.own["number"], one.contents.digest): one for one in deliveries}
+    count = sum(len(one.own["frames"]) for one in distinct.values())
+    if count < expected:
         raise Incomplete(
             f"it has {count} of the {expected:.0f} images that its header announces "
             f"(NumberOfSlices or ImagesInAcquisition); {IMPATIENT}"
@@ -174,7 +173,8 @@ def _images(deliveries: list[Delivery], item: Item, account: Account) -> Iterato
     if not slices:
         raise Ignored("none of its images has the values in the source's 'select'")
     repeats = next((rule for rule in source.prefer if rule in ("latest", "earliest")), None)
-    rules = Rules(source.echo_ms, source.may_vary, repeats)
+    thickness = ("SliceThickness",) if source.resample_slices else ()
+    rules = Rules(source.echo_ms, (*source.may_vary, *thickness), repeats)
     instances = frozenset(delivery.own["instance"] for delivery in deliveries)
     uids = frozenset(delivery.contents.header["series"] for delivery in deliveries)
     notes = [f"joined {len(uids)} series that make one stack"] * (len(uids) > 1)
@@ -185,6 +185,8 @@ def _images(deliveries: list[Delivery], item: Item, account: Account) -> Iterato
     for stack in found:
         try:
             with _unless_unknown(stack):
+                if problem := next(filter(None, (one.header.get("problem") for one in stack)), None):
+                    raise Refusal(problem)
                 volumes = select_volumes(stack, rules, deliveries[0].phases(), deliveries[0].assignment.phase)
                 yield from (_image(one, item, notes, instances, uids) for one in volumes)
             if not volumes:
@@ -226,8 +228,6 @@ def _image(
         raise Refusal(
             "its PhotometricInterpretation is that of a colour image; deliver the grey-scale series"
         )
-    if problem := next(filter(None, (one.header.get("problem") for one in volume.slices)), None):
-        raise Refusal(problem)
     if len(volume.slices) == 1 and header["modality"] not in PROJECTIONS:
         raise Refusal(
             "its slices lie side by side by their ImagePositionPatient, not in a stack; export it again"

@@ -12,6 +12,7 @@ from radlake.ingest.assembly import FileImage, MaskFile, Part, RegionMask, Suppo
 from radlake.ingest.listing import PLAIN, Blob, Opener, look_up
 from radlake.ingest.readings import Assembled, Assembly
 from radlake.ingest.regions import policy_flags
+from radlake.keys import NONE
 from radlake.predict.bundle import Acquisition
 from radlake.predict.inputs import FILES, column_for, qualifiers
 from radlake.readers.dicom_stacks import Layout
@@ -57,7 +58,10 @@ class Files:
         with _naming(self.paths[column]):
             if len(self.regions) > 1 and not (named or region.labels):
                 raise Refusal(f"the model reads several regions; give each its own mask, as in {name}=FILE")
-            part = Part("label map", 0, Layout(grid), region.threshold, self._mask_file, region.labels, named)
+            names = region.names or (() if name == NONE else (name,))
+            part = Part(
+                "label map", 0, Layout(grid), region.threshold, self._mask_file, region.labels, named, names
+            )
             assembly = RegionMask((part,), grid, region.lesions == "largest", image.facts.get("finite", True))
             mask = self._make(assembly, column, image.blank)
             list(policy_flags(mask.facts, region))  # Raises what the region's policies refuse.

@@ -78,7 +78,7 @@ def numbers(dataset: Dataset, keyword: str) -> list[float]:
 def decimals(value: bytes) -> list[float]:
     """Read the bytes of a DS or IS element; none when they are empty or not numeric."""
     try:
-        return [float(part) for part in value.rstrip(b"\0 ").split(b"\\")] if value else []
+        return list(map(float, value.rstrip(b"\0 ").split(b"\\"))) if value else []
     except ValueError:
         return []
 

@@ -21,7 +21,15 @@ PAUSE_S = 5
 """Slices taken further apart than this, with none between, may belong to different passes."""
 JUNCTION_SLICES = 3
 """The most positions that consecutive acquisitions may share."""
-OF_EACH_SERIES = ("SeriesNumber", "SeriesDescription", "ProtocolName", "SequenceName", "RepetitionTime")
+COUNTED_BY = ("DiffusionBValue", "InversionTime", "FlipAngle", "KVP")
+OF_EACH_SERIES = (
+    "SeriesNumber",
+    "SeriesTime",
+    "SeriesDescription",
+    "ProtocolName",
+    "SequenceName",
+    "RepetitionTime",
+)
 """What changes along a stack that was exported as one series per slice."""
 
 
@@ -48,9 +56,9 @@ class Acquisition:
 
     @property
     def order(self) -> tuple[Any, ...]:
-        """Volumes are counted by their time indices, then by listed numbers such as b, then by the clock."""
+        """Volumes are counted by their time indices, then by `COUNTED_BY`, then by the clock."""
         times = zip(*(one.frame.time for one in self.slices), strict=True)
-        numbers = [value or 0.0 for value in self.values.values() if not isinstance(value, str)]
+        numbers = [self.values.get(keyword) or 0.0 for keyword in COUNTED_BY]
         gradient = self.values.get("DiffusionGradientOrientation") or ""
         return *map(median, times), numbers, median(one.frame.seconds for one in self.slices), gradient
 
@@ -63,8 +71,10 @@ def check_whole(kept: list[Slice], left_out: list[Slice]) -> None:
     """Refuse to leave out a slice that lies in a gap of the stack, or next to one of its ends."""
     columns = [kept[indices[0]] for indices in by_position([one.frame for one in kept])]
     points = np.array([one.frame.position for one in columns])
-    if len(points) < 2 or "version" not in kept[0].header:
+    if not kept[0].is_marked:
         return
+    if len(points) < 2:
+        raise _mixed([_with_geometry(columns[0], left_out[0]), _with_geometry(left_out[0], columns[0])])
     step = float(np.linalg.norm(np.diff(points, axis=0), axis=1).min())
     along = (points[-1] - points[0]) / np.linalg.norm(points[-1] - points[0])
     for one in left_out:
@@ -179,11 +189,16 @@ def _without_repeats(stack: list[Slice], rules: Rules, notes: list[str]) -> list
 
 
 def _cover_the_same(groups: list[list[Slice]]) -> bool:
-    """Tell whether groups have equally many positions, and lie within a step of each other."""
+    """Tell whether groups each show the whole of one region, rather than a share of its slices.
+
+    They must have equally many positions, which coincide or are so close that the slices overlap.
+    """
     depths = [[depth_mm(column[0].frame) for column in _columns(group)] for group in groups]
     if len(set(map(len, depths))) > 1 or len(depths[0]) < 2:
         return False
-    return bool(np.ptp(depths, axis=0).max() < np.diff(depths).min())
+    apart, step = np.ptp(depths, axis=0).max(), np.diff(depths).min()
+    thickness = min(group[0].header["thickness_mm"] or 0 for group in groups)
+    return bool(apart < step / 10 or apart < min(step, OVERLAPPING * thickness))
 
 
 def _in_time(
@@ -194,7 +209,7 @@ def _in_time(
     counts = sorted({len(column) for column in columns})
     if len(counts) > 1:
         raise _uneven(columns, counts)
-    for column in columns if counts[0] > 1 and "version" in group[0].header else ():
+    for column in columns if counts[0] > 1 and group[0].is_marked else ():
         if len({one.frame.moment for one in column}) < len(column):
             raise _uneven([column], counts)
     for rank in range(counts[0]):
@@ -252,7 +267,7 @@ def _passes(
     lead = slices[0]
     extent = math.dist(lead.frame.position, slices[-1].frame.position)
     overlap = extent < OVERLAPPING * (lead.header["thickness_mm"] or 0) * (len(slices) - 1)
-    if "version" in lead.header and (overlap or lead.header["modality"] != "MR"):
+    if lead.is_marked and (overlap or lead.header["modality"] != "MR"):
         for keyword, labels in ((ACQUISITION, [s.frame.time[2] for s in slices]), (CLOCK, _bursts(slices))):
             runs = 1 + sum(a != b for a, b in pairwise(labels))
             if keyword not in ignored and runs > len(set(labels)):

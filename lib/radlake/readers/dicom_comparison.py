@@ -10,7 +10,7 @@ import zlib
 from collections.abc import Iterable
 from functools import cache, lru_cache
 
-from pydicom.datadict import DicomDictionary, dictionary_VR, tag_for_keyword
+from pydicom.datadict import dictionary_VR, tag_for_keyword
 
 from radlake.keys import digest
 from radlake.readers.dicom_tags import Tags
@@ -40,12 +40,12 @@ _VARYING = re.compile(
             r"MidSlabPosition|InConcatenation.*|Concatenation.*|.*Vector|SliceProgression.*",
             # When it was acquired, written or copied.
             r"(InstanceCreation|InstanceCoercion|Content|Acquisition|FrameAcquisition|FrameReference)"
-            r"(Date|Time|DateTime)|SeriesTime|.*OfSecondaryCapture|.*Acquisition(Duration|Number)",
+            r"(Date|Time|DateTime)|.*OfSecondaryCapture|.*Acquisition(Duration|Number)",
             r".*Trigger(Delay)?Time.*|TemporalResolution|TemporalPositionTimeOffset|.*PercentageOf.*Phase",
             r".*Comments|DerivationDescription|SpecificCharacterSet|.*LengthToEnd|InstanceAvailability",
             r"RetrieveAETitle|StorageMediaFileSetID|(Source|Referenced).*Sequence|ContributingEquipment.*",
             r"(Original|Modified|Encrypted)Attributes.*|.*Signature.*|MACParameters.*|Unassigned.*",
-            r"ConversionSource.*|LossyImageCompressionRatio|ImageID|FrameLabel",
+            r"ConversionSource.*|LossyImageCompressionRatio|ImageID|FrameLabel|PerformedProcedureStep.*",
             # How to display it.
             r"Window.*|VOILUT.*|(Smallest|Largest).*PixelValue.*",
             # CT dose modulation.
@@ -81,7 +81,7 @@ def varies(keyword: str) -> bool:
 def kind_of(keyword: str) -> str:
     """How an attribute is marked; empty if it is not. UIDs only name things, and anonymisers break them."""
     tag = tag_for_keyword(keyword)
-    if varies(keyword) or keyword in _READ_ELSEWHERE or tag not in DicomDictionary:
+    if varies(keyword) or keyword in _READ_ELSEWHERE or tag is None:
         return ""
     vr, group = dictionary_VR(tag), tag >> 16
     if vr == "UI" or group == 0x0012:

@@ -60,6 +60,7 @@ COMPARED = {
     "class": "SOPClassUID",
     "gradient": "DiffusionGradientOrientation",
     "unit": "RescaleType",
+    "decay": "the decay that FrameReferenceTime, AcquisitionTime and ActualFrameDuration imply",
 }
 """The attribute that a message names when slices differ in a field."""
 LISTED = {*COMPARED.values(), *(one for many in (NUMBERS | COUNTS).values() for one in many)}

@@ -4,7 +4,7 @@ from typing import Any
 
 from radlake.errors import Refusal
 from radlake.keys import digest
-from radlake.readers import dicom_values
+from radlake.readers import dicom_values, suv
 from radlake.readers.dicom_stacks import Frame
 from radlake.readers.dicom_tags import DAY_SECONDS, Tags, acquired, floats, number, ordinal
 from radlake.readers.dicom_values import REAL_WORLD
@@ -15,7 +15,7 @@ SLICE_TAGS = (
     *GEOMETRY,
     *("SOPInstanceUID", "InstanceNumber", "RescaleSlope", "RescaleIntercept", "DoseCalibrationFactor"),
     *("TriggerTime", "FrameReferenceTime", "ActualFrameDuration", "AcquisitionNumber"),
-    *("AcquisitionDate", "AcquisitionTime", "AcquisitionDateTime", "SeriesTime"),
+    *("AcquisitionDate", "AcquisitionTime", "AcquisitionDateTime"),
 )
 """Every attribute that is read here although it may vary along a stack. All hold ASCII."""
 _GE_COMPONENTS = {"1": "PHASE", "2": "REAL", "3": "IMAGINARY"}
@@ -27,9 +27,9 @@ def describe_frames(frames: list[Tags]) -> tuple[dict[str, Any], list[Frame]]:
 
     Returns:
         The file's `unit`; `table`, the hash of any lookup table; `problem`, why its values cannot be used;
-        and `lacks`, what is missing from its geometry, in which case there are no frames.
+        for PET its `decay`; and `lacks`, what is missing from its geometry, which leaves it no frames.
     """
-    found = dict.fromkeys(("unit", "table", "problem", "lacks"), "")
+    found: dict[str, Any] = dict.fromkeys(("unit", "table", "problem", "lacks"), "")
     described: list[Frame] = []
     for tags in map(_placed_flat, frames):
         scaling = dicom_values.Scaling(1.0, 0.0, "")
@@ -49,7 +49,7 @@ def describe_frames(frames: list[Tags]) -> tuple[dict[str, Any], list[Frame]]:
         )
     if len(frames) != (number(frames[0], "NumberOfFrames") or 1):
         return found | {"lacks": "ImagePositionPatient for each of its NumberOfFrames"}, []
-    return found, described
+    return found | {"decay": suv.decay_to_start(frames[0]) if found["unit"] == suv.UNIT else None}, described
 
 
 def _placed_flat(tags: Tags) -> Tags:

@@ -12,18 +12,17 @@ from radlake.readers.dicom_fields import LISTED, NO_SERIES, fields_of
 from radlake.readers.dicom_frames import SLICE_TAGS, describe_frames
 from radlake.readers.dicom_layout import Elements
 from radlake.readers.dicom_pixels import PIXEL_TAGS, pixel_bytes, pixel_digest, pixel_format
-from radlake.readers.dicom_tags import Tags, frames_of, number, plain, tags_of
+from radlake.readers.dicom_tags import Tags, frames_of, number, tags_of
 from radlake.readers.isolation import decoding
 from radlake.readers.personal import Personal, identity_marks
 from radlake.readers.rtstruct import describe_rtstruct
 from radlake.readers.seg import describe_seg
 from radlake.readers.transforms import describe_registration
 
-VERSION = 2
-"""Descriptions without a version come from radlake 0.2.0, and hold no marks."""
 CUT_SHORT = "it is cut short; deliver it again"
 SCANNERS = ("MR", "CT", "PT", "NM", "MG", "DX", "CR")
 REMEMBERED = 256
+_CLASS_MODALITIES = {uid.RTStructureSetStorage: "RTSTRUCT", uid.SegmentationStorage: "SEG"}
 
 
 @dataclass(frozen=True)
@@ -62,11 +61,10 @@ class HeaderReader:
     def read(self, data: bytes) -> Header:
         """Describe a DICOM file without decoding its pixels."""
         elements = Elements(data)
-        signature = elements.series_signature()
+        series, varying = elements.series_signature(), elements.texts(SLICE_TAGS)
+        signature = series and (series, *varying)
         if like := self._seen.get(signature):
-            tags = like.tags | {keyword: plain(elements[keyword]) for keyword in SLICE_TAGS}
-            tags = {keyword: value for keyword, value in tags.items() if value}
-            found, own = _image([tags])
+            found, own = _image([like.tags | varying])
             content = pixel_digest(elements["PixelData"], like.pixel_format)
             return replace(like.header, digest=content, shared=like.header.shared | found, own=own)
         with dicom.opened(data) as dataset:
@@ -103,7 +101,6 @@ def _parse(dataset: Dataset, data: bytes, personal: Personal) -> _Parsed:
 
 def _series_tags(dataset: Dataset, tags: Tags, personal: Personal) -> dict[str, Any]:
     return fields_of(tags, personal) | {
-        "version": VERSION,
         "subject": tags.get("PatientID", ""),
         "person": identity_marks(tags),
         "syntax": str(dataset.file_meta.TransferSyntaxUID),
@@ -115,7 +112,7 @@ def _contents(
     dataset: Dataset, tags: Tags, shared: dict[str, Any], personal: Personal, *, has_pixels: bool
 ) -> tuple[str, dict[str, Any], dict[str, Any]]:
     """Return the kind of file, further tags of its series, and what is its own."""
-    modality = shared["modality"]
+    modality = _CLASS_MODALITIES.get(tags.get("SOPClassUID", ""), shared["modality"])
     if modality in ("RTSTRUCT", "SEG"):
         own = describe_rtstruct(dataset) if modality == "RTSTRUCT" else describe_seg(dataset)
         for part in own["parts"]:

@@ -27,9 +27,10 @@ FORMAT_TAGS = (
     *("PhotometricInterpretation", "BitsAllocated", "BitsStored", "PixelRepresentation"),
     *("PixelPaddingValue", "PixelPaddingRangeLimit"),
 )
+_ONE_SAMPLE = ("MONOCHROME1", "MONOCHROME2", "PALETTE COLOR")
 _TAGS = [
     dicom.tag_of(keyword)
-    for keyword in (*FORMAT_TAGS, "ExtendedOffsetTable", "ExtendedOffsetTableLengths", *PIXEL_TAGS)
+    for keyword in (*FORMAT_TAGS, "HighBit", "ExtendedOffsetTable", "ExtendedOffsetTableLengths", *PIXEL_TAGS)
 ]
 
 
@@ -81,7 +82,27 @@ def stored_frames(dataset: Dataset) -> NDArray[Any]:
     return isolated(decode) if is_compressed(dataset.file_meta.TransferSyntaxUID) else decode()
 
 
+def _check_format(dataset: Dataset) -> None:
+    """Name the attribute that the decoder would stumble on, or pass over."""
+    allocated, stored = dataset.get("BitsAllocated") or 0, dataset.get("BitsStored") or 0
+    whole = "PixelData" in dataset
+    high = dataset.get("HighBit") or 0
+    sound = {
+        "Rows": dataset.get("Rows"),
+        "Columns": dataset.get("Columns"),
+        "SamplesPerPixel": dataset.get("SamplesPerPixel") == 1,
+        "PhotometricInterpretation": dataset.get("PhotometricInterpretation") in _ONE_SAMPLE,
+        "BitsAllocated": allocated in (1, 8, 16, 32, 64),
+        "BitsStored": not whole or 0 < stored <= allocated,
+        "HighBit": not whole or not stored <= high < allocated,
+        "PixelRepresentation": not whole or dataset.get("PixelRepresentation") in (0, 1),
+    }
+    if keyword := next((keyword for keyword, fits in sound.items() if not fits), None):
+        raise Refusal(f"its {keyword} is missing, or does not fit a grey-scale image; export it again")
+
+
 def _decode(dataset: Dataset) -> NDArray[Any]:
+    _check_format(dataset)
     shape = (int(dataset.get("NumberOfFrames") or 1), dataset.Rows, dataset.Columns)
     check_size(shape, max(1, dataset.BitsAllocated // 8))
     with decoding("DICOM pixel data"):
@@ -154,17 +175,26 @@ def assemble(
     check_size(shape, dtype.itemsize)
     array, blank = np.empty(shape, dtype), np.zeros(shape, bool)
     for z, (plane, pick) in enumerate(zip(planes, picks, strict=True)):
-        array[z] = plane if (pick.slope, pick.intercept) == (1, 0) else plane * pick.slope + pick.intercept
+        _scale(plane, pick, array[z])
         if padding := decoded[pick.file].padding:
             blank[z] = (plane >= padding[0]) & (plane <= padding[1])
     if layout.offsets:
         array, blank = _resampled(np.where(blank, np.float32("nan"), array), layout)
-    if not blank.any():
+    if not ((layout.offsets or any(file.padding for file in decoded)) and blank.any()):
         return layout.grid.filled(array), None
     if blank.all():
         raise Refusal("it holds nothing but padding; export it again")
     array[blank] = array[~blank].min()
     return layout.grid.filled(array), blank
+
+
+def _scale(stored: NDArray[Any], pick: Pick, out: NDArray[Any]) -> None:
+    if pick.slope != 1 or (pick.intercept and out.dtype.kind == "f"):
+        out[...] = stored * pick.slope + pick.intercept
+        return
+    out[...] = stored
+    if pick.intercept:  # Whatever wraps around here wraps back, since the result fits the type.
+        out += np.array(int(pick.intercept)).astype(out.dtype)
 
 
 def _scaled_type(planes: Sequence[NDArray[Any]], picks: Sequence[Pick]) -> np.dtype[Any]:

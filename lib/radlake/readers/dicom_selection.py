@@ -80,7 +80,8 @@ def select_volumes(
     Raises:
         Refusal: It holds several volumes, and the phases do not say which to take.
     """
-    known = compare.selectable(stack[0]) if any(isinstance(which, Mapping) for _, which in phases) else {}
+    by_attribute = any(isinstance(which, Mapping) for _, which in phases)
+    known = {keyword for one in stack for keyword in compare.selectable(one)} if by_attribute else set()
     described = [
         (name, which) for name, which in phases if isinstance(which, Mapping) and which.keys() & known
     ]
@@ -118,9 +119,7 @@ def _numbered(found: list[Acquisition], index: int | None) -> Acquisition:
     """Take the only volume, or one of several by its number."""
     if len(found) == 1:
         return found[0]
-    ordered = (
-        len({repr(one.order) for one in found}) == len(found) or "version" not in found[0].slices[0].header
-    )
+    ordered = len({repr(one.order) for one in found}) == len(found) or not found[0].slices[0].is_marked
     if index is not None and index < len(found) and ordered:
         return found[index]
     differing = compare.worded([one.values for one in found]) or "InstanceNumber"

@@ -1,7 +1,7 @@
 """Finds which files make one series when their SeriesInstanceUIDs do not say so."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass
 from itertools import combinations, pairwise
@@ -56,9 +56,7 @@ class Regrouper(Generic[File]):
             sum(a != b for a, b in zip(*pair, strict=True)) >= least for pair in combinations(groups, 2)
         )
         return (
-            list(groups.values())
-            if apart and all("version" in self.header(one) for one in files)
-            else [files]
+            list(groups.values()) if apart and all("marks" in self.header(one) for one in files) else [files]
         )
 
     def _joined(
@@ -88,7 +86,7 @@ class Regrouper(Generic[File]):
 
     def _is_one_slice(self, part: Series[File]) -> bool:
         positions = (values[0] for file in part for values in self.frames(file))
-        first = next(positions, None)
+        first: list[float] = next(positions, [])
         return all(one == first or np.allclose(one, first, 0, SAME_POSITION_MM) for one in positions)
 
     def _is_one_series(self, parts: list[Series[File]]) -> bool:
@@ -101,10 +99,15 @@ class Regrouper(Generic[File]):
             frame.is_parallel_to(frames[0]) for frame in frames
         ):
             return False
+        counts = Counter(round(depth_mm(frame), 2) for frame in frames)
         depths = sorted(sorted({round(depth_mm(frame), 2) for frame in part}) for part in placed if part)
-        steps = np.diff(sorted(depth for part in depths for depth in part))
+        if len(set(counts.values())) > 1 or all(len(part) == len(counts) for part in depths):
+            return False
+        steps = np.diff(sorted(counts))
         regular = [len(part) > 2 and np.ptp(np.diff(part)) < steps.min() / 2 for part in depths]
-        alternate = all(regular) and any(a[-1] > b[0] for a, b in pairwise(depths))
+        alternate = (
+            max(counts.values()) == 1 and all(regular) and any(a[-1] > b[0] for a, b in pairwise(depths))
+        )
         overlap = steps.min() < OVERLAPPING * (headers[0]["thickness_mm"] or 0)
         return bool(np.ptp(steps) < steps.min() / 2 and not (alternate and overlap))
 

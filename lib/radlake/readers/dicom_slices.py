@@ -40,6 +40,11 @@ class Slice(NamedTuple):
     number: float
 
     @property
+    def is_marked(self) -> bool:
+        """False if radlake 0.2.0 described its file, which has since left the source; it is not compared."""
+        return "marks" in self.header
+
+    @property
     def component(self) -> str:
         """What part of the complex MR signal it shows; empty for the magnitude."""
         kinds = [self.frame.component, *self.header["image_type"].split("\\")[2:]]
@@ -94,7 +99,7 @@ def split(slices: list[Slice], ignored: Collection[str]) -> list[tuple[Attribute
         return [({}, slices)]
     described = [attributes(kind[0]) for kind in kinds]
     keywords = [k for k in dict.fromkeys(k for one in described for k in one) if k not in ignored]
-    if not all("version" in kind[0].header for kind in kinds):
+    if not all(kind[0].is_marked for kind in kinds):
         keywords = [COMPARED["unit"]] if slices[0].header["modality"] == "PT" else []
     columns = {}
     for keyword in keywords:
@@ -103,7 +108,7 @@ def split(slices: list[Slice], ignored: Collection[str]) -> list[tuple[Attribute
         unnamed = keyword in (TEMPORAL, *UIDS.values()) or all(map(is_mark, distinct))
         if len(distinct) > 1 and not (unnamed and len(distinct) == len(slices) > 2):
             columns[keyword] = values
-    groups = defaultdict(list)
+    groups: dict[tuple[Any, ...], list[Slice]] = defaultdict(list)
     for index, kind in enumerate(kinds):
         groups[tuple(values[index] for values in columns.values())] += kind
     return [(dict(zip(columns, values, strict=True)), group) for values, group in groups.items()]
@@ -150,6 +155,8 @@ def clock(one: Slice) -> float | None:
 
 def has_value(keyword: str, found: object, wanted: object) -> bool:
     """Tell whether an attribute holds what a selection asks for; one of several terms is enough."""
+    if found is None:  # Some scanners give the unweighted images no b-value.
+        return keyword == "DiffusionBValue" and wanted == 0
     if is_mark(found):
         return found == mark_of(wanted)
     ours, theirs = canonical(found), canonical(wanted)

@@ -99,8 +99,8 @@ def _public(dataset: Dataset, *, sequences: bool = True) -> Tags:
     tags = {}
     for tag, element in list(dataset.items()):
         if (keyword := public_keyword(int(tag))) and (sequences or _vr(int(tag)) != "SQ"):
-            is_plain = isinstance(element.value, bytes) and _vr(int(tag)) in _ASCII
-            if value := plain(element.value) if is_plain else _parsed(dataset, tag):
+            raw = element.value if _vr(int(tag)) in _ASCII else None
+            if value := plain(raw) if isinstance(raw, bytes) else _parsed(dataset, tag):
                 tags[keyword] = value
     return tags
 

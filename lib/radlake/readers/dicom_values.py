@@ -93,7 +93,9 @@ def _stated(tags: Tags) -> Scaling:
     if _is_table(mappings):
         return Scaling(1.0, 0.0, unit)
     real = _line(mappings[0])
-    agree = all(math.isclose(a, b, rel_tol=1e-4, abs_tol=1e-9) for a, b in zip(real, rescale, strict=False))
+    agree = all(
+        math.isclose(a, b, rel_tol=1e-4, abs_tol=1e-9) for a, b in zip(real, (slope, intercept), strict=True)
+    )
     return rescale._replace(unit=unit or rescale.unit) if agree else Scaling(*real, unit)
 
 
@@ -163,7 +165,8 @@ def _modality_lut(stored: NDArray[Any], dataset: Dataset) -> NDArray[Any]:
     if isinstance(data, bytes):
         order = "<" if dataset.file_meta.TransferSyntaxUID.is_little_endian else ">"
         data = np.frombuffer(data, f"{order}u{1 if len(data) < 2 * entries else 2}")
-    return np.array(data, np.uint16, ndmin=1)[(stored.astype(int) - first).clip(0, entries - 1)]
+    table: NDArray[np.uint16] = np.array(data, np.uint16, ndmin=1)
+    return table[np.clip(stored.astype(int) - first, 0, entries - 1)]
 
 
 def _as_suv(found: Scaling, tags: Tags) -> Scaling:

@@ -131,7 +131,7 @@ def _points(contour: Dataset) -> Floats:
         raise Refusal(
             "the ContourData of one of its contours lacks some of its NumberOfContourPoints; export it again"
         )
-    return np.reshape(values, (-1, 3))
+    return np.array(values).reshape(-1, 3)
 
 
 def draw_rtstruct(dataset: Dataset, number: int, layout: Layout) -> Drawn:

@@ -17,6 +17,8 @@ from radlake.readers.dicom_stacks import Frame, Layout, widened
 
 OFF_SLICE = 0.1
 STRIPED_FRAMES = 2
+PADDING_WRITERS = ("OFFIS_DCMTK_360", "OFFIS_DCMTK_361")
+"""These padded each binary frame to a whole byte, against the standard; early dcmqi used them."""
 KINDS = ("BINARY", "FRACTIONAL", "LABELMAP")
 _REQUIRED = ("SegmentationType", "SegmentSequence", "Rows", "Columns", "BitsAllocated")
 
@@ -78,26 +80,39 @@ def _owners(dataset: Dataset) -> list[float | None]:
 
 
 def _stored(dataset: Dataset) -> NDArray[Any]:
-    """Decode the frames. Old versions of DCMTK and dcmqi padded each binary frame to a whole byte."""
+    """Decode the frames, once their length is what the header calls for."""
     if dataset.file_meta.TransferSyntaxUID.is_compressed:
         return stored_frames(dataset)
-    count, rows, columns = int(dataset.get("NumberOfFrames") or 1), dataset.Rows, dataset.Columns
-    bits, data = rows * columns * dataset.BitsAllocated, np.frombuffer(dataset.PixelData, np.uint8)
-    packed, each = math.ceil(count * bits / 8), math.ceil(bits / 8)
-    # With few frames both layouts have the same length, and only set bits beyond the packed ones tell.
-    spare = np.unpackbits(data[count * bits // 8 :][:8], bitorder="little")[count * bits % 8 :]
-    may_be_padded = bits % 8 and 0 <= len(data) - count * each <= count * each % 2
-    if may_be_padded:
-        check_size((count, rows, columns), 1)
-        frames = np.unpackbits(data[: count * each].reshape(count, each), axis=1, bitorder="little")
-        if not frames[:, bits:].any() and (len(data) > packed + packed % 2 or spare.any()):
-            return frames[:, :bits].reshape(count, rows, columns)
-    if not 0 <= len(data) - packed <= 1:
+    shape = (int(dataset.get("NumberOfFrames") or 1), dataset.Rows, dataset.Columns)
+    check_size(shape, 1)
+    length, expected = len(dataset.PixelData), math.ceil(math.prod(shape) * dataset.BitsAllocated / 8)
+    fits = 0 <= length - expected <= 1
+    padded = _padded_frames(dataset, shape)
+    if padded is not None and not fits:
+        return padded
+    if not fits:
         raise Refusal(
-            f"its PixelData has {len(data):,} bytes, where its NumberOfFrames, Rows, Columns and "
-            f"BitsAllocated call for {packed:,}; export it again"
+            f"its PixelData has {length:,} bytes, where its NumberOfFrames, Rows, Columns and "
+            f"BitsAllocated call for {expected:,}; export it again"
+        )
+    # With a few frames both layouts have the same length, and only the writer's name tells.
+    if padded is not None and dicom.text(dataset.file_meta, "ImplementationVersionName") in PADDING_WRITERS:
+        raise Refusal(
+            "an old DCMTK wrote it, and its PixelData may or may not pad each frame to a whole byte; "
+            "export it again with a current version"
         )
     return stored_frames(dataset)
+
+
+def _padded_frames(dataset: Dataset, shape: tuple[int, int, int]) -> NDArray[Any] | None:
+    """Read binary frames that each start on a whole byte, if the pixels can have been written so."""
+    count, bits = shape[0], shape[1] * shape[2]
+    size = count * math.ceil(bits / 8)
+    if dataset.BitsAllocated != 1 or count == 1 or not bits % 8 or len(dataset.PixelData) != size + size % 2:
+        return None
+    data = np.frombuffer(dataset.PixelData, np.uint8, size).reshape(count, -1)
+    frames = np.unpackbits(data, axis=1, bitorder="little")
+    return None if frames[:, bits:].any() else frames[:, :bits].reshape(shape)
 
 
 def _frames(dataset: Dataset) -> list[Frame]:

@@ -111,16 +111,27 @@ def _dose_bq(tags: Tags) -> float:
     dose = _positive(tracer, "RadionuclideTotalDose")
     if MOST_MBQ <= dose < LEAST_BQ:
         raise _unfit("its RadionuclideTotalDose is too large for MBq and too small for Bq")
-    dose *= 1e6 if dose < MOST_MBQ else 1
+    return dose * (1e6 if dose < MOST_MBQ else 1) * _decay(tags)
+
+
+def _decay(tags: Tags) -> float:
+    tracer = item(tags, "RadiopharmaceuticalInformationSequence")
     enhanced = {"YES": "START", "NO": "NONE"}.get(tags.get("DecayCorrected", ""))
     correction = tags.get("DecayCorrection", enhanced)
     if correction == "ADMIN":
-        return dose
+        return 1.0
     if correction not in ("START", "NONE"):
         raise _unfit("its DecayCorrection is none of ADMIN, START and NONE")
     half_life = _half_life_s(tracer)
     reference = _scan_start(tags, half_life) if correction == "START" else _measured(tags, half_life)
-    return float(dose * 2 ** (-_uptake_s(tracer, reference, half_life) / half_life))
+    return float(2 ** (-_uptake_s(tracer, reference, half_life) / half_life))
+
+
+def decay_to_start(tags: Tags) -> float | None:
+    """The share of the dose that was left when the scan began, which all slices of a series must agree on."""
+    if (tags.get("Units"), tags.get("DecayCorrection")) != ("BQML", "START"):
+        return None
+    return round(_decay(tags), 3)
 
 
 def _half_life_s(tracer: Tags) -> float:

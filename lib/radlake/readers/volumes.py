@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from radlake.errors import Refusal
-from radlake.imaging.geometry import Grid, check_size
+from radlake.imaging.geometry import Floats, Grid, check_size
 from radlake.imaging.volume import Volume
 from radlake.readers.archives import check_deflated
 from radlake.readers.isolation import decoding, isolated
@@ -163,7 +163,7 @@ def _check_compressed(path: Path, header: str) -> None:
 def _grid(reader: Any, header: str, declared: NiftiTransform | None) -> tuple[Grid, list[str]]:
     dimensions = reader.GetDimension()
     used = min(dimensions, 3)
-    affine = np.eye(4)
+    affine: Floats = np.eye(4)
     direction = np.reshape(reader.GetDirection(), (dimensions, dimensions))
     affine[:used, :used] = (direction * reader.GetSpacing())[:used, :used]
     affine[:used, 3] = reader.GetOrigin()[:used]
