@@ -26,7 +26,6 @@ LAYERS = (
 )
 UPWARD = {
     ("imaging", "readers"),
-    ("predict", "stages"),
 }
 
 

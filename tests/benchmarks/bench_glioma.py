@@ -13,6 +13,7 @@ from radlake.stages.context import Context
 from radlake.study.file import load_study
 from radlake.study.presets import write_preset
 from tests.benchmarks.timing import Row, print_table
+from tests.lake.current import make_current
 from tests.models.cohorts import survival
 
 PATIENTS, FEATURES, DISTINCT_FEATURES, SCANNERS = 197, 1130, 150, 15
@@ -45,7 +46,7 @@ def fill(context):
             }
             current.append(pd.DataFrame(scan | cell).assign(key=keys, region="tumour"))
     context.append("vectors", pd.concat(vectors, ignore_index=True))
-    context.publish("current_vectors", pd.concat(current, ignore_index=True), "tables")
+    make_current(context, pd.concat(current, ignore_index=True))
 
 
 def measure(file):

@@ -12,6 +12,7 @@ import pandas as pd
 from radlake.stages.context import Context
 from radlake.stages.pipeline import writing
 from radlake.study.file import load_study
+from tests.lake.current import make_current
 
 SCANS, NORMALIZATIONS, FEATURES = 5_000, 20, 1_130
 
@@ -28,7 +29,7 @@ def fill(context):
         vectors = list(rng.normal(size=(SCANS, FEATURES)))
         context.append("vectors", pd.DataFrame({"key": keys, "names_key": names_key, "vector": vectors}))
         current = {"key": keys, "scan_id": numbers, "normalization": f"n{method}", **cell}
-        context.append("current_vectors", pd.DataFrame(current))
+        make_current(context, current)
 
 
 def main(folder):

@@ -18,6 +18,7 @@ from radlake.lake.export import export_features
 from radlake.report.spreadsheets import write_csv
 from radlake.stages.context import Block, Context
 from radlake.study.file import study_from
+from tests.lake.current import make_current
 
 
 @pytest.fixture
@@ -112,11 +113,11 @@ def test_export_aligns_vectors_with_different_names(context, tmp_path):
         ["sequence", "phase", "region", "normalization", "discretization", "harmonization"], "none"
     )
     context.append("scans", [{"scan_id": k, "centre": "c", "subject": k, "visit": "none"} for k in lists])
-    context.append("current_vectors", [{"scan_id": k, "key": k, **cell} for k in lists])
     for key in reversed(lists):
         context.append(
             "vectors", [{"key": key, "names_key": context.feature_names(lists[key]), "vector": values[key]}]
         )
+    make_current(context, [{"scan_id": k, "key": k, **cell} for k in lists])
     assert export_features(context.lake, tmp_path / "out.parquet", only={}) == (2, 3)
     wide = pd.read_parquet(tmp_path / "out.parquet")
     np.testing.assert_array_equal(wide[["a", "b", "c"]], [[1, np.nan, np.nan], [np.nan, 3, 4]])

@@ -17,6 +17,7 @@ from radlake.lake.record import Record, settings_keys
 from radlake.models.ranking import Candidate, Score, rank_methods
 from radlake.stages.context import Context
 from radlake.study.file import study_from
+from tests.lake.current import make_current
 
 MARKUP = "<img src=x onerror=console.error(1)> $a_1$ & co"
 SUBJECT = "Secret-{:03}"
@@ -166,7 +167,7 @@ def _vectors(context, grid, sequence, people, rng):
             [schema.empty_table(), pa.concat_tables(tables)], promote_options="permissive"
         )
         context.append("vectors", whole)
-    _append(context, "current_vectors", current)
+    make_current(context, current)
     _append(context, "batch_effects", effects)
 
 

@@ -3,21 +3,19 @@
 import json
 import shutil
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 import numpy as np
-import pyarrow as pa
 import pytest
 
 from radlake import keys
 from radlake.errors import StudyError
 from radlake.features.grid import extract_grid
 from radlake.features.params import Discretization, load_params
-from radlake.lake import upkeep
-from radlake.lake.session import get_session
 from radlake.normalize import Scan, fit_map, learn_standard
 from radlake.normalize.options import Normalization
+from radlake.stages import extract
 from radlake.stages.context import Context
 from radlake.stages.extract.standards import current_standard
 from radlake.study.file import study_from
@@ -51,7 +49,7 @@ class Site:
     def lake(self):
         return self.context.lake
 
-    def deliver(self, subject, sequence, image=None, **regions):
+    def deliver(self, subject, sequence, image=None, *, brain=True, unit=None, **regions):
         person = keys.person_id("lyon", subject)
         ids = {"scan_id": keys.scan_id("lyon", subject, "none", sequence, "none"), "person_id": person}
 
@@ -69,9 +67,10 @@ class Site:
             "phase": "none",
         }
         self.tables["scans"].append(
-            ids | identity | {"image_key": store(image or image_of(subject, sequence))}
+            ids | identity | {"unit": unit, "image_key": store(image or image_of(subject, sequence))}
         )
-        self.tables["companions"].append(ids | {"role": "brain_mask", "key": store(volume(BRAIN))})
+        if brain:
+            self.tables["companions"].append(ids | {"role": "brain_mask", "key": store(volume(BRAIN))})
         for region, mask in (regions or {"tumour": LESION}).items():
             self.tables["regions"].append(ids | {"region": region, "mask_key": store(volume(mask))})
 
@@ -87,15 +86,21 @@ class Site:
 
 
 @pytest.fixture(scope="module")
-def extracted(tmp_path_factory, run_study):
+def extracted(tmp_path_factory):
     site = Site(str(tmp_path_factory.mktemp("extract") / "lake"))
     for subject in ("P1", "P2", "P3"):
         site.deliver(subject, "T1w")
     site.deliver("P1", "T2w", tumour=LESION, dot=DOT)
     site.deliver("P4", "T2w")
     site.deliver("P5", "CT", type(volume(BRAIN))(phantom.image().array, (0.5, 0.5, 5.0)))
-    run_study(site.study(), "extract")
+    extract.run(Context(study_from(site.study(), Path.cwd())))
     return site
+
+
+@pytest.fixture
+def run_study(run_study):
+    """Only the lake that the tests share is filled through Spark."""
+    return partial(run_study, spark=False)
 
 
 @pytest.fixture
@@ -153,7 +158,7 @@ def test_refusals_and_flags_become_deliveries(extracted):
 
 
 def test_a_second_run_computes_and_writes_nothing(extracted, run_study):
-    tables = ["intensity_maps", "fits", "current_fits", "vectors", "current_vectors", "deliveries"]
+    tables = ["intensity_maps", "fits", "current_fits", "vectors", "extracted", "current_tasks", "deliveries"]
     before = extracted.lake.versions(tables)
     context = run_study(extracted.study(), "extract")
     assert (context.tasks_run, context.newly_refused, said(context)) == (0, [], "")
@@ -169,15 +174,15 @@ def test_adding_a_method_or_a_bin_count_computes_only_that(site, run_study, tmp_
     mine = {"method": f"{tmp_path}/mine.py:by_quantile", "options": {"fraction": 0.5}}
     maps, vectors = site.count("intensity_maps"), site.count("vectors")
     run_study(site.study([*NORMALIZATIONS, mine]), "extract")
-    assert (site.count("intensity_maps"), site.count("vectors")) == (maps + 5, vectors + 6)
+    assert (site.count("intensity_maps"), site.count("vectors")) == (maps + 5, vectors + 5)
     medians = site.lake.sql(
         "SELECT quantiles_after[51] AS m FROM normalizations WHERE normalization = 'by_quantile'"
     )
     assert medians["m"].tolist() == pytest.approx([1] * 5)
 
     context = run_study(site.study([*NORMALIZATIONS, mine], bin_counts=[16, 32]), "extract")
-    assert (site.count("intensity_maps"), site.count("vectors")) == (maps + 5, 2 * (vectors + 6))
-    assert context.tasks_run == 6
+    assert (site.count("intensity_maps"), site.count("vectors")) == (maps + 5, 2 * (vectors + 5))
+    assert context.tasks_run == 5
 
 
 def test_a_delivery_refits_unless_frozen_and_a_forgotten_template_is_replaced(site, run_study):
@@ -198,7 +203,7 @@ def test_a_delivery_refits_unless_frozen_and_a_forgotten_template_is_replaced(si
         return next(row["person_id"] for row in rows if json.loads(row["details"])["sequence"] == "T1w")
 
     person = template()
-    upkeep.delete_keys(get_session({}, s3=False), site.lake, "fits", pa.table({"person_id": [person]}))
+    site.context.publish("fits", [], people=[person])
     site.tables = {
         name: [row for row in rows if row["person_id"] != person] for name, rows in site.tables.items()
     }
@@ -211,11 +216,10 @@ def test_a_delivery_refits_unless_frozen_and_a_forgotten_template_is_replaced(si
     assert template() != person
 
 
-@pytest.mark.slow
 def test_the_reference_set_can_be_narrowed(site, run_study):
     study = site.study([{"method": "nyul", "subject": "P2"}]) | {"reference": {"centres": ["lyon"]}}
     context = run_study(study, "extract")
-    fits = site.lake.rows("SELECT person_ids FROM fits JOIN current_fits USING (key)")
+    fits = site.lake.rows("SELECT person_ids FROM fits JOIN current_fits USING (key) WHERE details NOT NULL")
     assert fits == [{"person_ids": [keys.person_id("lyon", "P2")]}]
     assert [row["item"] for row in context.newly_refused] == ["P1/T2w", "P4/T2w"]
     assert "no usable scan of this sequence is in the reference set" in context.newly_refused[0]["reason"]
@@ -240,3 +244,61 @@ def test_pyradiomics_can_be_the_engine(site, run_study):
     run_study(site.study(engine="pyradiomics"), "extract")
     assert site.count("vectors") == 2 * stored
     assert site.lake.sql(query)["value"].to_numpy() == pytest.approx(ours["value"].to_numpy(), rel=1e-6)
+
+
+VARIANCES = """
+SELECT subject, value FROM features WHERE feature = 'original_firstorder_Variance' ORDER BY subject
+"""
+
+
+def in_a_skull():
+    image = image_of("P1", "T1w")
+    return image.with_array(np.where(BRAIN, image.array, 40 + np.arange(BRAIN.shape[2]) * 30))
+
+
+def test_auto_means_one_thing_for_a_sequence(tmp_path, run_study):
+    site = Site(str(tmp_path))
+    site.deliver("P1", "T1w", in_a_skull())
+    site.deliver("P2", "T1w", in_a_skull(), brain=False)
+    assert "Only 1 of 2 T1w scans have a known brain" in said(
+        run_study(site.study(["zscore", "nyul"]), "extract")
+    )
+    assert site.lake.rows("SELECT DISTINCT fitted_over FROM normalizations") == [
+        {"fitted_over": "foreground"}
+    ]
+    assert site.lake.rows(
+        "SELECT count(DISTINCT vector) AS n FROM vectors SEMI JOIN raw_vectors USING (key)"
+    ) == [{"n": 2}]
+
+
+def test_a_scan_that_cannot_follow_its_frozen_sequence_is_refused(tmp_path, run_study):
+    site = Site(str(tmp_path))
+    site.deliver("P1", "T1w", in_a_skull())
+    run_study(site.study(["zscore"]), "extract")
+    site.context.publish("frozen_fits", site.lake.rows("FROM current_fits"))
+    before = site.lake.rows(VARIANCES)
+    site.deliver("P2", "T1w", in_a_skull(), brain=False)
+    [refusal] = run_study(site.study(["zscore"]), "extract").newly_refused
+    assert refusal["item"] == "P2/T1w"
+    assert "normalized over the brain, and this scan has no mask of it" in refusal["reason"]
+    assert site.lake.rows(VARIANCES) == before
+
+
+def test_units_are_never_pooled_and_pet_is_not_normalized(tmp_path, run_study):
+    site = Site(str(tmp_path))
+    for subject, unit in {"P1": "BQML", "P2": "BQML", "P3": "SUVbw", "P4": None}.items():
+        site.deliver(subject, "PET", phantom.image(), unit=unit)
+    refused = run_study(site.study(["none", "zscore"]), "extract").newly_refused
+    assert [row["item"] for row in refused] == ["P1/PET", "P2/PET"]
+    assert "in BQML and the other PET scans' in SUVbw" in refused[0]["reason"]
+    cells = site.lake.rows("SELECT DISTINCT subject, normalization FROM features ORDER BY ALL")
+    assert [tuple(row.values()) for row in cells] == [("P3", "none"), ("P4", "none")]
+
+
+def test_a_region_too_large_for_a_worker_is_refused_until_it_has_more_memory(tmp_path, run_study):
+    site = Site(str(tmp_path))
+    site.deliver("P1", "T1w")
+    [refusal] = run_study(site.study(["none"]) | {"worker_memory_gb": 1e-6}, "extract").newly_refused
+    assert (refusal["item"], "worker_memory_gb" in refusal["reason"]) == ("P1/T1w/tumour", True)
+    run_study(site.study(["none"]), "extract")
+    assert site.count("raw_vectors") == 1

@@ -15,8 +15,8 @@ from rich.console import Console
 from radlake.errors import RadlakeError, StudyError
 from radlake.keys import scan_id
 from radlake.lake import schemas
+from radlake.packed import unpack
 from radlake.stages import enrol
-from radlake.stages.harmonize.cells import unpack
 from radlake.study.file import study_from
 from tests.harmonize.cohorts import counts, fit, synthetic
 from tests.ingest.harness import InProcess
@@ -290,16 +290,16 @@ def test_the_radiogenomics_study_gives_the_papers_counts_and_associations(data, 
 
 LARGE_GROUP = """
 import resource, numpy as np, pandas as pd
-from radlake.stages.harmonize.fitting import _Task, _fit_cell
+from radlake.harmonize.tasks import Harmonizer, Members
 from radlake.harmonize.options import Harmonization
 rng, index = np.random.default_rng(0), pd.Index(map(str, range(20_000)))
 batch = {name: rng.choice(list("ABC"), len(index)) for name in ("b0", "b1", "b2")}
 covariates = pd.DataFrame({"person_id": index, "age": rng.normal(size=len(index)), **batch}, index)
 rows = pd.DataFrame({"key": index, "names_key": "n", "vector": list(rng.lognormal(size=(len(index), 1130)))})
 settings = Harmonization(batch=list(batch), protect="age", held_out_folds=2)
-labels = {label: label for label in ("opnested", "scores+joint")}
-task = _Task(settings, 0, labels, index.to_series(), covariates, {"n": [f"f{n}" for n in range(1130)]})
-fits = sum("estimates" in row for row in _fit_cell(task, rows))
+shared = Harmonizer(settings, 0, covariates, {"n": [f"f{n}" for n in range(1130)]})
+members = Members(list(index), list(index))
+fits = sum(bool(shared.diagnose(*shared.fit(label, members, rows))) for label in ("opnested", "scores+joint"))
 print(fits, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
 """
 

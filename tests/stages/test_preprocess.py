@@ -66,14 +66,14 @@ def test_visits_are_preprocessed_once_and_a_corrected_mask_repeats_no_step(tmp_p
         ("register",),
     ]
 
-    tables = ["volumes", "preprocessed", "quality_figures", "deliveries"]
+    tables = ["volumes", "preprocessing_outputs", "current_tasks", "deliveries"]
     versions = lake.versions(tables)
     assert run_study(study, "preprocess").lake.versions(tables) == versions
 
     write(folder / "gtv.nii", phantom.mask([phantom.TUMOUR, phantom.CSF]))
-    [(before,)] = values(run_study(study, "images").lake, "SELECT count(*) FROM volumes")
+    [(before,)] = values(run_study(study, "images").lake, "SELECT count(*) FROM preprocessing_steps")
     run_study(study, "preprocess")
-    assert values(lake, "SELECT count(*), count(DISTINCT key) FROM volumes") == [(before + 1, before + 1)]
+    assert values(lake, "SELECT count(*), count(DISTINCT key) FROM preprocessing_steps") == [(before, before)]
     assert prepared(lake, "A", "T2w", "GTV").array.sum() > 2 * phantom.tumour().array.sum()
 
     run_study(study | {"preprocessing": {}}, "preprocess")

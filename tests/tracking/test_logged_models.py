@@ -109,5 +109,5 @@ def test_a_model_that_copies_people_stays_in_the_lake(tmp_path):
 def test_a_model_names_no_subject_through_a_copied_column(tmp_path, origin, kept):
     variables = {"copy": {"from": origin}, "grade": {"from": "copy", "map": {"P-17": "low", "*": "High"}}}
     study, trained = study_in(tmp_path, variables=variables), fitted()[0]
-    bundle = Bundler(study, {}, lambda *_: None).bundle(trained.summary, trained.recipe)
+    bundle = Bundler(study, {}, lambda *_: None, {}).bundle(trained.summary, trained.recipe)
     assert ("P-17" in bundle.to_json()) is kept

@@ -26,10 +26,8 @@ from radlake.features.region import Region
 from radlake.imaging.field import Array, Field, Floats
 from radlake.imaging.volume import Volume
 
-__all__ = ["ALGORITHM", "Extracted", "IntensityMap", "extract_grid"]
+__all__ = ["Extracted", "IntensityMap", "extract_grid"]
 
-ALGORITHM = 1
-"""Raised whenever a change moves any feature's value, so that stored vectors are recomputed."""
 UNFILTERED = -1
 """Stands, among the image types' positions, for the families measured once and the count of grey levels."""
 

@@ -1,6 +1,7 @@
 """Whether a centre's later scans differ from those that a fit learned from."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 
 import numpy as np
 import pandas as pd
@@ -32,14 +33,25 @@ def measure_drift(fitted: Floats, later: Floats, *, seed: int) -> tuple[float, f
     columns = pd.concat([centred, centred.abs()], axis=1, ignore_index=True)
     spread = columns.std()
     scores = ((columns - columns.mean()) / spread.where(spread > 1e-9)).fillna(0.0).to_numpy()
-    sides = np.tile(np.repeat([0.0, 1.0], [len(fitted), len(later)]), (PERMUTATIONS + 1, 1))
-    sides[1:] = rng.permuted(sides[1:], axis=1)
-    statistics = (sides @ (scores @ scores.T) * sides).sum(axis=1)
+    sides = _shuffles(len(fitted), len(later), seed)
+    # The same sums either way, by the product with fewer terms.
+    if scores.shape[1] < len(scores):
+        statistics = np.square(sides @ scores).sum(axis=1)
+    else:
+        statistics = (sides @ (scores @ scores.T) * sides).sum(axis=1)
     before, after = pd.DataFrame(fitted), pd.DataFrame(later)
     shifts = ((after.mean() - before.mean()).abs() / before.std().where(before.max() > before.min())).dropna()
     return float(shifts.median()) if len(shifts) else 0.0, float(
         np.mean(statistics >= statistics[0] * (1 - 1e-9))
     )
+
+
+@lru_cache(maxsize=4)
+def _shuffles(n_fitted: int, n_later: int, seed: int) -> Floats:
+    """Mark the later people with 1: as they are, then shuffled. The cells of a centre share these."""
+    sides = np.tile(np.repeat([0.0, 1.0], [n_fitted, n_later]), (PERMUTATIONS + 1, 1))
+    sides[1:] = np.random.default_rng(seed).permuted(sides[1:], axis=1)
+    return sides
 
 
 def drifted(p_values: Sequence[float]) -> list[bool]:

@@ -6,6 +6,9 @@ from pydantic import ConfigDict, Field, model_validator
 
 from radlake.options import Names, Section
 
+ALGORITHM = 1
+"""Raise this whenever a change in `radlake.imaging` alters what preprocessing gives."""
+
 
 class Preprocessing(Section):
     """The steps that take a visit's raw MR series to aligned, brain-masked volumes.

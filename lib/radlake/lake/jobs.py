@@ -100,9 +100,15 @@ class Job(Generic[Task]):
         return self.work.store([self.crashed(self.work.task(row), KILLED_ITS_WORKER)])
 
 
+def is_aggregation(plan: pa.Table) -> bool:
+    """Tell whether a plan lists each task's vectors, or counts those that its `inputs` will list."""
+    return not {VECTOR_KEYS, "n_vectors"}.isdisjoint(plan.column_names)
+
+
 def _affordable(batch: pa.Table) -> pa.Table:
     batch = batch.slice(0, MOST_TASKS)
-    if VECTOR_KEYS not in batch.column_names:
+    if not is_aggregation(batch):
         return batch
-    reads = np.cumsum(pc.list_value_length(batch[VECTOR_KEYS]).to_numpy())
+    listed = VECTOR_KEYS in batch.column_names
+    reads = np.cumsum((pc.list_value_length(batch[VECTOR_KEYS]) if listed else batch["n_vectors"]).to_numpy())
     return batch.slice(0, max(1, int(np.searchsorted(reads, MOST_VECTORS, "right"))))

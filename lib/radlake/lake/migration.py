@@ -9,7 +9,7 @@ from deltalake.transaction import create_table_with_add_actions
 
 from radlake import storage
 from radlake.lake import datafiles, schemas, writer
-from radlake.lake.reader import Lake
+from radlake.lake.reader import UNMARKED, Lake
 
 
 def migrate(lake: Lake) -> None:
@@ -22,8 +22,8 @@ def migrate(lake: Lake) -> None:
             _replace(lake, name)
     system, folder = storage.filesystem(f"{lake.uri}/tables")
     for name in lake.stored_tables():
-        if lake.format_of(name) == 1 and name in schemas.tables():
-            properties = {schemas.FORMAT_PROPERTY: str(schemas.FORMAT_VERSION)}
+        if name in schemas.tables() and lake.format_of(name) in (UNMARKED, 1):
+            properties = schemas.tables()[name].properties
             writer.create(lake, name).alter.set_table_properties(properties, raise_if_not_exists=False)
         elif name not in schemas.tables():
             # The log goes in one move, so that a kill never leaves half a table to be read.
@@ -38,6 +38,7 @@ def _replace(lake: Lake, name: str) -> None:
     system, path = storage.filesystem(lake.location(name))
     system.create_dir(path)
     files = datafiles.write(lake.location(name), name, [rows], most_bytes=writer.APPENDED_FILE_BYTES)
+    lake.reopen()
     create_table_with_add_actions(
         lake.location(name),
         Schema.from_arrow(definition.schema),
@@ -45,6 +46,9 @@ def _replace(lake: Lake, name: str) -> None:
         mode="overwrite",
         name=name,
         description=definition.description,
-        configuration=definition.properties,
+        # This call takes Delta's own properties only.
+        configuration={
+            key: value for key, value in definition.properties.items() if key.startswith("delta.")
+        },
         storage_options=lake.storage_options(),
     )

@@ -47,6 +47,8 @@ CREATE MACRO digest(parts) AS left(sha256(CAST(parts AS VARCHAR)), 32);
 _PARQUET = ds.ParquetFileFormat(
     default_fragment_scan_options=ds.ParquetFragmentScanOptions(page_checksum_verification=True)
 )
+UNMARKED = 0
+"""The format of a table that a migration has filled and not yet marked."""
 ROWS_PER_BATCH = 16_384
 
 
@@ -68,7 +70,7 @@ def _explained(error: duckdb.Error) -> RadlakeError:
 
 
 def _format_of(table: DeltaTable) -> int:
-    return int(table.metadata().configuration[schemas.FORMAT_PROPERTY])
+    return int(table.metadata().configuration.get(schemas.FORMAT_PROPERTY, UNMARKED))
 
 
 class Lake:
@@ -252,7 +254,7 @@ class Lake:
 
     def awaits_upgrade(self, name: str) -> bool:
         """Tell whether a table's rows still come from tables of format 1."""
-        if name not in schemas.upgrades() or self.format_of(name) == schemas.FORMAT_VERSION:
+        if name not in schemas.upgrades() or self.format_of(name) not in (None, 1):
             return False
         return any(self.format_of(source) == 1 for source in schemas.sources(schemas.upgrades()[name]))
 
@@ -260,12 +262,10 @@ class Lake:
         """Work out a table's rows from the tables of format 1, which stay as they are until migrated."""
         if name not in self._upgraded:
             query, earlier = schemas.upgrades()[name], schemas.format_1_schemas()
-            given = {
-                source: self._files_as(source, earlier[source], self.files(source))
-                for source in schemas.sources(query)
-                if source in earlier
-            }
-            rows = self.arrow(query, **given)
+            with self.cursor() as connection:
+                for source in set(schemas.sources(query)).intersection(earlier):
+                    connection.register(source, self._files_as(source, earlier[source], self.files(source)))
+                rows = connection.sql(query).to_arrow_table()
             columns = [
                 rows[field.name].cast(field.type)
                 if field.name in rows.column_names

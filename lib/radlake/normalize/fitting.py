@@ -16,11 +16,11 @@ from radlake.normalize.options import Normalization
 from radlake.normalize.registry import NORMALIZATIONS, PEAK_METHODS, TISSUE_METHODS, Method
 from radlake.normalize.sample import Sample
 from radlake.normalize.scan import Scan
-from radlake.normalize.sequences import is_ct
+from radlake.normalize.sequences import has_physical_unit
 
 ALGORITHM = 1
 """Raise it when a change moves any fitted map."""
-CT_LEFT_ALONE = "CT is left in Hounsfield units; to normalize it, give the normalization `allow_ct: true`"
+LEFT_ALONE = "CT and PET keep their own units; to normalize them, give the normalization `allow_ct: true`"
 
 MethodLike: TypeAlias = str | Mapping[str, Any] | Normalization
 """A method's name, or an entry of a study's `normalizations`."""
@@ -66,14 +66,14 @@ def as_normalization(method: MethodLike) -> Normalization:
 
 
 def reaches(normalization: Normalization, sequence: str, modality: str | None) -> bool:
-    """Say whether a normalization applies to a scan: CT is left in Hounsfield units unless asked."""
-    return normalization.method == NONE or normalization.allow_ct or not is_ct(sequence, modality)
+    """Say whether a normalization applies to a scan: CT and PET are left in their units unless asked."""
+    return normalization.method == NONE or normalization.allow_ct or not has_physical_unit(sequence, modality)
 
 
 def sample_for(scan: Scan, normalization: Normalization, region: Volume | None) -> Sample:
     """Choose the voxels that a map is fitted to. The brain methods never settle for the foreground."""
     if not reaches(normalization, scan.sequence, scan.modality):
-        raise Refusal(CT_LEFT_ALONE)
+        raise Refusal(LEFT_ALONE)
     needs_brain = normalization.over == "auto" and normalization.method in (*PEAK_METHODS, *TISSUE_METHODS)
     sample = scan.sample("brain" if needs_brain else normalization.over, region)
     if sample.minimum == sample.maximum and normalization.method != NONE:

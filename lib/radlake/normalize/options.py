@@ -19,7 +19,7 @@ from pydantic import (
 
 from radlake.features.options import BinWidths
 from radlake.keys import NONE
-from radlake.normalize.registry import MATCHING_METHODS, NORMALIZATIONS, TISSUE_METHODS
+from radlake.normalize.registry import MATCHING_METHODS, NORMALIZATIONS, PEAK_METHODS, TISSUE_METHODS
 from radlake.options import Names, OneOrMany, Section, as_written
 
 Over = Literal["auto", "image", "foreground", "brain", "region"]
@@ -33,7 +33,7 @@ class Normalization(Section):
         name: What tables call it, in place of the default `label`.
         over: The voxels that the map is fitted to. It is always applied to the whole image.
         bin_widths: Replaces `extraction.bin_widths` for this normalization.
-        allow_ct: Whether it is also applied to CT.
+        allow_ct: Whether it is also applied to CT and PET.
         centres: Narrows the reference set of a matching method.
         subject: Narrows it to one subject: the template.
         output_range: Where a matching method puts the 1st and 99th percentiles.
@@ -86,6 +86,11 @@ class Normalization(Section):
         """The name in tables: `zscore`, `zscore:region`, `nyul:region:lyon`. It never shows a subject."""
         over = [] if self.over == "auto" else [self.over]
         return self.name or ":".join([self.method.rpartition(":")[2], *over, *self.centres])
+
+    @property
+    def follows_sequence(self) -> bool:
+        """Whether it is fitted over the brain or the foreground, whichever is decided for the sequence."""
+        return self.over == "auto" and self.method not in (NONE, *PEAK_METHODS, *TISSUE_METHODS)
 
     @property
     def is_custom(self) -> bool:

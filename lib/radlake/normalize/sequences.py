@@ -34,3 +34,8 @@ def is_enhanced(sequence: str) -> bool:
 def is_ct(sequence: str, modality: str | None) -> bool:
     """Say whether the intensities are Hounsfield units."""
     return "CT" in (sequence.upper(), (modality or "").upper())
+
+
+def has_physical_unit(sequence: str, modality: str | None) -> bool:
+    """Say whether the intensities already mean the same on every scanner, as CT's and PET's do."""
+    return not {"CT", "PT", "PET"}.isdisjoint((sequence.upper(), (modality or "").upper()))

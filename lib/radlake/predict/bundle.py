@@ -3,7 +3,7 @@
 from itertools import compress
 from typing import Any, Self
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 from radlake.errors import RadlakeError
 from radlake.features.options import Extraction
@@ -102,6 +102,7 @@ class Acquisition(_Data):
     Attributes:
         modalities: The stated modality of each sequence.
         targets: The sequences of `preprocessing.target` that the study has, when it registers scans.
+        over: What `over: auto` means for each sequence; in a model of format 1, each scan has its own.
     """
 
     KEY_FIELDS = "modalities targets nifti_transform"
@@ -109,6 +110,7 @@ class Acquisition(_Data):
     modalities: dict[str, str]
     targets: tuple[str, ...]
     nifti_transform: NiftiTransform | None
+    over: dict[str, str] = Field(default_factory=dict)
 
 
 class Enrolment(_Data):

@@ -26,11 +26,13 @@ class Bundler:
     Attributes:
         modalities: Each sequence that has images, with its stated modality.
         standard: Gives the targets that a normalization matches a block's scans to, if it has any.
+        over: What `over: auto` means for each sequence.
     """
 
     study: Study
     modalities: Mapping[str, str | None]
     standard: Callable[[Normalization, Block], tuple[float, ...] | None]
+    over: Mapping[str, str]
 
     def bundle(self, summary: Summary, recipe: Recipe) -> Bundle:
         """Return the whole model."""
@@ -61,6 +63,7 @@ class Bundler:
             modalities={sequence: modality for sequence, modality in self.modalities.items() if modality},
             targets=tuple(ranked) if steps.registration else (),
             nifti_transform=transforms.pop() if len(transforms) == 1 else None,
+            over=dict(self.over),
         )
 
     def normalization(self, summary: Summary) -> Normalization | None:
@@ -73,15 +76,14 @@ class Bundler:
             return None
         if (extraction := self._extraction(entry, summary.discretization, blocks)) is None:
             return None
-        # These load the imaging code, which a study of tables can do without.
-        from radlake.normalize.registry import NORMALIZATIONS
-        from radlake.predict.images import ALGORITHMS
+        # This loads the imaging code, which a study of tables can do without.
+        from radlake.extract.methods import ALGORITHMS, method_key
 
         return Method(
             preprocessing=self.study.preprocessing,
             seed=self.study.seed,
             normalization=_shareable(entry),
-            code=str(NORMALIZATIONS.version(entry.method)) if entry.is_custom else None,
+            code=method_key(entry) if entry.is_custom else None,
             standards=tuple(self.standard(entry, block) for block in blocks),
             extraction=extraction,
             regions={block.region: self._region(block.region) for block in blocks},

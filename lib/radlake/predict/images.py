@@ -6,25 +6,20 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from radlake.errors import RadlakeError, Refusal
-from radlake.features import grid
-from radlake.imaging.series import BRAIN_MASK, Series
+from radlake.extract.maps import VisitMaps
+from radlake.extract.methods import ALGORITHMS, Learned, Measuring, Normalizing, method_key, slot_of
+from radlake.extract.scans import PreparedScan
+from radlake.extract.vectors import VisitVectors
+from radlake.imaging.series import Series
 from radlake.imaging.volume import Volume
-from radlake.keys import NONE
+from radlake.keys import NONE, digest
 from radlake.models.arrays import Floats
 from radlake.models.recipe import Block
-from radlake.normalize import fitting
 from radlake.normalize.matching import Standard
 from radlake.normalize.options import Normalization
-from radlake.normalize.registry import NORMALIZATIONS
-from radlake.normalize.scan import Scan
-from radlake.normalize.tissues import TISSUES
 from radlake.predict.bundle import Acquisition, Method
 from radlake.predict.files import Files
 from radlake.predict.inputs import FILES, column_for, qualifiers
-from radlake.stages.extract.scans import PreparedScan, tissue_lenders
-from radlake.stages.preprocess import visits
-
-ALGORITHMS = (visits.ALGORITHM, fitting.ALGORITHM, grid.ALGORITHM)
 
 _Place = tuple[str, str]
 """A sequence and a phase."""
@@ -45,7 +40,7 @@ class Extractor:
                 "This radlake computes features differently from the one that made the model; use "
                 "`radlake run`, or install the version that the model's requirements.txt names."
             )
-        if self.method.code and str(NORMALIZATIONS.version(self.normalization.method)) != self.method.code:
+        if self.method.code and method_key(self.normalization) != self.method.code:
             raise RadlakeError(
                 f"The code of the normalization '{self.normalization.label}' has changed since the model was "
                 "made; restore it, or use `radlake run`."
@@ -65,14 +60,13 @@ class Extractor:
         }
         if raw:
             visit = self._preprocess(visit)
-        scans = _scans(visit)
-        parts = []
-        for block, targets in zip(self.blocks, self.method.standards, strict=True):
-            place = block.sequence, block.phase
-            if (mask := visit[place].regions.get(block.region)) is None:
-                raise Refusal(f"{block.sequence} has no mask of the region '{block.region}'; give one")
-            parts.append(self._extract(block, scans[place], mask, targets))
-        return np.concatenate(parts)
+        volumes: dict[str, Volume] = {}
+        scans = {place: _listed(place, series, volumes) for place, series in visit.items()}
+        vectors = VisitVectors(VisitMaps(list(scans.values()), volumes.__getitem__), volumes.__getitem__)
+        blocks = zip(self.blocks, self.method.standards, strict=True)
+        return np.concatenate(
+            [self._extract(block, own, scans[block.sequence, block.phase], vectors) for block, own in blocks]
+        )
 
     def _images(self, paths: Mapping[str, str]) -> dict[_Place, str]:
         """Find the column of each scan that the model reads, and of the visit's other scans."""
@@ -125,39 +119,40 @@ class Extractor:
                 f"{targets[0]}=FILE, or say that the scan is preprocessed"
             )
 
-    def _extract(self, block: Block, scan: Scan, mask: Volume, targets: tuple[float, ...] | None) -> Floats:
-        extraction, entry = self.method.extraction, self.normalization
-        engine = grid.extract_grid
-        if extraction.engine == "pyradiomics":
-            from radlake.features.reference import extract_grid
-
-            engine = extract_grid  # type: ignore[assignment]
-        standard = None if targets is None else Standard(entry.method, targets)
-        fitted = (
-            None if entry.method == NONE else fitting.fit_map(scan, entry, region=mask, standard=standard)
+    def _extract(
+        self, block: Block, targets: tuple[float, ...] | None, scan: PreparedScan, vectors: VisitVectors
+    ) -> Floats:
+        if block.region not in scan.regions:
+            raise Refusal(f"{block.sequence} has no mask of the region '{block.region}'; give one")
+        entry = self.normalization.model_copy(update={"bin_widths": ()})
+        standards = (
+            {}
+            if targets is None
+            else {
+                slot_of(entry, block.sequence, block.region): Learned(
+                    digest(targets), Standard(entry.method, targets)
+                )
+            }
         )
-        params = extraction.load_params()
-        (bins,) = extraction.discretizations(entry.model_copy(update={"bin_widths": ()}), params)
-        (result,) = engine(scan.image, mask, params, [(fitted, bins)])
-        if isinstance(result, Refusal):
-            raise result
-        position = {block.prefix + name: place for place, name in enumerate(params.feature_names())}
-        return result.values[[position[name] for name in block.features]]
+        how = Normalizing([entry], self.acquisition.over.get(block.sequence), None, standards)
+        what = Measuring.of(self.method.extraction, [entry])
+        for row in vectors.extract(scan, how, what, [block.region]):
+            if row.key:
+                position = {
+                    block.prefix + name: place for place, name in enumerate(what.params.feature_names())
+                }
+                return np.asarray(vectors.new[row.key].vector[[position[name] for name in block.features]])
+            if row.status != "accepted":
+                break
+        raise Refusal(str(row.reason))
 
 
-def _scans(visit: Mapping[_Place, Series]) -> dict[_Place, Scan]:
-    """Arrange a visit for normalization, its T1-weighted scan lending tissue maps to the others."""
-    scans, listed = {}, []
-    for place, series in visit.items():
-        tissues = {name: series.companions[name] for name in TISSUES if name in series.companions}
-        brain = series.companions.get(BRAIN_MASK)
-        scans[place] = Scan(series.image, series.sequence, series.modality, brain, tissues)
-        listed.append(
-            PreparedScan("", "", "", "", "", *place, series.modality, dict.fromkeys(tissues, ""), {})
-        )
-    for lender in tissue_lenders(listed).values():
-        t1 = scans[lender.sequence, lender.phase]
-        for borrower in (each for each in listed if each is not lender and not each.has_tissues):
-            place = borrower.sequence, borrower.phase
-            scans[place] = replace(scans[place], t1=t1)
-    return scans
+def _listed(place: _Place, series: Series, volumes: dict[str, Volume]) -> PreparedScan:
+    """Describe a scan as the extract stage would, adding its volumes to those that are held by key."""
+
+    def keys(kind: str, own: Mapping[str, Volume]) -> dict[str, str]:
+        volumes.update({digest(place, kind, name): volume for name, volume in own.items()})
+        return {name: digest(place, kind, name) for name in own}
+
+    roles = keys("role", {"image": series.image, **series.companions})
+    return PreparedScan(digest(place), *place, series.modality, roles, keys("region", series.regions))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import pickle
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -19,7 +19,7 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 from radlake import storage
 from radlake.keys import digest
 from radlake.lake import writer
-from radlake.lake.jobs import Job, Workers
+from radlake.lake.jobs import Job, Workers, is_aggregation
 from radlake.lake.reader import Lake, Values
 from radlake.lake.record import Record
 from radlake.lake.tasks import VECTOR_KEYS, Block, Outputs, Task, Work
@@ -105,7 +105,8 @@ class Context:
 
         Args:
             plan: One row per task. With a column `vector_keys` the job is a grouped aggregation, and `work`
-                also receives those rows of `vectors`, as a DataFrame sorted by key.
+                also receives those rows of `vectors`, as a DataFrame sorted by key. If `inputs` adds that
+                column, the plan counts its keys under `n_vectors`.
             task_type: The dataclass that a row becomes.
             work: Takes a task, and yields typed rows or blocks of rows.
             into: The tables that it adds to, in the order of their commits. The table whose rows show that
@@ -121,7 +122,7 @@ class Context:
             return {}
         workers = self.workers
         self.before_commit()
-        for table in [*into, *(["vectors"] if VECTOR_KEYS in plan.column_names else [])]:
+        for table in [*into, *(["vectors"] if is_aggregation(plan) else [])]:
             writer.create(self.lake, table)
         what = Work(task_type, work, {table: self.lake.location(table) for table in into})
         with self._progress(label, len(plan)) as progress:
@@ -181,6 +182,10 @@ class Context:
         if len(fresh) or stale:
             self.before_commit()
             writer.replace(self.lake, table, fresh, stale)
+
+    def publish_fits(self, table: str, keys: Mapping[str, str], stage: str) -> None:
+        """Make these a stage's rows of `current_fits` or `frozen_fits`, given the key in each slot."""
+        self.publish(table, pa.table({"slot": list(keys), "key": list(keys.values())}), stage)
 
     def account(self, stage: str, rows: Rows, people: Values | None = None) -> None:
         """Publish a stage's account in `deliveries`, noting the refusals that are new."""

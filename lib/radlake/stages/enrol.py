@@ -2,31 +2,44 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 
 import pandas as pd
+import pyarrow as pa
 
+from radlake.cell import Cell
 from radlake.errors import RadlakeError, StudyError, listing, suggestion
-from radlake.harmonize.batches import RELIABLE_BATCH, labels_of, without_small_levels
+from radlake.harmonize.batches import RELIABLE_BATCH, labels_of
+from radlake.harmonize.enrolment import calibration_scans
 from radlake.harmonize.fitted import Fitted
-from radlake.keys import digest
+from radlake.harmonize.tasks import Details, Harmonizer, Members
+from radlake.keys import NONE, digest
+from radlake.lake.fits import FitRow
 from radlake.stages import harmonize
-from radlake.stages.context import Context, Group, Row
-from radlake.stages.harmonize.cells import STAGE, load_cells, unpack
-from radlake.stages.harmonize.fitting import Details, Enrolment, Fit, settle_fits, spellings_of, stored_fits
-from radlake.stages.harmonize.scoring import harmonize_scans, with_features_of
+from radlake.stages.context import Context
+from radlake.stages.harmonize.cohort import RAW_CELL, STAGE, Cohort
+from radlake.stages.harmonize.fitting import Fit, described, harmonizer, settle_fits
+from radlake.stages.harmonize.scoring import harmonize_scans
+
+_VECTORS = f"""
+SELECT {RAW_CELL}, list(scan_id ORDER BY scan_id) AS scan_ids, list(key ORDER BY scan_id) AS keys
+FROM raw_vectors SEMI JOIN candidates USING (scan_id) GROUP BY ALL
+"""
+_INPUTS = "SELECT batch.*, held.* EXCLUDE (key) FROM batch JOIN held ON held.key = batch.frozen_key"
 
 
-@dataclass(frozen=True, eq=False)
-class _Task:
+@dataclass(frozen=True)
+class _Task(Members):
+    """The key of the fit to make, and the frozen fit's row."""
+
     key: str
-    frozen: Row
-    vector_keys: pd.Series
-    covariates: pd.DataFrame
-    names: Mapping[str, list[str]]
+    estimates: str
+    details: str
+    person_ids: list[str]
 
 
 def run(context: Context, *, variable: str, level: str) -> None:
-    """Enrol one level of a batch variable from all its scans in the lake, then harmonize them.
+    """Enrol one level of a batch variable from its scans in the lake, then harmonize them.
 
     Other new levels that those scans bring, such as a new centre's scanner, are enrolled with it.
     """
@@ -37,86 +50,89 @@ def run(context: Context, *, variable: str, level: str) -> None:
         raise RadlakeError(
             "There are no frozen harmonization fits to enrol against; use `radlake freeze` first."
         )
-    fits = [fit for fit in settle_fits(context, load_cells(context)) if fit.frozen]
-    delivered = {label for fit in fits for label in labels_of(fit.cell.cohort[variable])} - {""}
+    cohort = Cohort(context)
+    fits = settle_fits(context, cohort)
+    delivered = set(labels_of(cohort.table[variable])) - {""} if fits else set()
     if level not in delivered:
         raise StudyError(
             f"No extracted scan has {variable} '{level}'; use `radlake run` after a delivery, or "
             + suggestion(level, sorted(delivered))
         )
-    calibration = {
-        fit: scans for fit in fits if (scans := _calibration_scans(fit, variable, level)) is not None
-    }
+    calibration = dict(_calibration(context, cohort, fits, variable, level))
     if not calibration:
         context.say(f"The frozen fits need no enrolment of {variable} '{level}'.")
         return
-    ready = {fit: scans for fit, scans in calibration.items() if len(scans) >= RELIABLE_BATCH}
-    short = listing(dict.fromkeys(fit.cell.describe() for fit in calibration if fit not in ready), most=5)
+    ready = {fit: keys for fit, keys in calibration.items() if len(keys) >= RELIABLE_BATCH}
+    cells = dict.fromkeys(replace(fit.cell, harmonization=NONE) for fit in calibration if fit not in ready)
     shortage = (
-        f"{variable} '{level}' cannot be enrolled in {short}: it takes at least {RELIABLE_BATCH} scans of "
-        "each new batch level there. Deliver more."
+        f"{variable} '{level}' cannot be enrolled in {listing(cells, most=5)}: it takes at least "
+        f"{RELIABLE_BATCH} scans of each new batch level there. Deliver more."
     )
     if not ready:
         raise RadlakeError(shortage)
-
-    enrolled = _enrol(context, ready)
-    harmonize_scans(context, enrolled)
-    pinned = context.frozen(STAGE) | {fit.slot: fit.key for fit in enrolled}
-    context.publish("frozen_fits", [{"slot": slot, "key": key} for slot, key in pinned.items()], STAGE)
+    _enrol(context, cohort, fits, ready)
     harmonize.run(context)
-    context.say(f"Enrolled {variable} '{level}' in {len(enrolled):,} fits. Earlier values are unchanged.")
-    if short:
+    context.say(f"Enrolled {variable} '{level}' in {len(ready):,} fits. Earlier values are unchanged.")
+    if cells:
         context.say(shortage)
 
 
-def _calibration_scans(fit: Fit, variable: str, level: str) -> pd.Index | None:
-    """Pick the level's scans, bar those with another new level too rare to enrol; None if none are due."""
-    batches = {batch.variable: batch for batch in fit.details.batches} if fit.details else {}
-    if variable not in batches or level in batches[variable].levels:
-        return None
-    cohort = fit.cell.cohort[fit.cell.scans["has_batch"]]
-    labels = pd.DataFrame({name: batch.labels(cohort) for name, batch in batches.items()}, index=cohort.index)
-    labels = labels[labels[variable] == level]
-    new = labels.mask(labels.isin({name: batch.levels for name, batch in batches.items()}))
-    return without_small_levels(new, RELIABLE_BATCH) if len(new) else None
+def _calibration(
+    context: Context, cohort: Cohort, fits: list[Fit], variable: str, level: str
+) -> Iterator[tuple[Fit, pd.Series]]:
+    """Give each frozen fit that lacks the level the keys of the vectors to learn it from, by `scan_id`."""
+    table = cohort.covariates[cohort.about["has_batch"] & (labels_of(cohort.table[variable]) == level)]
+    rows = context.lake.rows(_VECTORS, candidates=pa.table({"scan_id": pa.array(table.index, pa.string())}))
+    vectors = {Cell.of(row): pd.Series(row["keys"], row["scan_ids"]) for row in rows}
+    for fit in fits:
+        batches = (
+            {batch.variable: batch for batch in fit.details.batches} if fit.frozen and fit.details else {}
+        )
+        keys = vectors.get(replace(fit.cell, harmonization=NONE))
+        if (
+            keys is None
+            or variable not in batches
+            or level in (*batches[variable].levels, *batches[variable].pooled)
+        ):
+            continue
+        labels = pd.DataFrame(
+            {name: each.labels(table.loc[keys.index]) for name, each in batches.items()}, keys.index
+        )
+        yield fit, keys[calibration_scans(labels, {name: each.levels for name, each in batches.items()})]
 
 
-def _enrol(context: Context, calibration: Mapping[Fit, pd.Index]) -> list[Fit]:
-    """Store each fit with the new level, and return the fits as they will be pinned."""
-    frozen = stored_fits(context, [fit.key for fit in calibration], "estimates, details, person_ids")
-    tasks = {}
-    for fit, scan_ids in calibration.items():
-        scans, covariates = fit.cell.scans.loc[scan_ids], fit.cell.covariates(context.study, scan_ids)
-        key = digest("enrol", fit.key, *scans["key"], *scans["covariates_key"])
-        tasks[fit] = _Task(key, frozen[fit.key], scans["key"], covariates, fit.cell.names)
-    missing = context.lake.missing("fits", [task.key for task in tasks.values()])
-    groups = [Group(task, list(task.vector_keys)) for task in tasks.values() if task.key in missing]
-    context.aggregate("fits", groups, _enrol_in_fit, label="Enrolling")
-    stored = stored_fits(context, [task.key for task in tasks.values()], "details")
-    details = {key: Details.model_validate_json(row["details"]) for key, row in stored.items()}
-    return [
-        replace(fit, key=task.key, learned_from=calibration[fit], details=details[task.key])
-        for fit, task in tasks.items()
+def _enrol(context: Context, cohort: Cohort, fits: list[Fit], calibration: Mapping[Fit, pd.Series]) -> None:
+    """Store each fit with the new level, harmonize that level's scans, and pin the new fits."""
+    lake, covariates = context.lake, cohort.about["covariates_key"]
+    keys = {fit: digest("enrol", fit.key, *own, *covariates[own.index]) for fit, own in calibration.items()}
+    tasks = [
+        {"key": keys[fit], "frozen_key": fit.key, "scan_ids": own.index.tolist(), "vector_keys": own.tolist()}
+        for fit, own in calibration.items()
     ]
+    plan = pa.Table.from_pylist(tasks)
 
+    def inputs(batch: pa.Table) -> pa.Table:
+        held = lake.select("fits", batch["frozen_key"], ["key", "estimates", "details", "person_ids"])
+        return lake.arrow(_INPUTS, batch=batch, held=held)
 
-def _enrol_in_fit(task: _Task, rows: pd.DataFrame) -> Iterator[Row]:
-    before = Fitted.from_json(task.frozen["estimates"])
-    after = before.enrol(
-        with_features_of(before, unpack(rows, task.vector_keys, task.names)), task.covariates
+    due = lake.arrow("FROM plan ANTI JOIN (SELECT key FROM fits) USING (key)", plan=plan)
+    context.map(
+        due,
+        _Task,
+        partial(_enrol_in_fit, harmonizer(context, cohort)),
+        into=["fits"],
+        label="Enrolling",
+        inputs=inputs,
     )
-    added = [
-        Enrolment(variable=new.variable, level=level, n_scans=size, key=task.key)
-        for old, new in zip(before.batches, after.batches, strict=True)
-        for level, size in zip(new.levels, new.sizes, strict=True)
-        if level not in old.levels
-    ]
-    details = Details.model_validate_json(task.frozen["details"])
-    known = {"batches": after.batches, "spellings": spellings_of(after)}
-    details = details.model_copy(update=known | {"enrolments": (*details.enrolments, *added)})
-    yield {
-        "key": task.key,
-        "estimates": after.to_json(),
-        "details": details.model_dump_json(),
-        "person_ids": sorted({*task.frozen["person_ids"], *task.covariates["person_id"]}),
-    }
+    enrolled = described(context, [replace(fit, key=keys.get(fit, fit.key)) for fit in fits])
+    learned = lake.arrow("SELECT key AS fit_key, unnest(scan_ids) AS scan_id FROM plan", plan=plan)
+    harmonize_scans(context, cohort, enrolled, learned)
+    context.publish_fits("frozen_fits", context.frozen(STAGE) | {fit.slot: keys[fit] for fit in keys}, STAGE)
+
+
+def _enrol_in_fit(shared: Harmonizer, task: _Task, rows: pd.DataFrame) -> Iterator[FitRow]:
+    before, covariates = Fitted.from_json(task.estimates), shared.covariates.loc[task.scan_ids]
+    after = before.enrol(shared.features(task, rows, before), covariates)
+    details = Details.model_validate_json(task.details).enrolled(after, task.key)
+    people = sorted({*task.person_ids, *covariates["person_id"]})
+    yield FitRow(task.key, after.to_json(), details.model_dump_json(), people)

@@ -8,7 +8,10 @@ from functools import partial
 import pyarrow as pa
 
 from radlake.errors import listing
+from radlake.extract.methods import slot_of
+from radlake.harmonize.tasks import Details
 from radlake.keys import digest
+from radlake.lake.fits import stored_fits
 from radlake.lake.models import STAGE, read_bundle, withdrawn_results
 from radlake.lake.reader import Lake
 from radlake.models.recipe import Block, Recipe
@@ -19,7 +22,7 @@ from radlake.predict.bundling import Bundler
 from radlake.predict.choice import choose
 from radlake.stages import track
 from radlake.stages.context import Context, Row
-from radlake.stages.harmonize.fitting import Details, stored_fits
+from radlake.stages.extract.standards import current_over, current_standard
 from radlake.stages.visits import Roster, training_people
 
 _CHOSEN = f"SELECT {', '.join(Summary.model_fields)}, recipe FROM models"
@@ -58,7 +61,7 @@ def withdraw(context: Context, person: str) -> None:
 def _settle(context: Context, *, choose_again: bool) -> None:
     lake, pinned = context.lake, context.frozen(STAGE)
     modalities = {row["sequence"]: row["modality"] for row in lake.rows(f"{_IMAGED} ORDER BY ALL")}
-    bundler = Bundler(context.study, modalities, partial(_standard, lake))
+    bundler = Bundler(context.study, modalities, partial(_standard, lake), current_over(lake, modalities))
     rows = lake.rows("SELECT slot, key FROM current_fits WHERE stage = ?", [STAGE])
     before = {row["slot"]: row["key"] for row in rows} | pinned
     lost = lake.missing("fits", before.values())
@@ -83,8 +86,6 @@ def _settle(context: Context, *, choose_again: bool) -> None:
 
 
 def _standard(lake: Lake, entry: Normalization, block: Block) -> tuple[float, ...] | None:
-    from radlake.stages.extract.standards import current_standard  # Loads the imaging code.
-
     standard = current_standard(lake, entry, block.sequence, block.region)
     return standard.targets if standard else None
 
@@ -92,8 +93,8 @@ def _standard(lake: Lake, entry: Normalization, block: Block) -> tuple[float, ..
 def _accepted_levels(context: Context) -> enrolment.Levels:
     levels: dict[str, set[str]] = defaultdict(set)
     if frozen := context.frozen("harmonize"):
-        for row in stored_fits(context, frozen.values(), "details").values():
-            for batch in Details.model_validate_json(row["details"]).batches:
+        for row in stored_fits(context.lake, frozen.values(), "details").values():
+            for batch in Details.model_validate_json(row.details or "").batches:
                 levels[batch.variable].update(batch.levels)
     return levels
 
@@ -123,8 +124,6 @@ def _row(lake: Lake, bundler: Bundler, bundle: Bundle, enrolled: Collection[str]
         people.update(lake.sql("SELECT unnest(person_ids) AS id FROM fits WHERE key = ?", [earlier])["id"])
     standards = []
     if bundle.method and (entry := bundler.normalization(bundle.summary)):
-        from radlake.stages.extract.standards import slot_of
-
         slots = [slot_of(entry, block.sequence, block.region) for block in bundle.blocks]
         standards = sorted(
             lake.sql("SELECT key FROM current_fits WHERE list_contains(?, slot)", [slots])["key"]

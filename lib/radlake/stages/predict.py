@@ -13,7 +13,7 @@ from radlake.predict.bundle import Bundle
 from radlake.predict.scoring import REASON, batch_labels, score
 from radlake.stages import models
 from radlake.stages.context import Context, Group, Row
-from radlake.stages.harmonize.scoring import SCANS_PER_TASK
+from radlake.stages.harmonize.scoring import SCANS_PER_PASS as SCANS_PER_TASK
 from radlake.stages.visits import Roster, Visits, training_people
 
 TABLE = "predictions"

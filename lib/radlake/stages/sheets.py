@@ -25,7 +25,15 @@ STAGE = "tables"
 ACCOUNT = "sheets"
 """Marks this stage's rows of `deliveries`."""
 
-_READ = ("scans", "forgotten", "frozen_fits", "table_files", "imported_rows", "clinical_history")
+_READ = (
+    "imported_vectors",
+    "scans",
+    "forgotten",
+    "frozen_fits",
+    "table_files",
+    "imported_rows",
+    "clinical_history",
+)
 _NEW_VECTORS = """
 SELECT DISTINCT ON (key) key, place FROM parsed WHERE key IS NOT NULL AND key NOT IN (SELECT key FROM vectors)
 ORDER BY place
@@ -59,7 +67,7 @@ def run(context: Context) -> None:
     intake = take_in(study, stored, partial(_store_vectors, context))
     if intake.tables_changed:
         context.publish("imported_rows", intake.rows)
-        context.publish("current_vectors", intake.vectors, STAGE)
+        context.publish("imported_vectors", intake.vectors)
     if intake.tables_changed or len(intake.rows):  # An image takes the place of a table's scan.
         context.publish("scans", intake.scans, STAGE)
     if intake.sheets_changed:

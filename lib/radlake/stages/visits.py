@@ -10,10 +10,11 @@ import pandas as pd
 from radlake.evaluate.subjects import eligible
 from radlake.lake.reader import Lake
 from radlake.models.recipe import Block
+from radlake.packed import unpack
 from radlake.predict.bundle import Bundle
 from radlake.predict.variables import covariates_of
 from radlake.stages.cohort import cohort_table
-from radlake.stages.harmonize.cells import CELL, UNHARMONIZED, unpack
+from radlake.stages.plans import CELL, UNHARMONIZED
 from radlake.study.study import Study
 
 ABOUT = ["scan_id", "person_id", "centre", "subject", "visit"]

@@ -61,12 +61,6 @@ class Reference(Section):
     centres: Names
     subjects: Names
 
-    def holds(self, centre: str, subject: str) -> bool:
-        """Tell whether a person's scans belong to the reference set."""
-        return (not self.centres or centre in self.centres) and (
-            not self.subjects or subject in self.subjects
-        )
-
 
 class Tracking(Section):
     """Where MLflow runs go; by default to MLFLOW_TRACKING_URI, else to SQLite in the lake's folder."""

@@ -34,7 +34,7 @@ FROM (
 ) GROUP BY scan_id
 """
 _VECTORS = f"""
-SELECT scan_id, person_id, {_CELL}, '{NONE}' AS harmonization,
+SELECT scan_id, person_id, {_CELL},
   CASE WHEN min(key) = max(key) THEN min(key) END AS key
 FROM rows ANTI JOIN (FROM merged WHERE disputed IS NOT NULL) USING (scan_id) GROUP BY ALL
 """

@@ -2,19 +2,18 @@
 
 from radlake.stages.context import Context
 from radlake.stages.harmonize import diagnostics, drift
-from radlake.stages.harmonize.cells import STAGE, load_cells
+from radlake.stages.harmonize.cohort import STAGE, Cohort
 from radlake.stages.harmonize.fitting import settle_fits
-from radlake.stages.harmonize.scoring import harmonize_scans
+from radlake.stages.harmonize.scoring import harmonize_scans, refusals
+from radlake.stages.plans import make_current
 
 
 def run(context: Context) -> None:
-    """Make the missing fits and harmonized vectors, and publish the current ones."""
-    fits = settle_fits(context, load_cells(context))
-    vectors, account = harmonize_scans(context, fits)
-    drifts, drift_keys = drift.check(context, vectors)
-    context.publish("current_vectors", [row for each in vectors for row in each.current_rows()], STAGE)
-    keys = {fit.slot: fit.key for fit in fits} | drift_keys
-    context.publish("current_fits", [{"slot": slot, "key": key} for slot, key in keys.items()], STAGE)
-    context.publish("drift", drifts)
-    diagnostics.publish(context, fits)
-    context.account(STAGE, account)
+    """Make the missing fits and harmonized vectors, and make them current."""
+    cohort = Cohort(context)
+    fits = settle_fits(context, cohort)
+    make_current(context, STAGE, harmonize_scans(context, cohort, fits))
+    context.publish_fits("current_fits", {fit.slot: fit.key for fit in fits}, STAGE)
+    context.publish("drift", drift.check(context, cohort, fits))
+    diagnostics.publish(context, cohort, fits)
+    context.account(STAGE, refusals(context, cohort, fits))

@@ -1,17 +1,19 @@
 """Publishes what the fits found as flat tables, and tells the user what needs a look."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import asdict
 
 import pandas as pd
 
+from radlake.cell import Cell
 from radlake.errors import Refusal, listing
 from radlake.harmonize.associations import associate, logrank
 from radlake.harmonize.batches import labels_of
+from radlake.harmonize.diagnostics import Diagnosis
 from radlake.harmonize.effects import SIGNIFICANCE
 from radlake.harmonize.options import GMM_GROUP
+from radlake.harmonize.tasks import Details
 from radlake.keys import NONE
 from radlake.models.options import OutcomeExperiment
 from radlake.readers.kinds import infer_kind
@@ -20,8 +22,8 @@ from radlake.readers.table_options import ancestry
 from radlake.readers.values import as_text
 from radlake.stages.cohort import survival_outcomes
 from radlake.stages.context import Context, Row
-from radlake.stages.harmonize.cells import CELL
-from radlake.stages.harmonize.fitting import Details, Fit
+from radlake.stages.harmonize.cohort import Cohort
+from radlake.stages.harmonize.fitting import Fit, diagnoses_of
 from radlake.study.study import Study
 
 _TABLES = ("batch_effects", "harmonization_fits", "harmonization_orders", "set_aside_features", "enrolments")
@@ -30,14 +32,15 @@ _MOST_CATEGORIES = 50
 """A clinical column with more is an identifier or free text."""
 
 
-def publish(context: Context, fits: Sequence[Fit]) -> None:
+def publish(context: Context, cohort: Cohort, fits: Sequence[Fit]) -> None:
     """Replace the diagnostic tables. Call this once the current vectors are published."""
     tables: dict[str, list[Row]] = {table: [] for table in _TABLES}
+    diagnoses = diagnoses_of(context, fits)
     for fit in fits:
         if fit.details is not None:
-            for table, row in _flatten(fit, fit.details):
-                tables[table].append({**fit.identity, **row})
-    tables["associations"] = [*_of_batches(context.study, fits), *_of_mixtures(context, fits)]
+            for table, row in _flatten(fit, fit.details, diagnoses.get(fit, Diagnosis((), None, None, ()))):
+                tables[table].append({**fit.cell.as_dict(), **row})
+    tables["associations"] = [*_of_batches(context.study, cohort, fits), *_of_mixtures(context, cohort, fits)]
     for table, rows in tables.items():
         context.publish(table, rows)
     notes = []
@@ -48,31 +51,31 @@ def publish(context: Context, fits: Sequence[Fit]) -> None:
         notes.append(
             f"{listing(aside, most=3)} could not be harmonized in every cell; see set_aside_features"
         )
-    if any(fit.label != NONE for fit in fits):
+    if any(fit.cell.harmonization != NONE for fit in fits):
         notes += _suspicious(context.study, tables["associations"])
     for note in dict.fromkeys(notes):
         context.say(f"Harmonization: {note}.")
 
 
-def _flatten(fit: Fit, details: Details) -> Iterator[tuple[str, Row]]:
-    for effect in details.diagnosis.effects:
+def _flatten(fit: Fit, details: Details, diagnosis: Diagnosis) -> Iterator[tuple[str, Row]]:
+    for effect in diagnosis.effects:
         yield "batch_effects", {**asdict(effect), "n_scans": details.n_scans}
-    if fit.label == NONE:
+    if fit.cell.harmonization == NONE:
         return
     search = details.search
     summary = {
         "fit_key": fit.key,
         "n_scans": details.n_scans,
         "n_set_aside": len(details.set_aside),
-        "n_uncovered": details.diagnosis.n_uncovered,
+        "n_uncovered": diagnosis.n_uncovered,
         "pooled_levels": [
             f"{batch.variable}: {level}" for batch in details.batches for level in batch.pooled
         ],
         "batch_order": search and list(search.order),
         "search": search and ("greedy" if search.greedy else "exhaustive"),
         "gmm_feature": details.gmm_feature,
-        "n_affected_by_gmm": details.diagnosis.n_affected_by_gmm,
-        "notes": "; ".join([*details.warnings, *details.diagnosis.notes]) or None,
+        "n_affected_by_gmm": diagnosis.n_affected_by_gmm,
+        "notes": "; ".join([*details.warnings, *diagnosis.notes]) or None,
     }
     yield "harmonization_fits", summary
     if search is not None:
@@ -136,28 +139,30 @@ def _survival_tests(study: Study, people: pd.DataFrame, variable: str) -> Iterat
                 yield {"variable": variable, "other": other, "other_role": "outcome", **asdict(association)}
 
 
-def _of_batches(study: Study, fits: Sequence[Fit]) -> Iterator[Row]:
-    by_sequence = defaultdict(list)
-    for cell in dict.fromkeys(fit.cell for fit in fits):
-        by_sequence[cell.identity["sequence"]].append(cell.cohort[cell.scans["has_batch"]])
+def _of_batches(study: Study, cohort: Cohort, fits: Sequence[Fit]) -> Iterator[Row]:
     batch = study.harmonization.batch
-    for sequence, cohorts in by_sequence.items():
-        people = _people(study, pd.concat(cohorts))
+    for sequence in dict.fromkeys(fit.cell.sequence for fit in fits):
+        people = _people(
+            study, cohort.table[cohort.about["has_batch"] & (cohort.table["sequence"] == sequence)]
+        )
         for place, variable in enumerate(batch):
             for row in _tests(study, people, variable, batch[place + 1 :]):
                 yield {"sequence": sequence, **row}
 
 
-def _of_mixtures(context: Context, fits: Sequence[Fit]) -> Iterator[Row]:
-    mixtures = {tuple(fit.identity.values()): fit for fit in fits if fit.details and fit.details.gmm_feature}
-    if not mixtures:
+def _of_mixtures(context: Context, cohort: Cohort, fits: Sequence[Fit]) -> Iterator[Row]:
+    if not any(fit.details and fit.details.gmm_feature for fit in fits):
         return
-    study = context.study
-    for identity, groups in context.lake.sql("SELECT * FROM gmm_groups").groupby([*CELL, "harmonization"]):
-        fit = mixtures[identity]
-        people = _people(study, fit.cell.cohort.join(groups.set_index("scan_id")[GMM_GROUP], how="inner"))
+    study, columns = context.study, ", ".join(Cell.columns())
+    query = (
+        f"SELECT {columns}, list(scan_id) AS scan_ids, list(gmm_group) AS groups FROM gmm_groups GROUP BY ALL"
+    )
+    for cell in context.lake.arrow(query).to_batches(1):
+        (found,) = cell.to_pylist()
+        groups = pd.Series(found["groups"], found["scan_ids"], name=GMM_GROUP)
+        people = _people(study, cohort.table.join(groups, how="inner"))
         for row in _tests(study, people, GMM_GROUP, study.harmonization.batch):
-            yield {**fit.identity, **row}
+            yield {**Cell.of(found).as_dict(), **row}
 
 
 def _suspicious(study: Study, associations: Sequence[Row]) -> Iterator[str]:

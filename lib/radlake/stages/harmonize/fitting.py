@@ -1,225 +1,235 @@
-"""Decides which fit each cell and method uses, and makes the missing ones in a grouped aggregation."""
+"""Decides which fit each cell uses, and makes the missing ones in a grouped aggregation."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, ClassVar
 
-import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
-from pydantic import BaseModel
+import pyarrow as pa
+from pydantic import TypeAdapter
 
+from radlake.cell import Cell
 from radlake.errors import Refusal
-from radlake.harmonize.batches import SMALLEST_BATCH, Batch, labels_of, prepare_batches, without_small_levels
-from radlake.harmonize.diagnostics import Diagnosis, diagnose
+from radlake.harmonize import diagnostics
+from radlake.harmonize.diagnostics import Diagnosis
 from radlake.harmonize.fitted import Fitted
-from radlake.harmonize.methods import fit_harmonization
-from radlake.harmonize.opnested import Search
-from radlake.harmonize.options import Harmonization
+from radlake.harmonize.tasks import Details, Harmonizer, Members, smallest_batch
 from radlake.keys import NONE, digest
-from radlake.stages.context import Context, Group, Row
-from radlake.stages.harmonize.cells import STAGE, Cell, unpack
-from radlake.study.study import Study
+from radlake.lake.fits import FitRow, pinned_fits, stored_fits
+from radlake.stages.context import Context
+from radlake.stages.harmonize.cohort import RAW_CELL, STAGE, Cohort
 
-ALGORITHM = 1
-
-
-class Enrolment(BaseModel):
-    """A level that was added to a frozen fit, and the key of the fit that first held it."""
-
-    variable: str
-    level: str
-    n_scans: int
-    key: str
-
-
-class Details(BaseModel):
-    """All that the driver needs of a fit, without its estimates. Stored in `fits.details`.
-
-    Attributes:
-        origin: The key of the fit before any enrolment.
-        spellings: The levels that it knows, which the cohort keeps to once it is frozen.
-    """
-
-    origin: str
-    n_scans: int
-    batches: tuple[Batch, ...]
-    spellings: dict[str, list[str]]
-    set_aside: dict[str, str]
-    search: Search | None
-    gmm_feature: str | None
-    warnings: tuple[str, ...]
-    diagnosis: Diagnosis
-    enrolments: tuple[Enrolment, ...] = ()
+_DIAGNOSIS = TypeAdapter(Diagnosis)
+_CELLS = f"""
+SELECT {RAW_CELL}, count(*) FILTER (teaches) AS n_vectors,
+  CAST(sum(md5_number_lower(key || covariates_key)) FILTER (teaches) AS VARCHAR) AS content,
+  min(levels) FILTER (teaches) < max(levels) FILTER (teaches) AS has_batches
+FROM raw_vectors
+JOIN (SELECT scan_id, covariates_key, levels, in_reference AND has_batch AS teaches FROM cohort)
+  USING (scan_id)
+GROUP BY ALL ORDER BY ALL
+"""
+_MEMBERS = f"""
+WITH members AS (
+  SELECT {RAW_CELL}, list_sort(list((scan_id, key))) AS pairs
+  FROM raw_vectors SEMI JOIN batch USING ({RAW_CELL})
+  SEMI JOIN (FROM cohort WHERE in_reference AND has_batch) USING (scan_id) GROUP BY ALL
+)
+SELECT batch.*, own.estimates, coalesce(first.person_ids, own.person_ids) AS person_ids,
+  coalesce([pair[1] FOR pair IN pairs], []) AS scan_ids, coalesce([pair[2] FOR pair IN pairs],
+    []) AS vector_keys
+FROM batch LEFT JOIN members USING ({RAW_CELL})
+LEFT JOIN held own ON own.key = batch.key LEFT JOIN held first ON first.key = batch.origin
+ORDER BY {RAW_CELL}, harmonization
+"""
 
 
 @dataclass(frozen=True, eq=False)
 class Fit:
-    """The fit that one cell uses for one method.
+    """The fit that one cell uses.
 
     Attributes:
-        learned_from: The scans that this run knows to be behind the fit; none when it was frozen earlier.
+        n_vectors: The cell's vectors in today's reference set.
         details: None when the fit was refused, for the `reason` given.
     """
 
     cell: Cell
-    label: str
     slot: str
     key: str
     frozen: bool
-    learned_from: pd.Index
-    details: Details | None
-    reason: str | None
-
-    @property
-    def identity(self) -> dict[str, str]:
-        """The columns that name the cell and the method."""
-        return {**self.cell.identity, "harmonization": self.label}
+    n_vectors: int
+    details: Details | None = None
+    reason: str | None = None
 
 
-@dataclass(frozen=True, eq=False)
-class _Task:
-    settings: Harmonization
-    seed: int
-    fit_keys: dict[str, str]
-    vector_keys: pd.Series
-    covariates: pd.DataFrame
-    names: Mapping[str, list[str]]
+@dataclass(frozen=True)
+class DiagnosisRow:
+    """A row of `diagnoses`."""
+
+    table: ClassVar[str] = "diagnoses"
+
+    key: str
+    diagnosis: str | None
 
 
-def settle_fits(context: Context, cells: Sequence[Cell]) -> list[Fit]:
-    """Return every cell's fits: the frozen one where there is one, else that of today's reference set."""
-    study, pinned = context.study, context.frozen(STAGE)
-    lost = context.lake.missing("fits", pinned.values())
-    pinned = {slot: key for slot, key in pinned.items() if key not in lost}
-    training: dict[Cell, pd.DataFrame] = {}
-    keys: dict[Cell, dict[str, str]] = {}
-    for cell, positions, labels in _plans(study, cells):
-        training[cell] = scans = cell.scans.iloc[positions]
-        content = digest(
-            ALGORITHM, study.harmonization.held_out_folds, *scans["key"], *scans["covariates_key"]
-        )
-        slots = {label: slot_of(study, cell, label) for label in labels}
-        keys[cell] = {label: pinned.get(slot) or digest(slot, content) for label, slot in slots.items()}
-    _fit_missing(context, keys, training)
+@dataclass(frozen=True)
+class _Task(Members):
+    """A fit to make and diagnose; or, with `estimates`, a stored one that only lacks its diagnosis."""
 
-    stored = stored_fits(context, [key for own in keys.values() for key in own.values()], "details, reason")
-    fits = []
-    for cell, own in keys.items():
-        for label, key in own.items():
-            slot, text = slot_of(study, cell, label), stored[key]["details"]
-            scans = pd.Index([]) if slot in pinned else training[cell].index
-            details = None if text is None else Details.model_validate_json(text)
-            fits.append(Fit(cell, label, slot, key, slot in pinned, scans, details, stored[key]["reason"]))
-    if pinned and (loose := sum(fit.details is not None and not fit.frozen for fit in fits)):
+    harmonization: str
+    key: str
+    diagnosis_key: str
+    estimates: str | None
+    person_ids: list[str] | None
+
+
+def harmonizer(context: Context, cohort: Cohort, scan_ids: Any = None) -> Harmonizer:
+    """Gather what workers need in order to work on some scans, or on all."""
+    covariates = cohort.covariates if scan_ids is None else cohort.covariates.loc[scan_ids]
+    return Harmonizer(context.study.harmonization, context.study.seed, covariates, cohort.names)
+
+
+def settle_fits(context: Context, cohort: Cohort) -> list[Fit]:
+    """Return every cell's fit: the frozen one where there is one, else that of today's reference set."""
+    fits = described(context, list(_wanted(context, cohort)) if len(cohort.table) else [])
+    unfitted = context.lake.missing("fits", [fit.key for fit in fits])
+    undiagnosed = context.lake.missing("diagnoses", [_diagnosis_key(context, fit) for fit in fits])
+    due = [
+        fit
+        for fit in fits
+        if fit.key in unfitted or (fit.details and _diagnosis_key(context, fit) in undiagnosed)
+    ]
+    if due:
+        earlier = set(context.lake.arrow("SELECT slot FROM current_fits")["slot"].to_pylist())
+        if moved := sum(
+            fit.key in unfitted and fit.slot in earlier and fit.cell.harmonization != NONE for fit in due
+        ):
+            context.say(
+                f"The reference set has changed, so {moved:,} harmonizations are refitted and their earlier "
+                "values move. `radlake freeze` prevents that."
+            )
+        _compute(context, cohort, due)
+        fits = described(context, fits)
+    if any(fit.frozen for fit in fits) and (
+        loose := sum(bool(fit.details) and not fit.frozen for fit in fits)
+    ):
         context.say(
             f"{loose:,} harmonization fits are newer than the freeze; `radlake freeze` pins them too."
         )
     return fits
 
 
-def stored_fits(context: Context, keys: Iterable[str], columns: str) -> dict[str, Row]:
-    """Read some columns of `fits`, by key."""
-    query = f"SELECT key, {columns} FROM fits WHERE key IN (SELECT unnest(?::VARCHAR[]))"
-    return {row["key"]: row for row in context.lake.rows(query, [list(keys)])}
+def diagnoses_of(context: Context, fits: Sequence[Fit]) -> dict[Fit, Diagnosis]:
+    """Read the diagnosis of each fit that has one."""
+    keys = {fit: _diagnosis_key(context, fit) for fit in fits if fit.details}
+    stored = dict(
+        map(dict.values, context.lake.select("diagnoses", keys.values(), ["key", "diagnosis"]).to_pylist())
+    )
+    return {fit: _DIAGNOSIS.validate_json(stored[key]) for fit, key in keys.items() if stored[key]}
 
 
-def slot_of(study: Study, cell: Cell, label: str) -> str:
-    """Hash what is fitted, without the data."""
-    settings = study.harmonization.key_fields(without=("methods", "held_out_folds"))
-    return digest(STAGE, cell.identity, cell.recipe, label, settings, study.seed)
+def _wanted(context: Context, cohort: Cohort) -> Iterator[Fit]:
+    study, pinned = context.study, pinned_fits(context.lake, STAGE)
+    settings, recipes = study.harmonization, _recipes(context, cohort)
+    unused = ("methods", "held_out_folds")
+    methods = [label for label in settings.labels() if label != NONE]
+    versions = {
+        label: (settings.method(label).version, smallest_batch(settings, label)) for label in [NONE, *methods]
+    }
+    for row in context.lake.rows(_CELLS, cohort=cohort.scans):
+        raw = Cell.of(row)
+        identity = {name: row[name] for name in Cell.columns(without=("harmonization",))}
+        recipe = recipes.get((raw.sequence, raw.normalization), "")
+        # Unharmonized features are diagnosed too, where there are batches or methods to compare.
+        for label in [NONE, *methods] if row["has_batches"] or (methods and row["n_vectors"]) else methods:
+            slot = digest(STAGE, identity, recipe, label, settings.key_fields(without=unused), study.seed)
+            key = pinned.get(slot) or digest(slot, versions[label], row["content"])
+            yield Fit(replace(raw, harmonization=label), slot, key, slot in pinned, row["n_vectors"])
 
 
-def spellings_of(fitted: Fitted) -> dict[str, list[str]]:
-    """List the levels that a fit knows, by variable."""
-    protected = {term.name: list(term.levels) for term in fitted.terms if term.levels}
-    return protected | {batch.variable: [*batch.levels, *batch.pooled] for batch in fitted.batches}
-
-
-def _plans(study: Study, cells: Sequence[Cell]) -> Iterator[tuple[Cell, NDArray[np.intp], list[str]]]:
-    """Give each cell that has something to fit, the positions of its training scans, and its methods."""
-    by_cohort: dict[int, tuple[NDArray[np.intp], list[str]]] = {}
-    for cell in cells:
-        if id(cell.cohort) not in by_cohort:
-            scans = _training_scans(study, cell)
-            by_cohort[id(cell.cohort)] = (
-                cell.scans.index.get_indexer(scans.index),
-                _labels(study, cell, scans),
+def _recipes(context: Context, cohort: Cohort) -> dict[tuple[str, str], str]:
+    """Hash the settings behind each sequence's and normalization's features, which no frozen fit outlives."""
+    study, recipes = context.study, {}
+    modalities = cohort.table["modality"].fillna("").groupby(cohort.table["sequence"]).max()
+    for sequence, modality in modalities.items() if study.image_sources else ():
+        shared = digest(study.preprocessing, study.extraction.for_scan(str(sequence), modality).load_params())
+        for entry in study.normalizations:
+            recipes[str(sequence), entry.label] = digest(
+                shared, entry.key_fields(without=("method", "bin_widths"))
             )
-        positions, labels = by_cohort[id(cell.cohort)]
-        if labels:
-            yield cell, positions, labels
+    return recipes
 
 
-def _labels(study: Study, cell: Cell, training: pd.DataFrame) -> list[str]:
-    """List the methods, and `none` too when there are batches to test it by."""
-    methods = [label for label in study.harmonization.labels() if label != NONE]
-    batches = cell.cohort.loc[training.index, list(study.harmonization.batch)]
-    testable = any(len(set(labels_of(batches[variable]))) > 1 for variable in batches)
-    return [NONE, *methods] if testable or (methods and len(training)) else methods
-
-
-def _training_scans(study: Study, cell: Cell) -> pd.DataFrame:
-    """Pick the reference scans, but for those of a batch that is too small and is not pooled."""
-    settings = study.harmonization
-    scans = cell.scans[cell.scans["in_reference"] & cell.scans["has_batch"]]
-    if settings.pool_below or scans.empty:
-        return scans
-    levels = prepare_batches(settings, cell.cohort.loc[scans.index, list(settings.batch)])
-    return scans.loc[without_small_levels(levels, SMALLEST_BATCH)]
-
-
-def _fit_missing(
-    context: Context, keys: Mapping[Cell, dict[str, str]], training: Mapping[Cell, pd.DataFrame]
-) -> None:
-    study = context.study
-    missing = context.lake.missing("fits", [key for own in keys.values() for key in own.values()])
-    earlier = {row["slot"] for row in context.lake.rows("SELECT slot FROM current_fits")}
-    groups, refitted = [], 0
-    for cell, scans in training.items():
-        if wanted := {label: key for label, key in keys[cell].items() if key in missing}:
-            covariates = cell.covariates(study, scans.index)
-            task = _Task(study.harmonization, study.seed, wanted, scans["key"], covariates, cell.names)
-            groups.append(Group(task, list(scans["key"])))
-            refitted += sum(slot_of(study, cell, label) in earlier for label in wanted if label != NONE)
-    if refitted:
-        context.say(
-            f"The reference set has changed, so {refitted:,} harmonizations are refitted and their earlier "
-            "values move. `radlake freeze` prevents that."
+def described(context: Context, fits: list[Fit]) -> list[Fit]:
+    """Add to the fits what their stored rows say."""
+    stored = stored_fits(context.lake, [fit.key for fit in fits], "details", "reason")
+    rows = [stored.get(fit.key, FitRow(fit.key)) for fit in fits]
+    return [
+        replace(
+            fit, details=Details.model_validate_json(row.details) if row.details else None, reason=row.reason
         )
-    context.aggregate("fits", groups, _fit_cell, label="Fitting harmonization")
+        for fit, row in zip(fits, rows, strict=True)
+    ]
 
 
-def _fit_cell(task: _Task, rows: pd.DataFrame) -> Iterator[Row]:
-    if rows.empty:
-        reason = (
-            f"no batch has {SMALLEST_BATCH} scans in the reference set; widen `reference`, or merge levels"
-        )
-        yield from ({"key": key, "reason": reason} for key in task.fit_keys.values())
-        return
-    features = unpack(rows, task.vector_keys, task.names)
-    covariates = prepare_batches(task.settings, task.covariates)
-    people = sorted(set(covariates["person_id"]))
-    for label, key in task.fit_keys.items():
-        try:
-            fitted = fit_harmonization(label, task.settings, features, covariates, seed=task.seed)
-            diagnosis = diagnose(fitted, task.settings, features, covariates, seed=task.seed)
-        except Refusal as refusal:
-            yield {"key": key, "person_ids": people, "reason": str(refusal)}
-            continue
-        details = Details(
-            origin=key,
-            n_scans=len(features),
-            batches=fitted.batches,
-            spellings=spellings_of(fitted),
-            set_aside=fitted.set_aside,
-            search=fitted.search,
-            gmm_feature=fitted.gmm_feature,
-            warnings=tuple(fitted.warnings()),
-            diagnosis=diagnosis,
-        )
-        yield {
-            "key": key,
-            "estimates": fitted.to_json(),
-            "details": details.model_dump_json(),
-            "person_ids": people,
+def _origin(fit: Fit) -> str:
+    return fit.details.origin if fit.details else fit.key
+
+
+def _diagnosis_key(context: Context, fit: Fit) -> str:
+    return digest("diagnosis", diagnostics.VERSION, context.study.harmonization.held_out_folds, _origin(fit))
+
+
+def _compute(context: Context, cohort: Cohort, fits: Sequence[Fit]) -> None:
+    def inputs(batch: pa.Table) -> pa.Table:
+        keys = [*batch["key"].to_pylist(), *batch["origin"].to_pylist()]
+        held = context.lake.select("fits", keys, ["key", "estimates", "person_ids"])
+        return context.lake.arrow(_MEMBERS, batch=batch, cohort=cohort.scans, held=held)
+
+    plan = [
+        fit.cell.as_dict()
+        | {
+            "key": fit.key,
+            "origin": _origin(fit),
+            "diagnosis_key": _diagnosis_key(context, fit),
+            "n_vectors": fit.n_vectors,
         }
+        for fit in fits
+    ]
+    context.map(
+        pa.Table.from_pylist(plan),
+        _Task,
+        partial(_fit, harmonizer(context, cohort)),
+        into=["diagnoses", "fits"],
+        label="Fitting harmonization",
+        inputs=inputs,
+        crashed=_refused,
+    )
+
+
+def _fit(shared: Harmonizer, task: _Task, rows: pd.DataFrame) -> Iterator[FitRow | DiagnosisRow]:
+    people = shared.covariates.loc[task.scan_ids, "person_id"]
+    try:
+        if task.estimates is None:
+            fitted, features = shared.fit(task.harmonization, task, rows)
+        else:
+            fitted = Fitted.from_json(task.estimates)
+            features = shared.features(task, rows, fitted) if task.scan_ids else pd.DataFrame()
+            features = shared.known(fitted, features[people.isin(task.person_ids or ())])
+        diagnosis = shared.diagnose(fitted, features)
+    except Refusal as refusal:
+        yield from _refused(task, str(refusal), sorted(set(people)))
+        return
+    yield DiagnosisRow(task.diagnosis_key, _DIAGNOSIS.dump_json(diagnosis).decode())
+    if task.estimates is None:
+        details = Details.of(fitted, task.key, len(features)).model_dump_json()
+        yield FitRow(task.key, fitted.to_json(), details, sorted(set(people[features.index])))
+
+
+def _refused(task: _Task, reason: str, people: list[str] | None = None) -> Iterator[FitRow | DiagnosisRow]:
+    yield (
+        DiagnosisRow(task.diagnosis_key, None)
+        if task.estimates
+        else FitRow(task.key, None, None, people, None, reason)
+    )

@@ -1,171 +1,216 @@
-"""Applies stored fits to the scans whose batches they know, and accounts for the others."""
+"""Applies stored fits to the scans whose batches they know, and accounts for the others.
 
-from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+Whether a fit knows a scan depends only on the scan's combination of batch levels, of which there are few. So
+that is worked out once for each, and joined to the scans.
+"""
+
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
+from typing import Any
 
-import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
-from radlake.harmonize.batches import SMALLEST_BATCH
+from radlake.cell import Cell
+from radlake.harmonize.batches import Batch, labels_of
 from radlake.harmonize.fitted import Fitted
-from radlake.keys import NONE, digest
-from radlake.stages.context import Context, Group, Row
-from radlake.stages.harmonize.cells import unpack
-from radlake.stages.harmonize.fitting import Details, Fit, stored_fits
+from radlake.harmonize.tasks import Harmonizer, Members, smallest_batch
+from radlake.keys import NONE
+from radlake.lake.writer import arrow_of
+from radlake.stages.context import Block, Context
+from radlake.stages.harmonize.cohort import RAW_CELL, Cohort
+from radlake.stages.harmonize.fitting import Fit, harmonizer
+from radlake.stages.plans import ITEM, pending
 
-SCANS_PER_TASK = 2_000
-FITS_PER_PASS = 200
-"""Bounds the estimates that the driver holds at once."""
+SCANS_PER_PASS = 2_000
+
+_TEXT = pa.string()
+_COVERAGE = pa.schema(
+    [(name, _TEXT) for name in (*Cell.columns(), "fit_key", "origin", "status", "reason")]
+    + [("frozen", pa.bool_()), ("levels", pa.int64()), ("enrolments", pa.list_(_TEXT))]
+)
+_LEARNED = pa.schema([("fit_key", _TEXT), ("scan_id", _TEXT)])
+
+# An enrolment enters the keys of its own levels alone, so it moves no earlier row.
+_TASKS = """
+SELECT digest(json_array($repairs, covariates_key, content, in_reference, fits_key)) AS key, person_id,
+  scan_id
+FROM cohort JOIN (
+  SELECT sequence, levels, digest(to_json(list_sort(list((origin, enrolments))))) AS fits_key
+  FROM coverage WHERE status IS NULL GROUP BY ALL
+) USING (sequence, levels)
+"""
+# A vector's key says whether the fit learned from its scan. That is how a frozen fit's later scans are told
+# apart, without a list of people's scans in the fit.
+_WANTED = f"""
+WITH stems AS (
+  SELECT raw.*, c.harmonization AS label, c.fit_key, t.task,
+    digest(json_array(c.origin, raw.key, s.covariates_key, c.enrolments)) AS stem,
+    (s.in_reference AND NOT c.frozen) OR l.scan_id IS NOT NULL AS teaches
+  FROM raw_vectors raw JOIN (SELECT key AS task, scan_id FROM batch) t USING (scan_id)
+  JOIN (SELECT scan_id, covariates_key, in_reference, levels FROM cohort) s USING (scan_id)
+  JOIN (FROM coverage WHERE status IS NULL) c USING ({RAW_CELL}, levels)
+  LEFT JOIN learned l ON l.fit_key = c.fit_key AND l.scan_id = raw.scan_id
+), told AS (
+  SELECT *, teaches OR digest(json_array(stem, true)) IN (SELECT key FROM earlier) AS fitted FROM stems
+)
+SELECT task, person_id, scan_id, {RAW_CELL}, label AS harmonization, names_key, fitted, fit_key,
+  key AS raw_key, digest(json_array(stem, fitted)) AS key
+FROM told
+"""
+_MISSING = f"""
+SELECT fit_key, [row[1] FOR row IN rows] AS scan_ids, [row[2] FOR row IN rows] AS vector_keys,
+  [row[3] FOR row IN rows] AS new_keys
+FROM (
+  SELECT {RAW_CELL}, fit_key, list_sort(list((scan_id, raw_key, key))) AS rows
+  FROM wanted ANTI JOIN held USING (key) GROUP BY ALL
+) ORDER BY {RAW_CELL}, fit_key
+"""
+_HARMONIZED = """
+SELECT b.key AS task, b.person_id, w.* EXCLUDE (task, person_id, fit_key, raw_key)
+FROM wanted w RIGHT JOIN batch b ON b.key = w.task ORDER BY b.person_id
+"""
+_UNCOVERED = f"""
+SELECT DISTINCT centre, {ITEM} AS item, status, reason, person_id
+FROM cohort JOIN (SELECT DISTINCT sequence, phase, levels, status, reason FROM coverage
+  WHERE status IS NOT NULL)
+USING (sequence, phase, levels)
+"""
 
 
-@dataclass(frozen=True, eq=False)
-class Harmonized:
-    """The vectors that one fit gives.
-
-    Attributes:
-        scans: By `scan_id`: the harmonized vector's `key`, and whether the fit learned from it (`fitted`).
-    """
-
-    fit: Fit
-    scans: pd.DataFrame
-
-    def current_rows(self) -> Iterator[Row]:
-        """Yield the rows of `current_vectors`."""
-        people, identity = self.fit.cell.scans.loc[self.scans.index, "person_id"], self.fit.identity
-        for scan_id, person_id, key in zip(self.scans.index, people, self.scans["key"], strict=True):
-            yield {"scan_id": scan_id, "person_id": person_id, "key": key, **identity}
-
-
-@dataclass(frozen=True, eq=False)
-class _Task:
+@dataclass(frozen=True)
+class _Task(Members):
     estimates: str
-    keys: pd.Series
-    source_keys: pd.Series
-    covariates: pd.DataFrame
-    names: Mapping[str, list[str]]
+    new_keys: list[str]
 
 
-def harmonize_scans(context: Context, fits: Sequence[Fit]) -> tuple[list[Harmonized], list[Row]]:
-    """Store the harmonized vectors that are missing.
+def harmonize_scans(
+    context: Context, cohort: Cohort, fits: Sequence[Fit], learned: pa.Table | None = None
+) -> pa.Table:
+    """Store the harmonized vectors that are missing, and return the plan, which has a task for each scan.
 
-    Returns:
-        Each fit's vectors, and the rows of `deliveries` for the scans and fits that have none.
+    Args:
+        learned: The `fit_key` and `scan_id` of the scans that an enrolment has just learned from.
     """
-    stems: dict[Fit, pd.Series] = {}
-    account: list[Row] = []
-    for fit in fits:
-        if fit.details is None:
-            item = f"{fit.label} harmonization of {fit.cell.identity['sequence']}"
-            account.append({"item": item, "status": "refused", "reason": fit.reason})
-        elif fit.label != NONE:
-            stems[fit], unseen = _key_stems(fit, fit.details)
-            account += [_delivery(fit, scan_id, "refused", reason) for scan_id, reason in unseen.items()]
-        if fit.label != NONE:
-            account += _without_batch(context, fit)
-
-    # A vector's key says whether the fit learned from its scan. That is how a frozen fit's later
-    # scans are told apart, without a list of people's scans in the fit.
-    absent = context.lake.missing("vectors", (digest(stem, True) for own in stems.values() for stem in own))
-    harmonized = []
-    for fit, own in stems.items():
-        fitted = own.index.isin(fit.learned_from) | np.array(
-            [digest(stem, True) not in absent for stem in own], bool
+    lake, coverage = context.lake, _coverage(context, cohort, fits)
+    if not len(coverage):
+        return pa.schema([("key", _TEXT), ("person_id", _TEXT)]).empty_table()
+    tables = {"cohort": cohort.scans, "coverage": coverage, "learned": learned or _LEARNED.empty_table()}
+    plan = lake.arrow(_TASKS, {"repairs": context.record.repairs}, **tables)
+    due = pending(context, plan, "harmonized")
+    for start in range(0, len(due), SCANS_PER_PASS):
+        batch = due.slice(start, SCANS_PER_PASS)
+        held = lake.select("vectors", batch["person_id"], ["key"], by="person_id")
+        # After a repair a vector may be gone, and only its earlier row tells whether the fit learned from it.
+        rows = (
+            [lake.select("harmonized", batch["person_id"], ["key"], by="person_id")]
+            if context.record.repairs
+            else []
         )
-        keys = list(map(digest, own, fitted.tolist()))
-        harmonized.append(Harmonized(fit, pd.DataFrame({"key": keys, "fitted": fitted}, index=own.index)))
-    _compute_missing(context, harmonized)
-    return harmonized, list({tuple(row.values()): row for row in account}.values())
+        earlier = pa.concat_tables([held, *rows]).drop_null()
+        wanted = lake.arrow(_WANTED, batch=batch, earlier=earlier, **tables)
+        context.map(
+            lake.arrow(_MISSING, wanted=wanted, held=held),
+            _Task,
+            partial(_harmonize, harmonizer(context, cohort, batch["scan_id"].to_numpy())),
+            into=["vectors"],
+            label="Harmonizing" + (f" from scan {start + 1:,}" if len(due) > SCANS_PER_PASS else ""),
+            inputs=partial(with_estimates, context),
+        )
+        context.append("harmonized", lake.arrow(_HARMONIZED, wanted=wanted, batch=batch))
+    return plan
 
 
-def _key_stems(fit: Fit, details: Details) -> tuple[pd.Series, dict[str, str]]:
-    """Hash what each scan's values depend on, and say why the other scans have none.
-
-    An enrolment enters the hashes of its own level alone, so it moves no earlier row.
-    """
-    scans = fit.cell.scans[fit.cell.scans["has_batch"]]
-    cohort = fit.cell.cohort.loc[scans.index]
-    enrolled = {(each.variable, each.level): each.key for each in details.enrolments}
-    enrolments: dict[str, list[str]] = defaultdict(list)
-    unseen: dict[str, str] = {}
-    for batch in details.batches:
-        labels = batch.labels(cohort)
-        sizes = Counter(labels[scans["in_reference"]])
-        for scan_id, level in zip(scans.index, labels, strict=True):
-            if (batch.variable, level) in enrolled:
-                enrolments[scan_id].append(enrolled[batch.variable, level])
-            elif level not in batch.levels and (fit.frozen or level not in sizes):
-                unseen[scan_id] = batch.explain_unseen([level])
-            elif level not in batch.levels:
-                unseen[scan_id] = (
-                    f"{batch.variable} '{level}' has fewer than {SMALLEST_BATCH} usable scans; deliver more, "
-                    "merge levels under `variables`, or pool rare ones with harmonization.pool_below"
-                )
-    scans = scans.drop(list(unseen))
-    parts = zip(scans.index, scans["key"], scans["covariates_key"], strict=True)
-    stems = [digest(details.origin, key, covariates, enrolments.get(scan)) for scan, key, covariates in parts]
-    return pd.Series(stems, index=scans.index, dtype=object), unseen
+def with_estimates(context: Context, batch: pa.Table) -> pa.Table:
+    """Add to each task the `estimates` of its `fit_key`."""
+    stored = context.lake.select("fits", batch["fit_key"], ["key", "estimates"])
+    return batch.append_column(
+        "estimates", stored["estimates"].take(pc.index_in(batch["fit_key"], stored["key"]))
+    )
 
 
-def _without_batch(context: Context, fit: Fit) -> Iterator[Row]:
-    settings = context.study.harmonization
-    lacking = fit.cell.cohort.loc[~fit.cell.scans["has_batch"], list(settings.batch)]
-    for scan_id, missing in (lacking.isna() | (lacking == "")).iterrows():
-        problem = f"not harmonized, because {' and '.join(lacking.columns[missing])} is missing"
-        if settings.on_missing_batch == "exclude":
-            yield _delivery(fit, scan_id, "ignored", f"{problem} and on_missing_batch is `exclude`")
-        else:
-            yield _delivery(fit, scan_id, "refused", f"{problem}; supply it")
-
-
-def _delivery(fit: Fit, scan_id: str, status: str, reason: str) -> Row:
-    scan = fit.cell.cohort.loc[scan_id]
-    item = "/".join(scan[part] for part in ("subject", "visit", "sequence", "phase") if scan[part] != NONE)
-    return {
-        "centre": scan["centre"],
-        "item": item,
-        "status": status,
-        "reason": reason,
-        "person_id": scan["person_id"],
+def refusals(context: Context, cohort: Cohort, fits: Sequence[Fit]) -> pa.Table:
+    """Return the rows of `deliveries` for the fits that were refused and the scans that no fit covers."""
+    refused = {
+        (f"{fit.cell.harmonization} harmonization of {fit.cell.sequence}", fit.reason)
+        for fit in fits
+        if fit.reason and fit.cell.harmonization != NONE
     }
+    rows = arrow_of(
+        "deliveries", [{"item": item, "status": "refused", "reason": why} for item, why in refused]
+    )
+    if not fits:
+        return rows
+    scans = context.lake.arrow(_UNCOVERED, cohort=cohort.scans, coverage=_coverage(context, cohort, fits))
+    return pa.concat_tables([rows, arrow_of("deliveries", scans)])
 
 
-def _compute_missing(context: Context, harmonized: Sequence[Harmonized]) -> None:
-    missing = context.lake.missing("vectors", (key for each in harmonized for key in each.scans["key"]))
-    wanted = [
-        (each.fit, each.scans["key"][[key in missing for key in each.scans["key"]]]) for each in harmonized
-    ]
-    wanted = [(fit, keys) for fit, keys in wanted if len(keys)]
-    for start in range(0, len(wanted), FITS_PER_PASS):
-        share = wanted[start : start + FITS_PER_PASS]
-        stored = stored_fits(context, [fit.key for fit, _ in share], "estimates")
-        groups = []
-        for fit, keys in share:
-            for first in range(0, len(keys), SCANS_PER_TASK):
-                own = keys.iloc[first : first + SCANS_PER_TASK]
-                sources, covariates = (
-                    fit.cell.scans.loc[own.index, "key"],
-                    fit.cell.covariates(context.study, own.index),
-                )
-                task = _Task(stored[fit.key]["estimates"], own, sources, covariates, fit.cell.names)
-                groups.append(Group(task, list(sources)))
-        context.aggregate("vectors", groups, _harmonize, label="Harmonizing")
+def _coverage(context: Context, cohort: Cohort, fits: Sequence[Fit]) -> pa.Table:
+    """Give each fit and combination of levels its enrolments, or the `status` and `reason` of its scans."""
+    fits = [fit for fit in fits if fit.cell.harmonization != NONE]
+    if not fits:
+        return _COVERAGE.empty_table()
+    settings, about = context.study.harmonization, cohort.about
+    examples = about.drop_duplicates("levels")
+    table = cohort.table.loc[examples.index, list(settings.batch)].set_axis(examples["levels"])
+    lacking = dict(_lacking(context, table[~examples["has_batch"].to_numpy()]))
+    table = table.drop(list(lacking))
+    reference = table[table.index.isin(about.loc[about["in_reference"], "levels"])]
+    labels_by: dict[Batch, tuple[list[str], set[str]]] = {}
+    rows = []
+    for fit in fits:
+        own = fit.cell.as_dict() | {"fit_key": fit.key, "frozen": fit.frozen}
+        rows += [own | {"levels": levels, **verdict} for levels, verdict in lacking.items()]
+        if fit.details is None:
+            continue
+        enrolled = {(each.variable, each.level): each.key for each in fit.details.enrolments}
+        found = [own | {"levels": levels, "origin": fit.details.origin} for levels in table.index]
+        for batch in fit.details.batches:
+            if batch not in labels_by:
+                labels_by[batch] = list(batch.labels(table)), set(batch.labels(reference))
+            labels, in_reference = labels_by[batch]
+            for row, level in zip(found, labels, strict=True):
+                if (batch.variable, level) in enrolled:
+                    row["enrolments"] = [*row.get("enrolments", []), enrolled[batch.variable, level]]
+                elif level not in batch.levels:
+                    too_few = level in in_reference and not fit.frozen
+                    row |= {"status": "refused", "reason": _unknown(context, fit, batch, level, too_few)}
+        rows += found
+    return pa.Table.from_pylist(rows, _COVERAGE)
 
 
-def with_features_of(fitted: Fitted, features: pd.DataFrame) -> pd.DataFrame:
-    """Add, as missing, the fit's features that a later delivery lacks."""
-    return features.reindex(columns=list(dict.fromkeys([*features.columns, *fitted.features])))
+def _unknown(context: Context, fit: Fit, batch: Batch, level: str, too_few: bool) -> str:
+    if not too_few:
+        return batch.explain_unseen([level])
+    smallest = smallest_batch(context.study.harmonization, fit.cell.harmonization)
+    return (
+        f"{batch.variable} '{level}' has fewer than {smallest} usable scans; deliver more, merge levels "
+        f"under `variables`, or pool rare ones with harmonization.pool_below"
+    )
 
 
-def _harmonize(task: _Task, rows: pd.DataFrame) -> Iterator[Row]:
+def _lacking(context: Context, table: pd.DataFrame) -> Iterator[tuple[Any, dict[str, str]]]:
+    for levels, row in table.iterrows():
+        problem = f"not harmonized, because {' and '.join(row.index[labels_of(row) == ''])} is missing"
+        if context.study.harmonization.on_missing_batch == "exclude":
+            yield levels, {"status": "ignored", "reason": f"{problem} and on_missing_batch is `exclude`"}
+        else:
+            yield levels, {"status": "refused", "reason": f"{problem}; supply it"}
+
+
+def _harmonize(shared: Harmonizer, task: _Task, rows: pd.DataFrame) -> Iterator[Block]:
     fitted = Fitted.from_json(task.estimates)
-    features = with_features_of(fitted, unpack(rows, task.source_keys, task.names))
-    values, groups = fitted.apply(features, task.covariates).to_numpy(), fitted.gmm_groups(features)
-    positions = {key: features.columns.get_indexer(names) for key, names in task.names.items()}
-    sources = rows.set_index("key").loc[task.source_keys, ["person_id", "names_key", "reason"]]
-    for place, source in enumerate(sources.to_dict("records")):
-        yield source | {
-            "key": task.keys.iloc[place],
-            "vector": values[place, positions[source["names_key"]]],
-            "gmm_group": None if groups is None else groups.iloc[place],
-        }
+    features = shared.features(task, rows, fitted)
+    values = fitted.apply(features, shared.covariates.loc[task.scan_ids]).to_numpy()
+    sources = rows.set_index("key").loc[task.vector_keys, ["person_id", "names_key", "reason"]]
+    positions = {
+        key: features.columns.get_indexer(shared.names[key]) for key in sources["names_key"].unique()
+    }
+    vectors = [row[positions[key]] for row, key in zip(values, sources["names_key"], strict=True)]
+    groups = fitted.gmm_groups(features)
+    new = sources.assign(
+        key=task.new_keys, vector=vectors, gmm_group=None if groups is None else groups.to_numpy()
+    )
+    yield Block("vectors", new)

@@ -1,0 +1,65 @@
+"""What the stages' plans share. A plan has a row per task, whose `key` hashes all that it depends on."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import pyarrow as pa
+
+from radlake.imaging.volume import Volume
+from radlake.lake.voxels import Address
+from radlake.stages.context import Context
+
+ITEM = "concat_ws('/', subject, nullif(visit, 'none'), nullif(sequence, 'none'), nullif(phase, 'none'))"
+"""The SQL for a scan's name in `deliveries`."""
+
+CELL = ["sequence", "phase", "region", "normalization", "discretization"]
+UNHARMONIZED = f"SELECT scan_id, {', '.join(CELL)}, key, names_key FROM raw_vectors ORDER BY scan_id"
+
+ADDRESSES = """
+SELECT person_id, map_from_entries(list((key, address))) AS addresses FROM addresses
+SEMI JOIN batch USING (person_id) GROUP BY person_id
+"""
+"""The SQL for where the volumes of each person in a batch are stored."""
+
+
+@dataclass(frozen=True)
+class Located:
+    """The part of a task that says where its person's volumes are stored, by key."""
+
+    addresses: dict[str, Address]
+
+    def read(self, key: str) -> Volume:
+        """Fetch and decode a volume."""
+        return self.addresses[key].load()
+
+
+def reading(work: Callable[..., Any], **settings: Any) -> Callable[[Any], Any]:
+    """Adapt a function of a task and a reader of volumes, for a task that is `Located`."""
+    return lambda task: work(task, task.read, **settings)
+
+
+def pending(context: Context, plan: pa.Table, table: str) -> pa.Table:
+    """Keep the tasks that have no row in a table yet. A person's tasks, and so their rows, stay together."""
+    query = (
+        f"FROM plan ANTI JOIN (SELECT DISTINCT task AS key FROM {table}) USING (key) ORDER BY person_id, key"
+    )
+    return context.lake.arrow(query, plan=plan)
+
+
+def make_current(context: Context, stage: str, plan: pa.Table) -> None:
+    """Have the views show the rows of these tasks, and of no other task of the stage."""
+    context.publish("current_tasks", plan.select(["key", "person_id"]), stage)
+
+
+def reference_scans(context: Context) -> pa.Table:
+    """Return the `scan_id` of the scans that population fits may learn from."""
+    query = """
+        SELECT scan_id FROM scans
+        WHERE (len($centres) = 0 OR list_contains($centres, centre))
+          AND (len($subjects) = 0 OR list_contains($subjects, subject))
+    """
+    reference = context.study.reference
+    return context.lake.arrow(
+        query, {"centres": list(reference.centres), "subjects": list(reference.subjects)}
+    )

@@ -1,0 +1,1 @@
+SELECT * FROM current_vectors WHERE stage = 'tables'

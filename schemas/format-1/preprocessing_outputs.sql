@@ -1,0 +1,1 @@
+SELECT 'preprocess' || person_id AS task, * FROM preprocessed
