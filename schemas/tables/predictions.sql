@@ -16,5 +16,5 @@ CREATE TABLE predictions (
   scan_id STRING COMMENT 'The scan; the first of them when sequences or phases are combined.',
   person_id STRING COMMENT 'Hash of centre and subject.',
   model_key STRING COMMENT 'Identifies the trained model. Its tag radlake.model_key in MLflow has this value.',
-  key STRING COMMENT 'Hash of the model, the vectors, the variables and the enrolment of the batch.'
+  key STRING COMMENT 'Hash of the model with its enrolments, the vectors and the variables.'
 ) COMMENT 'Scores of the scans in the lake, as of the last radlake predict.'

@@ -144,7 +144,7 @@ def test_a_model_through_delivery_enrolment_and_forgetting(tmp_path, capsys):
     assert command("predict", study) == 0
     after = risks()
     np.testing.assert_allclose([alone["risk"], logged], after["risk"]["E003"], atol=1e-10)
-    pd.testing.assert_frame_equal(after.loc[first.index], first)
+    pd.testing.assert_frame_equal(after.loc[first.index].drop(columns="key"), first.drop(columns="key"))
     assert after["risk"].notna().all() and not after["in_training"]["E003"]
 
     files = files_of(tmp_path, people, "E003")

@@ -2,6 +2,7 @@ from pathlib import Path
 
 import pytest
 
+from radlake.lake.record import STAGE_SECTIONS
 from radlake.report.gather import gather
 from radlake.stages import report
 from radlake.stages.cohort import cohort_table
@@ -39,4 +40,6 @@ def folder(full):
 
 @pytest.fixture(scope="session")
 def facts(full):
-    return gather(full.study, full.lake, cohort_table(full.study, full.lake), notice=None)
+    return gather(
+        full.study, full.lake, cohort_table(full.study, full.lake), notice=None, current=list(STAGE_SECTIONS)
+    )

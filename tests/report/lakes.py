@@ -1,6 +1,7 @@
 """Writes a synthetic lake with every kind of result, without Spark. Its scores are drawn, not computed."""
 
 import io
+from collections import defaultdict
 from dataclasses import dataclass
 from itertools import combinations, product
 
@@ -84,7 +85,7 @@ def write_lake(folder, grid):
         for name in grid.experiments:
             for protocol in _protocols(grid, name):
                 _Comparison(grid, name, protocol, sequence, people[:-1], rng).write(context)
-    Record(name=study.name, stages=settings_keys(study)).write(study)
+    Record(name=study.name, format=schemas.FORMAT_VERSION, stages=settings_keys(study)).write(study)
     return context
 
 
@@ -161,6 +162,8 @@ def _vectors(context, grid, sequence, people, rng):
                     cell | {"scan_id": scan, "key": key, "map_key": scan + normalization, "stage": stage}
                 )
             counts = {"n_features": 100, "n_affected": int(80 * left), "n_affected_held_out": int(90 * left)}
+            counts |= {"n_affected_held_out_none": int(90 / (1 + step)), "n_affected_by_chance": 5}
+            counts["n_affected_held_out_residualised"] = counts["n_affected_held_out"]
             effects.append(cell | counts | {"batch_variable": "centre", "n_scans": len(people)})
         schema = schemas.tables()["vectors"].schema
         whole = pa.concat_tables(
@@ -195,10 +198,10 @@ class _Comparison:
             "cohort": "all",
         }
         self.place |= {"sequence": sequence, "phase": "none", "region": "tumour", "n_subjects": len(people)}
-        self.cells, self.rows = [], []
+        self.cells, self.rows = [], defaultdict(list)
 
     def write(self, context):
-        grid, shared = self.grid, self.rng.normal(0, 0.03, (2, 200))
+        grid, shared = self.grid, self.rng.normal(0, 0.03, 200)
         candidates = [
             self._cell(*method, shared)
             for method in product(grid.normalizations, grid.harmonizations, grid.bin_counts)
@@ -207,25 +210,38 @@ class _Comparison:
             self._add({"role": "clinical"}, [self._score("c_index", 0.58)])
             for count in grid.bin_counts if len(grid.normalizations) > 1 else ():
                 self._add({"role": "stability", "discretization": f"count:{count}"}, self._stability())
-        _append(context, "ranking", rank_methods(candidates, sign=-1 if self.name == "centre" else 1))
-        _append(context, "experiment_cells", self.cells)
-        _append(context, "evaluations", self.rows)
+        modelled = self.name in ("survival", "diagnosis")
+        ranking = rank_methods(
+            candidates, sign=-1 if self.name == "centre" else 1, chance=0.5 if modelled else None
+        )
+        if modelled:
+            ranking[0] |= self._new_centre(ranking[0])
+        for table, rows in ({"ranking": ranking, "experiment_cells": self.cells} | self.rows).items():
+            _append(context, table, rows)
+
+    def _new_centre(self, best):
+        if len(self.grid.centres) == 1:
+            return {"new_centre": "not tested", "new_centre_note": "the study has one centre"}
+        found = {"key": best["result_key"], "n_new_centres": len(self.grid.centres), "new_centre_value": 0.66}
+        found |= {"worst_centre": self.grid.centres[0], "calibration_centre": self.grid.centres[1]}
+        found |= {"calibration_ratio": 1.5, "calibration_ci_low": 1.1, "calibration_ci_high": 2.0}
+        for name, drop, reach in (("new_centre_drop", 0.01, 0.03), ("worst_centre_drop", 0.06, 0.1)):
+            found |= {name: drop, f"{name}_ci_low": drop - reach, f"{name}_ci_high": drop + reach}
+        self.rows["result_new_centres"].append(found)
+        return {"new_centre": "holds", "new_centre_key": best["result_key"]}
 
     def _add(self, cell, rows):
         key = digest(self.place, cell)
         primary = {"primary_model": self.model, "primary_metric": self.metric, "result_key": key}
         self.cells.append(self.place | cell | primary)
-        self.rows += [{"key": key, "model": self.model, "n_subjects": len(self.people)} | row for row in rows]
+        for row in rows:
+            shared = {"key": key, "model": self.model, "n_subjects": len(self.people)}
+            self.rows[f"result_{row['part']}"].append(shared | row)
         return key
 
-    def _score(self, name, value, **more):
-        return {
-            "part": "score",
-            "name": name,
-            "value": value,
-            "ci_low": value - 0.06,
-            "ci_high": value + 0.06,
-        } | more
+    def _score(self, metric, value, **more):
+        interval = {"ci_low": value - 0.06, "ci_high": value + 0.06}
+        return {"part": "scores", "metric": metric, "value": value} | interval | more
 
     def _cell(self, normalization, harmonization, count, shared):
         step = self.grid.normalizations.index(normalization) / len(self.grid.normalizations)
@@ -238,30 +254,45 @@ class _Comparison:
         }
         rows = getattr(self, f"_{self.name}")(value)
         key = self._add(cell | {"role": "cell"}, [self._score(self.metric, value), *rows])
-        bags = value + shared + self.rng.normal(0, 0.03, shared.shape)
+        score = Score.with_errors(value, shared + self.rng.normal(0, 0.04, shared.shape))
         fits = {"cox_aic": 900 - 200 * gain, "poisson_aic": 1500 - 200 * gain, "mse": 0.9 - gain}
         extras = {
             name: value * self.rng.normal(1, 0.004) for name, value in fits.items() if self.name == "survival"
         }
         details = self.place | cell | {"result_key": key, "model": self.model, "metric": self.metric}
-        return Candidate(normalization, harmonization, Score(value, *bags), details, extras)
+        signal = (
+            0.9
+            / (1 + self.grid.normalizations.index(normalization))
+            * (1 if harmonization == "none" else 0.2)
+        )
+        return Candidate(normalization, harmonization, score, details, extras, signal=signal)
 
     def _survival(self, value):
         yield self._score("logrank_p", 0.02)
         yield self._score("mse", 1.4 - value, model="poisson")
-        yield {"part": "signature", "name": "original_glcm_Contrast", "value": 0.4, "share": 0.8}
+        yield {
+            "part": "features",
+            "feature": "original_glcm_Contrast",
+            "in_signature": True,
+            "coefficient": 0.4,
+            "fold_share": 0.8,
+        }
         for centre in self.grid.centres if len(self.grid.centres) > 1 else ():
             yield self._score(
-                "c_index", value + self.rng.normal(-0.03, 0.04), part="centre_score", centre=centre
+                "c_index",
+                value + self.rng.normal(-0.03, 0.04),
+                part="centres",
+                validation_value=value,
+                centre=centre,
             )
         for person, model in product(self.people, ("cox", "poisson")):
             outcome = {"follow_up": person["days"], "observed": ("censored", "event")[person["event"]]}
-            yield {"part": "prediction", "model": model, "predicted": person["risk"], **outcome}
+            yield {"part": "predictions", "model": model, "predicted": person["risk"], **outcome}
 
     def _diagnosis(self, value):
         for person in self.people:
             chance = np.clip(self.rng.normal(value if person["grade"] == "IV" else 1 - value, 0.15), 0, 1)
-            yield {"part": "prediction", "name": "IV", "observed": person["grade"], "value": chance}
+            yield {"part": "predictions", "positive": "IV", "observed": person["grade"], "score": chance}
 
     def _centre(self, value):
         yield self._score(
@@ -273,15 +304,19 @@ class _Comparison:
         for name, share in (("_firstorder", 0.7 * value), ("_texture", 1.1 * value), ("_null", 0.8)):
             yield self._score(f"share_similar{name}", share)
         for family in ("firstorder", "glcm", "glrlm", "glszm", "gldm"):
-            yield {"part": "divergence", "name": family, "value": (0.7 - value) * self.rng.uniform(0.2, 0.4)}
+            yield {
+                "part": "divergences",
+                "family": family,
+                "mean_divergence": (0.7 - value) * self.rng.uniform(0.2, 0.4),
+            }
 
     def _stability(self):
         names = self.grid.normalizations
         for feature, (first, second) in product(range(self.grid.features // 25), combinations(names, 2)):
             value = self.rng.uniform(0.7, 1) - 0.4 * (first == "none")
             groups = {"first_group": first, "second_group": second}
-            yield {"part": "correlation", "name": f"feature {feature}", "value": value, **groups}
+            yield {"part": "contrasts", "quantity": f"feature {feature}", "correlation": value, **groups}
         for first, second in product(names, self.grid.harmonizations):
-            about = {"part": "stable_score", "first_group": first, "second_group": second}
+            about = {"part": "refits", "normalization": first, "harmonization": second}
             yield self._score("c_index", self.rng.normal(0.6, 0.02), **about)
             yield self._score("mse", self.rng.normal(0.8, 0.02), model="poisson", **about)

@@ -5,12 +5,14 @@ from html import unescape
 
 import numpy as np
 import pytest
+import SimpleITK as sitk
 from PIL import Image
 
 from radlake.imaging.options import Preprocessing
 from radlake.imaging.series import Series
 from radlake.imaging.visit import preprocess_visit
 from radlake.imaging.volume import Volume
+from radlake.lake.prepared import export_prepared, file_name
 from radlake.report.pictures.choice import Picture, list_pictures
 from radlake.report.pictures.drawing import OUTLINE, TILE
 from radlake.report.pictures.page import draw, picture_page
@@ -97,7 +99,7 @@ def test_flags_come_first_then_centres_take_turns_and_a_shared_mask_appears_once
 
 def test_a_planted_misregistration_and_a_bad_brain_mask_come_first_before_any_region(context):
     rng, settings = np.random.default_rng(0), Preprocessing.model_validate({"register": True})
-    tables = {name: [] for name in ("scans", "preprocessed", "quality_figures")}
+    tables = {name: [] for name in ("scans", "preprocessing_outputs", "preprocessing_figures")}
     volumes = {}
     for index in range(6):
         first, second = (phantom((40, 48, 48), rng)[0] for _ in range(2))
@@ -110,15 +112,26 @@ def test_a_planted_misregistration_and_a_bad_brain_mask_come_first_before_any_re
         ]
         for series, result in zip(visit, preprocess_visit(visit, settings), strict=True):
             tables["scans"].append(own := scan(index, series.sequence))
-            about = {"scan_id": own["scan_id"]}
-            tables["quality_figures"] += [about | figure._asdict() for figure in result.figures]
+            about = {"scan_id": own["scan_id"], "task": "done"}
+            tables["preprocessing_figures"] += [about | figure._asdict() for figure in result.figures]
             for role, volume in {"image": result.image, **result.companions}.items():
                 volumes[key := volume.content_key()] = volume
-                tables["preprocessed"].append(about | {"role": role, "name": role, "key": key})
+                tables["preprocessing_outputs"].append(about | {"role": role, "name": role, "key": key})
     tables["volumes"] = [{"key": key, "data": volume.encode()} for key, volume in volumes.items()]
-    for name, rows in tables.items():
+    for name, rows in (tables | {"current_tasks": [{"key": "done"}]}).items():
         context.append(name, rows)
     page, n_flagged = picture_page("any", context.lake, context.lake.locate, most=4)
     drawn = re.findall('<img alt="(.*?)"', unescape(page.decode()))
     assert set(drawn[:2]) == {"registration: a / S2 / T2w on T1w", "brain mask: a / S4 / T1w, T2w"}
     assert (n_flagged, len(drawn), page.count(b"<tr>")) == (2, 4, 8)
+
+
+def test_prepared_volumes_are_exported_as_they_are_stored(full, tmp_path):
+    first = full.lake.rows("FROM scans")[0]
+    assert export_prepared(full.lake, tmp_path, only={}, cohort=[first["scan_id"]]) == 2
+    home = tmp_path / file_name(first["centre"]) / first["subject"] / "none,T1wce,none"
+    for name, key in (("image", "image"), ("region,tumour", "mask")):
+        stored = full.lake.locate([key])[key].load()
+        np.testing.assert_array_equal(
+            sitk.GetArrayFromImage(sitk.ReadImage(home / f"{name}.nii.gz")), stored.array
+        )

@@ -7,6 +7,8 @@ from xml.etree import ElementTree
 import pandas as pd
 import pytest
 
+from radlake.evaluate.inventory import CentreSignals
+from radlake.evaluate.recommendation import batch_effect_rankings
 from radlake.report.figures import centres
 from radlake.report.figures.canvas import MAX_PANELS, styled
 from radlake.report.figures.rows import MAX_METHODS
@@ -42,6 +44,7 @@ def test_every_figure_is_saved_with_its_data(folder):
     wanted |= {f"diagnosis-nested-performance-{name}" for name in ("batch-effects", "identification")}
     wanted |= {"divergence-nested-similar-features", "divergence-nested-divergence"}
     wanted |= {"batch-effects", "densities-t1wce-tumour-centre", "intensities-t1wce"}
+    wanted |= {f"{name}-flow" for name in ("survival", "diagnosis", "centre", "divergence")}
     linked = set(re.findall('href="figures/(.*?)"', (folder / "report.html").read_text("utf-8")))
     assert linked == {f"{name}.{suffix}" for name in wanted for suffix in ("svg", "csv")}
     assert linked == {file.name for file in (folder / "figures").iterdir()}
@@ -51,14 +54,12 @@ def test_the_first_screen_quotes_the_corrected_nested_score(full, folder):
     (chosen,) = full.lake.rows(
         "SELECT * FROM recommendations WHERE kind = 'survival' AND protocol = 'nested'"
     )
-    assert chosen["corrected_value"] < chosen["value"] - 0.001
-    assert (
-        "T1wce tumour 30 people nyul bin count 32 combat "
-        "{corrected_value:.3f} {corrected_ci_low:.3f} to {corrected_ci_high:.3f} "
-        "{corrected_gain:+.3f}".format(**chosen)
-    ) in (first := section(folder, "decision"))
-    assert "6% centre from 90%" in first and "null 0.34 to 0.46" in first
-    assert f"{chosen['value']:.3f}" not in first and "as-published" not in first
+    assert chosen["corrected_value"] < chosen["value"]
+    first = section(folder, "decision")
+    assert "T1wce tumour 30 people Use nyul normalization with combat harmonization" in first
+    assert "C-index {corrected_value:.2f}, 95% interval {corrected_ci_low:.2f} to".format(**chosen) in first
+    assert "6% in held-out patients, against 90% untreated" in first
+    assert "as-published" not in first and "Balanced accuracy" not in first
 
 
 def test_a_figures_data_is_the_lakes(full, folder):
@@ -76,7 +77,7 @@ def test_as_published_results_say_so_everywhere(folder):
         assert any("as-published" in text for text in texts(stem.with_suffix(".svg").read_bytes()))
         assert set(pd.read_csv(stem.with_suffix(".csv"))["protocol"]) == {"as-published"}
     text = section(folder, "results-2")
-    assert "Every method (as-published)" in text and "C-index, as-published" in text.replace(" ,", ",")
+    assert "Every method (as-published)" in text and "scores are optimistic" in text
 
 
 def test_nothing_shared_names_a_person_or_a_file(full, folder):
@@ -96,6 +97,8 @@ def test_the_cohort_is_counted_and_exclusions_have_causes(folder):
     assert "refused an empty or tiny region 2" in text and "refused another cause 1" in text
     assert "survival T1wce tumour no usable value of days and event 1" in text
     assert "centre =1+1 10 5 (50%) 5 (50%)" in text
+    assert "People 30 10 10 10 grade: II 15 (50%) 5 (50%)" in text
+    assert list(pd.read_csv(folder / "figures/survival-flow.csv")["n_people"]) == [31, 31, 30, 30]
 
 
 def test_enrolments_and_withdrawals_are_disclosed(folder):
@@ -127,20 +130,28 @@ def test_the_browser_check_notices_errors_and_requests(tmp_path):
 def test_one_method_at_one_centre_recommends_nothing(tmp_path):
     grid = replace(PLAIN, centres=("only",), normalizations=("none",), harmonizations=("none",))
     folder = written(write_lake(tmp_path, grid))
-    assert "nothing is recommended" in section(folder, "decision")
-    assert "%" not in section(folder, "decision").partition("30 people")[2].partition("Corrected")[0]
+    first = section(folder, "decision")
+    assert "Only the untreated data was tried" in first and "a new centre was not tested" in first
     drawn = {file.stem for file in folder.glob("figures/*.svg")}
-    assert drawn == {"survival-nested-ranking", "survival-nested-kaplan-meier", "intensities-t1wce"}
+    assert drawn == {
+        "survival-nested-ranking",
+        "survival-nested-kaplan-meier",
+        "intensities-t1wce",
+        "survival-flow",
+    }
 
 
-def test_without_experiments_batch_effects_are_shown_and_nothing_is_recommended(tmp_path):
-    text = section(written(write_lake(tmp_path, replace(PLAIN, experiments=()))), "decision")
-    assert "Nothing is recommended" in text and "T1wce tumour nyul combat 6% centre from 90%" in text
+def test_without_experiments_the_choice_is_by_batch_effects_and_says_so(tmp_path):
+    context = write_lake(tmp_path, replace(PLAIN, experiments=()))
+    context.append("ranking", batch_effect_rankings(CentreSignals(context.lake), ()))
+    text = section(written(context), "decision")
+    assert "Use nyul normalization with combat harmonization , because no outcome was modelled" in text
+    assert "6% in held-out patients, against 90% untreated and 5% by chance" in text
 
 
 def test_an_empty_lake_gets_a_page_that_says_it_is_not_up_to_date(full, tmp_path):
     folder = written(context_of(full.study.model_copy(update={"lake": str(tmp_path)})))
-    assert "Not up to date" in section(folder, "decision") and "No experiment has a result" in section(
+    assert "Not up to date" in section(folder, "decision") and "The lake has no result" in section(
         folder, "decision"
     )
     assert "4 experiments without a result" in section(folder, "decision")

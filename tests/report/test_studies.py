@@ -22,7 +22,9 @@ def check(study, **changes):
     folder = Path(study.lake, "report")
     text = assert_sound(folder / "report.html")
     chosen = context.lake.sql("SELECT * FROM recommendations")
-    assert len(chosen) and all(f"{score:.3f}" in text for score in chosen["corrected_value"])
+    assert len(chosen) and all(
+        f"{score:.2f}" in text for score in chosen["corrected_value"][chosen["kind"] == "survival"]
+    )
     assert "may not match" not in text
     names = context.lake.sql("SELECT subject, person_id FROM scans").to_numpy().ravel()
     shared = text + "".join(file.read_text("utf-8") for file in folder.glob("figures/*"))
@@ -53,4 +55,4 @@ def test_upenn(data, tmp_path):
     study = load_study(UPENN, lake=tmp_path)
     predictors = study.experiments[0].predictors.model_copy(update={"selection": None, "pca": 5})
     text = check(study, survival={"predictors": predictors})
-    assert "as-published: scores are optimistic" in text and "nothing is recommended" in text
+    assert "as-published: scores are optimistic" in text and "was tried" in text

@@ -34,7 +34,7 @@ def test_a_centre_without_outcomes_is_refused_until_the_freeze_accepts_it(tmp_pa
         "harmonization": {"methods": ["scores+combat"]},
         "experiments": experiment | {"predictors": {}, "penalty": 1, "folds": 2, "bootstraps": 100},
     }
-    context = run_study(settings, "sheets", "harmonize", "evaluate", "models")
+    context = run_study(settings, "sheets", "harmonize", "evaluate", "models", spark=False)
     record = Record(name="s", stages=settings_keys(context.study))
     record.write(context.study)
     wide = pd.concat([people, *(v.add_prefix(f"{name}/none/none/") for name, v in blocks.items())], axis=1)
@@ -51,7 +51,7 @@ def test_a_centre_without_outcomes_is_refused_until_the_freeze_accepts_it(tmp_pa
 
     freeze.run(context, record)
     _, after = scored()
-    pd.testing.assert_frame_equal(after[:40], before[:40])
+    pd.testing.assert_frame_equal(after[:40].drop(columns="key"), before[:40].drop(columns="key"))
     assert after["reason"].dropna().tolist() == ["there are no features of B/none/none; supply them"]
     np.testing.assert_allclose(
         after["risk"][:59], load_model(context.study).predict(wide[:59])["risk"], atol=1e-12

@@ -55,6 +55,9 @@ def export(
     images: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Write the normalized images and their masks here.")
     ] = None,
+    prepared: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Write the preprocessed images and all masks here.")
+    ] = None,
     harmonization: Annotated[
         list[str] | None, typer.Option(help="Keep these in place of the unharmonized rows; may be repeated.")
     ] = None,
@@ -75,8 +78,8 @@ def export(
     from radlake.lake.export import CELL, export_features
     from radlake.stages.cohort import cohort_table
 
-    if not (out or images):
-        raise StudyError("Say where to write: --out FILE for the features, or --images DIR.")
+    if not (out or images or prepared):
+        raise StudyError("Say where to write: --out FILE for the features, --images DIR or --prepared DIR.")
     settings, opened = _open(study, lake)
     inputs = filter(os.path.exists, settings.inputs())
     if out and out.exists() and any(map(out.samefile, inputs)):
@@ -94,6 +97,11 @@ def export(
 
         kept = None if variables is None else variables.index
         say(f"Wrote {export_images(opened, images, only=only, cohort=kept):,} images to {images}")
+    if prepared:
+        from radlake.lake.prepared import export_prepared
+
+        kept = None if variables is None else variables.index
+        say(f"Wrote {export_prepared(opened, prepared, only=only, cohort=kept):,} volumes to {prepared}")
 
 
 @app.command(rich_help_panel="Read")

@@ -1,29 +1,23 @@
 """What a run prints when it ends."""
 
+import shutil
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from itertools import islice
+from itertools import groupby, islice
+from textwrap import fill
 from typing import Any
 
 from radlake import storage
 from radlake.cli.output import print_table, say
 from radlake.errors import listing
-from radlake.keys import NONE
 from radlake.lake.record import REPORT_FOLDER
 from radlake.lake.status import WHOLE_STUDY, centres, findings
+from radlake.report.answers import Answer, read_answers
 from radlake.stages.context import Context
 
 MAX_ALIKE = 3
 MAX_ATTENTION = 50
 MAX_LISTED = 10
-MAX_RANKED = 8
-
-_RANKING = """
-SELECT r.*, s.null_low, s.null_high, s.verdict
-FROM ranking r LEFT JOIN (SELECT DISTINCT result_key, null_low, null_high, verdict FROM centre_signal) s
-USING (result_key)
-WHERE experiment = ? AND place <= ? ORDER BY protocol DESC, cohort, sequence, phase, region, place
-"""
 
 
 def print_findings(found: Mapping[str, Any]) -> None:
@@ -54,19 +48,18 @@ def _print_items(rows: Sequence[Mapping[str, Any]], title: str, *, limit: int) -
 
 
 def print_summary(context: Context, stages: Sequence[str]) -> None:
-    """Print the centres' counts, the rankings, the new refusals and where to look next."""
+    """Print the centres' counts, the new refusals, the answers and where to look next."""
     lake = context.lake
     if counts := centres(lake):
         print_table(counts, title="Deliveries")
-    for experiment in context.study.experiments if "evaluate" in stages else ():
-        if rows := lake.rows(_RANKING, [experiment.name, MAX_RANKED]):
-            _print_ranking(rows)
     found = findings(lake)
     _print_without_region(found)
     refused = [row for row in found["attention"] if row["centre"] == WHOLE_STUDY]
     _print_items(refused, "Refused in the experiments", limit=MAX_LISTED)
     new = [row for row in context.newly_refused if row["centre"] != WHOLE_STUDY]
     _print_items(new, "Newly refused", limit=MAX_LISTED)
+    if "evaluate" in stages or "report" in stages:
+        _print_answers(read_answers(lake))
     say("")
     if not context.tasks_run:
         say("There was nothing to compute.")
@@ -75,32 +68,19 @@ def print_summary(context: Context, stages: Sequence[str]) -> None:
         say(f"Report: {report}")
 
 
-def _interval(row: dict[str, Any], value: str | None, low: str, high: str, sign: str = "") -> str:
-    middle = f"{row[value]:{sign}.3f} " if value and row[value] is not None else ""
-    return middle + ("" if row[low] is None else f"[{row[low]:{sign}.2f}, {row[high]:{sign}.2f}]")
-
-
-def _print_ranking(rows: list[dict[str, Any]]) -> None:
-    first = rows[0]
-    varied = [name for name in ("cohort", "phase", "region") if len({row[name] for row in rows}) > 1]
-    if any(row["protocol"] != "nested" for row in rows):
-        varied.insert(0, "protocol")
-    table = []
-    for row in rows:
-        line = {name: row[name] for name in [*varied, "sequence", "place", "normalization", "harmonization"]}
-        line[f"{first['metric']} [95%]"] = _interval(row, "value", "ci_low", "ci_high")
-        if first["kind"] == "centre-identification":
-            line |= {
-                "shuffled null": _interval(row, None, "null_low", "null_high"),
-                "verdict": row["verdict"],
-            }
-        elif first["n_methods"] > 1:
-            plain = row["normalization"] == row["harmonization"] == NONE
-            line["gain over none"] = (
-                "" if plain else _interval(row, "gain", "gain_ci_low", "gain_ci_high", "+")
+def _print_answers(answers: Sequence[Answer]) -> None:
+    """Print what the report's first screen says."""
+    width = max(shutil.get_terminal_size((110, 24)).columns, 40) - 1
+    for heading, own in groupby((each for each in answers if each.leading), lambda each: each.heading):
+        say(f"\n{heading}", style="bold")
+        for answer in own:
+            say(
+                fill(
+                    f"{answer.place}: {answer.sentence}", width, initial_indent="  ", subsequent_indent="    "
+                )
             )
-            line["corrected"] = "" if row["corrected_value"] is None else f"{row['corrected_value']:.3f}"
-        table.append(line)
-    print_table(table, title=f"{first['experiment']} ({first['kind']})")
-    if "corrected" in table[0]:
-        say("corrected: the best score, allowing for its having been picked. Quote that one.", style="dim")
+            if answer.remarks:
+                say(
+                    fill(" ".join(answer.remarks), width, initial_indent="    ", subsequent_indent="    "),
+                    style="dim",
+                )

@@ -8,8 +8,8 @@ from typing import NamedTuple
 import pyarrow.dataset as ds
 
 from radlake.errors import RadlakeError, StudyError, suggestion
-from radlake.keys import digest
-from radlake.lake import schemas
+from radlake.harmonize.registry import HARMONIZATIONS
+from radlake.lake.fits import stored_fits
 from radlake.lake.reader import Lake
 from radlake.lake.record import Record
 from radlake.predict.bundle import PLACE, Bundle, Summary
@@ -60,6 +60,7 @@ def load_model(
         open_ = [f"{name} ({', '.join(values)})" for name, values in choices.items() if len(values) > 1]
         raise StudyError(f"{len(found)} models fit; choose the {' and the '.join(open_)}.")
     bundle = read_bundle(reader, found[0].key)
+    load_own_code(settings)
     if bundle.method:
         settings.extraction.load_own_filters()
     own = (
@@ -73,8 +74,8 @@ def load_model(
 def current_models(lake: Lake) -> list[Listed]:
     """List the models in use."""
     keys = lake.dataset("current_fits").to_table(["key"], ds.field("stage") == STAGE)["key"].to_pylist()
-    rows = _cells(lake, keys, "details")
-    found = [Listed(key, Summary.model_validate(json.loads(text)["summary"])) for key, text in rows.items()]
+    details = {key: json.loads(row.details or "") for key, row in stored_fits(lake, keys, "details").items()}
+    found = [Listed(key, Summary.model_validate(each["summary"])) for key, each in details.items()]
     return sorted(found, key=lambda each: tuple(each.summary.place.values()))
 
 
@@ -95,26 +96,21 @@ def withdrawn_results(lake: Lake) -> set[str]:
     return {row["result_key"] for row in lake.rows("SELECT result_key FROM withdrawn_results")}
 
 
-def state_of(lake: Lake, *queries: str) -> str:
-    """Hash the versions of the tables behind these views or queries."""
-    names = [name for name in schemas.needed_by(" ".join(queries)) if name in schemas.tables()]
-    opened = {name: table for name in names if (table := lake.delta(name)) is not None}
-    return digest({name: (table.metadata().id, table.version()) for name, table in opened.items()})
+def name_lists(lake: Lake) -> dict[str, list[str]]:
+    """Return the feature names behind each `names_key`."""
+    query = "SELECT names_key, list(feature ORDER BY position) AS names FROM feature_names GROUP BY ALL"
+    return {row["names_key"]: row["names"] for row in lake.rows(query)}
+
+
+def load_own_code(study: Study) -> None:
+    """Run the files of a study's own models and harmonizations, which a stored model finds by their code."""
+    for experiment in study.experiments:
+        experiment.learners()
+    for label in study.harmonization.labels():
+        if study.harmonization.method_of(label) not in HARMONIZATIONS.built_in:
+            study.harmonization.method(label)
 
 
 def read_bundle(lake: Lake, key: str) -> Bundle:
     """Read a model that `fits` holds."""
-    return Bundle.from_json(_cells(lake, [key], "estimates")[key])
-
-
-def _cells(lake: Lake, keys: list[str], column: str) -> dict[str, str]:
-    """Read a column of `fits` only from the files that hold these keys, as the others can be large."""
-    if not keys:
-        return {}
-    wanted = ds.field("key").isin(keys)
-    cells: dict[str, str] = {}
-    for file in lake.dataset("fits").get_fragments():
-        if file.count_rows(filter=wanted):
-            rows = file.to_table(columns=["key", column], filter=wanted).to_pylist()
-            cells |= {row["key"]: row[column] for row in rows}
-    return cells
+    return Bundle.from_json(stored_fits(lake, [key], "estimates")[key].estimates or "")

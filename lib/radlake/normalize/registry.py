@@ -29,6 +29,37 @@ NORMALIZATIONS: Registry[Method] = Registry(
     },
 )
 
+_REINHOLD = (
+    "Reinhold JC et al. Evaluating the impact of intensity normalization on MR image synthesis. "
+    "Proc SPIE 2019;10949:109493H."
+)
+_DESCRIPTIONS = {
+    "zscore": ("z-score", None),
+    "rescale": ("rescaling", None),
+    "kde": ("the kernel-density white-matter peak", _REINHOLD),
+    "gmm": ("the Gaussian-mixture white-matter mean", _REINHOLD),
+    "whitestripe": (
+        "WhiteStripe",
+        "Shinohara RT et al. Statistical normalization techniques for magnetic resonance imaging. "
+        "Neuroimage Clin 2014;6:9-19.",
+    ),
+    "nyul": (
+        "Nyúl-Udupa landmark matching",
+        "Nyúl LG, Udupa JK, Zhang X. New variants of a method of MRI scale standardization. "
+        "IEEE Trans Med Imaging 2000;19:143-150.",
+    ),
+    "histogram-matching": ("histogram matching", None),
+    **{name: (f"{name.upper().replace('MODE', 'mode')} tissue scaling", None) for name in TISSUE_METHODS},
+}
+
+
+def described(name: str) -> tuple[str | None, str | None]:
+    """Return what completes "normalized by …", and its reference: a user's `sentence` and `citation`."""
+    if name in _DESCRIPTIONS:
+        return _DESCRIPTIONS[name]
+    method = NORMALIZATIONS.find(name)
+    return getattr(method, "sentence", None), getattr(method, "citation", None)
+
 
 def register(name: str, method: Method) -> None:
     """Make a function available as a normalization in this process, and on the Spark workers it uses.

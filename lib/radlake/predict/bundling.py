@@ -51,7 +51,9 @@ class Bundler:
     def renewed(self, held: Bundle) -> Bundle | None:
         """Return a stored model with today's `variables`; None if its settings are no longer the study's."""
         today = self.bundle(held.summary, held.recipe)
-        kept = {"format": held.format, "enrolments": held.enrolments}
+        kept: dict[str, Any] = {"format": held.format, "enrolments": held.enrolments}
+        if today.acquisition and held.acquisition:
+            kept["acquisition"] = today.acquisition.model_copy(update={"over": held.acquisition.over})
         return today.model_copy(update=kept) if today.settings == held.settings else None
 
     @cached_property

@@ -2,8 +2,10 @@
 
 from collections.abc import Collection, Mapping
 
+import numpy as np
 import pandas as pd
 
+from radlake.harmonize.batches import labels_of
 from radlake.harmonize.enrolment import calibration_scans
 from radlake.predict.bundle import Bundle, Enrolment
 from radlake.predict.scoring import batch_labels
@@ -16,6 +18,13 @@ def is_due(bundle: Bundle, accepted: Levels) -> bool:
     """Tell whether a model lacks an accepted level."""
     batches = (batch for block in bundle.blocks for batch in block.harmonization.batches)
     return any(set(accepted.get(each.variable, ())) - {*each.levels, *each.pooled} for each in batches)
+
+
+def newcomers(bundle: Bundle, cohort: pd.DataFrame) -> pd.DataFrame:
+    """Keep the scans of the people who have any level that a model lacks."""
+    batches = [batch for block in bundle.blocks for batch in block.harmonization.batches]
+    new = np.any([~np.isin(labels_of(cohort[each.variable]), each.levels) for each in batches], axis=0)
+    return cohort[cohort["person_id"].isin(cohort["person_id"][new])]
 
 
 def calibration_visits(bundle: Bundle, covariates: pd.DataFrame, accepted: Levels) -> pd.Index:

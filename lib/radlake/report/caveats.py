@@ -3,9 +3,9 @@
 import re
 from collections.abc import Iterator
 
-from radlake.report.facts import Facts
+from radlake.report.facts import COMPARISON, METHOD, Facts
 from radlake.report.tables import Table, table
-from radlake.report.wording import counted, method_name, number, place_name, series
+from radlake.report.wording import counted, method_name, number, place_name
 
 _VERDICTS = ("centre signal", "within null", "below null", "uninformative")
 """A centre-identification result's note starts with its verdict, which the figures show."""
@@ -28,8 +28,6 @@ def warnings(facts: Facts) -> Iterator[str]:
     yield from (f"{counted(count, noun)} {what}" for what, (count, noun) in counts.items() if count)
     if facts.n_frozen:
         yield "population fits are frozen"
-    if linked := sorted(set(facts.associations.query("p_value < 0.05")["variable"])):
-        yield f"the outcome is associated with {series(linked)}"
     yield from (counted(len(each.rows), "note") + each.title.removeprefix("Notes") for each in _notes(facts))
 
 
@@ -97,9 +95,9 @@ def caveat_tables(facts: Facts) -> Iterator[Table]:
 
 
 def _notes(facts: Facts) -> Iterator[Table]:
-    chosen = facts.ranking[facts.ranking["place"] == 1].dropna(subset="note")
+    chosen = facts.ranking[facts.ranking["place"] == 1]
     verdict = rf"^({'|'.join(_VERDICTS)})(; |$)"
-    chosen = chosen.assign(note=[re.sub(verdict, "", note) for note in chosen["note"]])
+    chosen = chosen.assign(note=[re.sub(verdict, "", note) for note in chosen["note"].fillna("")])
     yield from table(
         "Notes on the chosen cells",
         chosen[chosen["note"] != ""],
@@ -114,8 +112,11 @@ def _notes(facts: Facts) -> Iterator[Table]:
     )
     yield from table(
         "Notes on unseen centres",
-        facts.unseen.dropna(subset="note").drop_duplicates(["experiment", "protocol", "centre", "note"]),
-        {"Experiment": "experiment", "Protocol": "protocol", "Centre": "centre", "Note": "note"},
+        chosen[[*COMPARISON, *METHOD]]
+        .merge(facts.unseen.dropna(subset="note"))
+        .groupby(["experiment", "protocol", "note"], as_index=False)
+        .agg(centre=("centre", lambda centres: ", ".join(sorted(set(centres))))),
+        {"Experiment": "experiment", "Protocol": "protocol", "Centres": "centre", "Note": "note"},
     )
     # Under a note's first line may be a cross-tabulation, whose cells can be single people.
     yield from table(

@@ -1,5 +1,6 @@
 """Everything that the report shows. It is shared through MLflow, so no frame has a row about one person."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 
 import pandas as pd
@@ -21,9 +22,16 @@ class Facts:
 
     Attributes:
         notice: Why the results may not be those that the study file asks for.
+        current: The stages that last ran with today's study file.
+        n_delivered: People of whom any image or row of features came; `n_accepted` have an accepted scan.
         n_flagged: Pictures of masks and registrations that carry a flag.
         n_outside_cohort: Accepted scans that the study file's `cohort` leaves out.
         people: Counts of people and scans by centre and sequence; a null stands for all, and comes last.
+        characteristics: Clinical variables by centre, as text.
+        lost: People without an accepted scan, by cause.
+        steps: The preprocessing steps that any scan went through.
+        cells: The cells that have features, and whether those came from images.
+        models: The models that each experiment has scores of.
         outcomes: People by experiment, batch variable, level and outcome.
         deliveries: Items that were not accepted, by centre, status and cause.
         exclusions: Scans that experiments left out, by place and cause.
@@ -41,11 +49,20 @@ class Facts:
 
     study: Study
     notice: str | None
+    current: Collection[str]
     n_flagged: int
+    n_delivered: int
+    n_accepted: int
+    n_models: int
     n_withdrawn: int
     n_frozen: int
     n_outside_cohort: int
     people: pd.DataFrame
+    characteristics: pd.DataFrame
+    lost: pd.DataFrame
+    steps: pd.DataFrame
+    cells: pd.DataFrame
+    models: pd.DataFrame
     outcomes: pd.DataFrame
     associations: pd.DataFrame
     deliveries: pd.DataFrame

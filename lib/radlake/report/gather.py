@@ -1,6 +1,6 @@
 """Reads the lake into the report's aggregates. Nothing about one person gets past this module."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 
 import pandas as pd
@@ -10,16 +10,22 @@ from radlake.models.kinds import Classification, Survival
 from radlake.readers.outcomes import class_outcome, survival_outcome
 from radlake.report import queries
 from radlake.report.causes import cause_of
+from radlake.report.characteristics import characteristics
 from radlake.report.distributions import survival_on_grid
 from radlake.report.facts import COMPARISON, METHOD, SMALLEST_GROUP, Facts
 from radlake.report.samples import batch_levels, densities, histograms
 from radlake.report.source import Source
-from radlake.resources import locate
 from radlake.study.study import Study
 
 
 def gather(
-    study: Study, lake: Source, cohort: pd.DataFrame, *, notice: str | None, n_flagged: int = 0
+    study: Study,
+    lake: Source,
+    cohort: pd.DataFrame,
+    *,
+    notice: str | None,
+    current: Collection[str],
+    n_flagged: int = 0,
 ) -> Facts:
     """Read everything that the report shows."""
     levels = batch_levels(study, cohort)
@@ -29,22 +35,20 @@ def gather(
     varied = levels.columns[levels.nunique() > 1]
     frames["effects"] = frames["effects"][frames["effects"]["batch_variable"].isin(varied)]
     outcomes = list(_outcomes(study, cohort, levels[varied]))
+    (counts,) = lake.rows(queries.COUNTS, {"n_kept": len(cohort)})
     return Facts(
         study=study,
         notice=notice,
         n_flagged=n_flagged,
+        current=current,
+        n_delivered=counts["n_accepted"] + int(frames["lost"]["n_people"].sum()),
         people=_people(cohort),
+        characteristics=characteristics(study, cohort, {}),
         outcomes=pd.concat(outcomes) if outcomes else pd.DataFrame(columns=["experiment"]),
-        survival=_survival(
-            lake.sql(
-                queries.SURVIVAL_STEPS.format(
-                    kaplan_meier=(locate("schemas") / "views/kaplan_meier.sql").read_text("utf-8")
-                )
-            )
-        ),
+        survival=_survival(lake.sql(queries.SURVIVAL_STEPS)),
         densities=densities(study, lake, cohort, levels[varied], frames["ranking"]),
         histograms=histograms(study, lake, cohort, levels[varied]),
-        **lake.sql(queries.COUNTS, {"n_kept": len(cohort)}).iloc[0].to_dict(),
+        **counts,
         **frames,
     )
 

@@ -2,88 +2,97 @@
 
 from collections.abc import Iterator
 
-from radlake.models.kinds import CentreIdentification, Divergence, Experiment, Survival
+import pandas as pd
+
+from radlake.models import ranking as rule
+from radlake.models.kinds import CentreIdentification, Divergence
 from radlake.models.options import BaseExperiment, OutcomeExperiment, Predictors, Redundancy
-from radlake.report.facts import Facts
+from radlake.report.facts import Facts, where
+from radlake.report.references import References
 from radlake.report.wording import AS_PUBLISHED, OUTCOME_KINDS, series
 from radlake.study.shareable import from_subject
 from radlake.study.study import Study
 
 _SELECTORS = {"univariate": "univariate Cox", "forest": "survival forest", "lasso": "Cox lasso"}
-_MODELS = {
-    "cox": "Cox regression",
-    "poisson": "Poisson regression",
-    "logistic": "logistic regression",
-    "forest": "a random forest",
-}
 
 
-def experiment_sentences(study: Study, experiment: Experiment, sizes: list[int]) -> Iterator[str]:
-    """Describe one experiment, whose comparisons have these numbers of people."""
-    protocols = experiment.protocols(study.protocol)
-    people = " to ".join(f"{size:,}" for size in sorted({min(sizes), max(sizes)}))
-    opening = f"In experiment “{experiment.name}” ({people} people; {_scope(study, experiment, protocols)}),"
+def experiment_sentences(facts: Facts, references: References) -> Iterator[str]:
+    """Describe the experiments that have results, and then what they share."""
+    said: set[str] = set()
+    for experiment in facts.study.experiments:
+        if len(ranking := where(facts.ranking, experiment=experiment.name)):
+            yield from _experiment(facts, experiment, ranking)
+            fitted = set(where(facts.models, experiment=experiment.name)["model"])
+            learners = [learner for name, learner in experiment.learners().items() if name in fitted]
+            for method in [*learners, experiment]:
+                if method.sentence and method.sentence not in said:
+                    said.add(method.sentence)
+                    yield references.cite(method.sentence, method.citation)
+    yield from _protocols(facts.ranking, references)
+
+
+def _experiment(facts: Facts, experiment: BaseExperiment, ranking: pd.DataFrame) -> Iterator[str]:
+    protocols, sizes = tuple(sorted(set(ranking["protocol"]), reverse=True)), ranking["n_subjects"]
+    people = " to ".join(f"{size:,.0f}" for size in sorted({sizes.min(), sizes.max()}))
+    opening = (
+        f"Experiment “{experiment.name}” ({people} people; {_scope(facts.study, experiment, protocols)})"
+    )
+    repeats = sorted({experiment.repeats_for(int(size)) for size in sizes})
+    times = f" repeated {' to '.join(f'{n:,}' for n in sorted({repeats[0], repeats[-1]}))} times" * (
+        repeats != [1]
+    )
+    validation = f"{experiment.folds}-fold cross-validation{times}"
     if isinstance(experiment, Divergence):
         kept = f", after {_redundancy(experiment.redundancy)}," if experiment.redundancy else ""
         yield (
-            f"{opening} each feature{kept} was compared between pairs of {experiment.target} levels by the "
-            "Jensen-Shannon divergence of kernel density estimates, and called alike under "
-            f"{experiment.threshold:g} nats; the null came from {experiment.permutations} shuffles of the "
-            "labels."
+            f"{opening} called a feature{kept} alike between two {experiment.target} levels if its "
+            f"divergence was under {experiment.threshold:g} nats, with a null from {experiment.permutations} "
+            "shuffles of the labels and intervals from a grouped jackknife."
         )
-        return
-    if isinstance(experiment, CentreIdentification):
+    elif isinstance(experiment, CentreIdentification):
         yield (
-            f"{opening} a random forest of {experiment.trees} trees identified the {experiment.target} in "
-            f"{_validation(experiment)}; its balanced accuracy was compared with the whole pipeline rerun on "
-            f"{experiment.permutations} shuffles of the labels."
+            f"{opening} identified the {experiment.target} with {experiment.trees} trees in {validation}, "
+            f"against {experiment.permutations} shuffles of the labels."
         )
+        yield from _predictor_sentence(experiment.predictors, protocols)
+    elif isinstance(experiment, OutcomeExperiment):
+        target = "the time to the event" if experiment.TIMED else series(experiment.outcome_columns())
+        fitted = series(where(facts.models, experiment=experiment.name)["model"].tolist() or ["no model"])
+        penalty = f"; ridge penalty {experiment.penalty:g}" if _is_penalised(experiment) else ""
+        yield f"{opening} modelled {target} ({fitted}{penalty}) in {validation}."
+        yield from _predictor_sentence(experiment.predictors, protocols)
+        yield from _checks(facts, experiment, protocols)
     else:
-        target = "survival" if isinstance(experiment, Survival) else experiment.target
-        models = series(_MODELS[name] for name in experiment.model_names())
-        penalty = f" (ridge penalty {experiment.penalty:g})" if _is_penalised(experiment) else ""
-        yield f"{opening} {target} was modelled by {models}{penalty}, in {_validation(experiment)}."
-    if steps := list(_predictors(experiment.predictors, protocols)):
-        yield f"Predictors were formed by {', then '.join(steps)}."
-    if isinstance(experiment, OutcomeExperiment):
-        yield from _checks(experiment, protocols)
+        yield f"{opening} was of the kind {experiment.kind}."
 
 
-def protocol_sentences(facts: Facts) -> Iterator[str]:
-    """Describe the protocols, intervals and ranking that the results share."""
-    ranking = facts.ranking
-    protocols = set(ranking["protocol"])
-    if "nested" in protocols:
+def _protocols(ranking: pd.DataFrame, references: References) -> Iterator[str]:
+    modelled = ranking[ranking["kind"].isin(OUTCOME_KINDS)]
+    if modelled["protocol"].eq("nested").any():
         yield (
             "Under the nested protocol, harmonization and every step that forms predictors were refitted "
             "in each training fold, and one person's scans stayed in one fold."
         )
-    if AS_PUBLISHED in protocols:
+    if ranking["protocol"].eq(AS_PUBLISHED).any():
         yield (
             "Under the as-published protocol, those steps were fitted to all subjects before "
             "cross-validation, which makes its scores optimistic."
         )
-    if ranking["kind"].isin(OUTCOME_KINDS).any() and facts.people["centre"].nunique() > 1:
-        yield "Outcome scores compared patients of the same centre only."
-    resamples = {each.bootstraps for each in facts.study.experiments if not isinstance(each, Divergence)}
-    if resamples and len(ranking):
-        counts = " or ".join(f"{count:,}" for count in sorted(resamples))
-        yield (
-            f"Intervals are 95% percentile intervals from {counts} bootstrap resamples of people, widened by "
-            "up to √2 where those people also trained the models that scored each other."
-        )
-    if (ranking["kind"] == "divergence").any():
-        yield "Intervals of divergences come from a grouped jackknife."
-    if (ranking["n_methods"] > 1).any():
-        yield (
-            "Methods were compared on the same subjects, folds and resamples, by their mean over "
-            "discretizations. The best score was corrected for having been picked, by choosing within each "
-            "resample and scoring outside it."
-        )
+    if len(modelled):
+        yield "Patients without a usable outcome were left out."
+        yield "A missing predictor counted as its training mean."
+        yield references.cite(rule.SENTENCE, *rule.CITATIONS)
+
+
+def _predictor_sentence(predictors: Predictors, protocols: tuple[str, ...]) -> Iterator[str]:
+    steps = ["standardising", *_predictors(predictors, protocols)]
+    yield f"Predictors were formed by {', then '.join(steps)}."
 
 
 def _is_penalised(experiment: OutcomeExperiment) -> bool:
-    return bool(experiment.penalty) and experiment.model_names() != ("forest",)
+    return bool(experiment.penalty) and not {"cox", "poisson", "logistic"}.isdisjoint(
+        experiment.model_names()
+    )
 
 
 def _scope(study: Study, experiment: BaseExperiment, protocols: tuple[str, ...]) -> str:
@@ -98,11 +107,6 @@ def _scope(study: Study, experiment: BaseExperiment, protocols: tuple[str, ...])
     if experiment.exclude_features:
         scope.append(f"without {series(experiment.exclude_features)} features")
     return "; ".join(scope)
-
-
-def _validation(experiment: BaseExperiment) -> str:
-    repeats = f" repeated {experiment.repeats:,} times" if (experiment.repeats or 1) > 1 else ""
-    return f"{experiment.folds}-fold cross-validation{repeats}"
 
 
 def _redundancy(redundancy: Redundancy) -> str:
@@ -128,21 +132,28 @@ def _predictors(predictors: Predictors, protocols: tuple[str, ...]) -> Iterator[
         yield f"taking up to {predictors.pca} principal components"
 
 
-def _checks(experiment: OutcomeExperiment, protocols: tuple[str, ...]) -> Iterator[str]:
-    if experiment.clinical:
-        use = "were added to the features and " * experiment.add_clinical + "formed a clinical-only baseline"
-        yield f"The clinical variables ({series(experiment.clinical)}) {use}."
-    if others := [name for name in experiment.baselines if name != "clinical"]:
-        yield f"Baselines also used {' alone, and '.join(others)} alone."
-    if experiment.leave_one_centre_out:
-        yield "Each centre was also held out in turn."
-    if experiment.train_centres:
-        yield (
-            f"Models were trained at {' or '.join(experiment.train_centres)} and tested at the other centres."
-        )
+def _checks(facts: Facts, experiment: OutcomeExperiment, protocols: tuple[str, ...]) -> Iterator[str]:
+    if experiment.clinical and experiment.add_clinical:
+        yield f"The clinical variables ({series(experiment.clinical)}) were added to the features."
+    names = {
+        "clinical": f"the clinical variables ({', '.join(experiment.clinical)})",
+        "volume": "volume",
+        "centre": "centre",
+    }
+    if scored := sorted(set(where(facts.baselines, experiment=experiment.name)["baseline"])):
+        yield f"Baselines used {series(f'{names[name]} alone' for name in scored)}."
+    if len(where(facts.unseen, experiment=experiment.name)):
+        if experiment.train_centres:
+            centres = " or ".join(experiment.train_centres)
+            yield f"Models were trained at {centres} and tested at the other centres."
+        else:
+            yield (
+                "Each centre was also held out in turn, harmonized from its own unlabelled scans, and "
+                "compared with a cross-validation of the other centres."
+            )
     if experiment.protect_outcome and AS_PUBLISHED in protocols:
         yield "As published, the outcome was protected during harmonization."
-    if stability := experiment.stability:
+    if (stability := experiment.stability) and len(where(facts.refits, experiment=experiment.name)):
         yield (
             f"Models were refitted on the signature features with a Spearman correlation over "
             f"{stability.threshold:g} across at least {stability.methods} normalizations."

@@ -5,16 +5,19 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from itertools import groupby
 
 from radlake.report import caveats, figures, tables
-from radlake.report.decisions import Decision, decide, least_affected
+from radlake.report.answers import Answer
+from radlake.report.checklists import checklist
 from radlake.report.facts import Facts
 from radlake.report.figures.canvas import Chart, styled
+from radlake.report.figures.flow import flow_charts
 from radlake.report.folder import PAGE
 from radlake.report.html import render
 from radlake.report.methods import methods_paragraph
 from radlake.report.spreadsheets import csv_bytes
-from radlake.report.wording import AS_PUBLISHED, OUTCOME_KINDS, counted, metric_name
+from radlake.report.wording import counted
 
 _ALLOCATIONS_PER_COLLECTION = 200_000
 
@@ -26,8 +29,7 @@ class Results:
     experiment: str
     protocol: str
     kind: str
-    metric: str
-    decisions: list[Decision]
+    answers: list[Answer]
     charts: list[Chart]
     tables: list[tables.Table]
 
@@ -60,20 +62,21 @@ def _collecting_rarely() -> Iterator[None]:
 
 
 @_collecting_rarely()
-def report_files(facts: Facts) -> dict[str, bytes]:
+def report_files(facts: Facts, answers: list[Answer]) -> dict[str, bytes]:
     """Return the page, and each figure with its data, by file name."""
-    gallery = _Gallery()
+    gallery, leading = _Gallery(), [answer for answer in answers if answer.leading]
     with styled():
-        results = list(_results(facts, gallery))
+        results = list(_results(facts, answers, gallery))
         batch_charts = gallery.add(figures.batch_charts(facts))
         intensity_charts = gallery.add(figures.intensity_charts(facts))
+        flows = gallery.add(flow_charts(facts))
+    methods, references = methods_paragraph(facts)
     page = render(
         "report.html",
         study=facts.study,
         summary=_summary(facts),
         notice=facts.notice,
-        leading=_leading(results),
-        least_affected=[] if results else least_affected(facts),
+        leading=[list(own) for _, own in groupby(leading, lambda answer: answer.heading)],
         warnings=list(caveats.warnings(facts)),
         results=results,
         batch_charts=batch_charts,
@@ -81,14 +84,17 @@ def report_files(facts: Facts) -> dict[str, bytes]:
         cohort_tables=list(tables.cohort_tables(facts)),
         statements=list(caveats.statements(facts)),
         caveat_tables=list(caveats.caveat_tables(facts)),
-        methods=methods_paragraph(facts),
+        flows=flows,
+        methods=methods,
+        references=references,
+        checklists=list(checklist(facts)),
     )
     files = {f"figures/{chart.name}.svg": chart.svg for chart in gallery.charts}
     files |= {f"figures/{chart.name}.csv": csv_bytes(chart.data) for chart in gallery.charts}
     return files | {PAGE: page}
 
 
-def _results(facts: Facts, gallery: _Gallery) -> Iterator[Results]:
+def _results(facts: Facts, answers: list[Answer], gallery: _Gallery) -> Iterator[Results]:
     for experiment in facts.study.experiments:
         own = facts.ranking[facts.ranking["experiment"] == experiment.name]
         for protocol in sorted(set(own["protocol"]), reverse=True):
@@ -97,20 +103,14 @@ def _results(facts: Facts, gallery: _Gallery) -> Iterator[Results]:
                 experiment.name,
                 protocol,
                 ranking["kind"].iloc[0],
-                metric_name(ranking["metric"].iloc[0]),
-                decide(facts, ranking),
+                [
+                    each
+                    for each in answers
+                    if not each.leading and (each.experiment, each.protocol) == (experiment.name, protocol)
+                ],
                 gallery.add(figures.experiment_charts(facts, experiment.name, protocol)),
                 list(tables.result_tables(facts, experiment.name, protocol)),
             )
-
-
-def _leading(results: list[Results]) -> list[Results]:
-    """Choose what the first screen shows: outcomes before centre signal, and nested before as-published."""
-
-    def rank(each: Results) -> tuple[bool, bool]:
-        return each.kind not in OUTCOME_KINDS, each.protocol == AS_PUBLISHED
-
-    return [each for each in results if rank(each) == min(map(rank, results))]
 
 
 def _summary(facts: Facts) -> str:

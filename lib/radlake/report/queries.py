@@ -1,6 +1,7 @@
 """The queries behind the report, by the field of `Facts` that each fills. All return aggregates."""
 
 from radlake.report.facts import SMALLEST_GROUP
+from radlake.resources import locate
 
 _PLACE = "sequence, phase, region"
 _COMPARISON = f"experiment, protocol, cohort, {_PLACE}"
@@ -9,6 +10,17 @@ _CHOSEN = f"(SELECT {_COMPARISON}, result_key, model FROM ranking WHERE place = 
 """Joined on the comparison too, because experiments with equal settings share their results."""
 
 QUERIES = {
+    "steps": """
+        SELECT DISTINCT step FROM quality_figures
+        WHERE figure <> 'coverage' AND (step <> 'reconstruct' OR (figure = 'stacks' AND value > 1))
+    """,
+    "cells": f"""
+        SELECT DISTINCT sequence, {_METHOD}, discretization, imaged, modality FROM batch_effects
+        JOIN (
+          SELECT sequence, count(image_key) > 0 AS imaged, min(modality) AS modality FROM scans GROUP BY ALL
+        ) USING (sequence) ORDER BY ALL
+    """,
+    "models": "SELECT DISTINCT experiment, model FROM results WHERE value IS NOT NULL ORDER BY ALL",
     "associations": """
         SELECT sequence, variable, other, test, n_subjects, p_value FROM associations
         WHERE other_role = 'outcome' AND variable <> 'gmm_group' ORDER BY ALL
@@ -38,7 +50,9 @@ QUERIES = {
         SELECT {_PLACE}, batch_variable, {_METHOD}, max(n_scans) AS n_scans, max(n_features) AS n_features,
           avg(n_affected / n_features) AS share_in_sample,
           CASE WHEN count(n_affected_held_out) = count(*) THEN avg(n_affected_held_out / n_features) END
-            AS share_held_out
+            AS share_held_out,
+          avg(n_affected_held_out_none / n_features) AS share_held_out_none,
+          avg(n_affected_by_chance / n_features) AS share_by_chance
         FROM batch_effects WHERE n_features > 0 GROUP BY ALL ORDER BY ALL
     """,
     "identification": f"""
@@ -106,14 +120,43 @@ QUERIES = {
     """,
 }
 
+RECOMMENDATIONS = f"""
+WITH identification AS ({QUERIES["identification"]})
+SELECT r.*, own.verdict, own.null_mean, untreated.verdict AS untreated_verdict, untreated_tied,
+  coalesce(n_discretizations, 0) AS n_discretizations,
+  (SELECT string_agg(DISTINCT batch_variable, ' or ' ORDER BY batch_variable) FROM batch_effects) AS batch
+FROM recommendations r
+LEFT JOIN identification own USING ({_COMPARISON}, {_METHOD})
+LEFT JOIN (
+  SELECT {_COMPARISON}, verdict FROM identification WHERE normalization = 'none' AND harmonization = 'none'
+) untreated USING ({_COMPARISON})
+LEFT JOIN (
+  SELECT {_COMPARISON}, {_METHOD}, count(DISTINCT discretization) AS n_discretizations FROM experiment_cells
+  GROUP BY ALL
+) USING ({_COMPARISON}, {_METHOD})
+LEFT JOIN (
+  SELECT {_COMPARISON}, NOT told_apart AS untreated_tied FROM ranking
+  WHERE normalization = 'none' AND harmonization = 'none'
+) USING ({_COMPARISON})
+ORDER BY kind NOT IN ('survival', 'classification'), experiment, protocol DESC, cohort, {_PLACE}
+"""
+"""`recommendations`, with the verdicts of centre identification and the names of the batch variables."""
+
 REASONS = {
     "deliveries": """
         SELECT centre, status, reason, count(*) AS n_items FROM deliveries
         WHERE status <> 'accepted' AND NOT ends_with(item, ': unmatched') GROUP BY ALL
     """,
+    "lost": """
+        SELECT reason, count(*) AS n_people FROM (
+          SELECT min_by(reason, status = 'ignored') AS reason
+          FROM deliveries ANTI JOIN scans USING (person_id)
+          WHERE stage = 'images' AND person_id IS NOT NULL GROUP BY person_id
+        ) GROUP BY ALL
+    """,
     "exclusions": f"""
         SELECT experiment, {_PLACE}, reason, count(*) AS n_scans FROM exclusions
-        WHERE scan_id IS NOT NULL GROUP BY ALL
+        WHERE normalization IS NULL GROUP BY ALL
     """,
     "failures": f"SELECT {_COMPARISON}, reason, count(*) AS n_cells FROM failed_cells GROUP BY ALL",
 }
@@ -121,12 +164,13 @@ REASONS = {
 
 SURVIVAL_STEPS = f"""
 WITH wanted AS MATERIALIZED (
-  SELECT key, model, predicted, observed, follow_up FROM result_predictions
-  WHERE key IN (SELECT result_key FROM ranking WHERE place = 1 AND kind = 'survival')
-), result_predictions AS (SELECT * FROM wanted), chosen_curves AS ({{kaplan_meier}})
+  FROM result_predictions WHERE key IN (SELECT result_key FROM ranking WHERE place = 1 AND kind = 'survival')
+), result_predictions AS (FROM wanted), chosen_curves AS (
+{(locate("schemas") / "views/kaplan_meier.sql").read_text("utf-8")}
+)
 SELECT {_COMPARISON}, {_METHOD}, discretization, logrank_p, risk_group, follow_up, n_at_risk, survival
 FROM chosen_curves JOIN {_CHOSEN} USING ({_COMPARISON}, result_key)
-LEFT JOIN (SELECT key AS result_key, model, value AS logrank_p FROM result_scores WHERE metric = 'logrank_p')
+LEFT JOIN (SELECT DISTINCT result_key, model, value AS logrank_p FROM results WHERE metric = 'logrank_p')
 USING (result_key, model)
 ORDER BY {_COMPARISON}, risk_group, follow_up
 """
@@ -139,6 +183,8 @@ COUNTS = """
 SELECT
   (SELECT count(*) FROM withdrawn_results) AS n_withdrawn,
   (SELECT count(*) FROM frozen_fits) AS n_frozen,
+  (SELECT count(*) FROM current_fits WHERE stage = 'models') AS n_models,
+  (SELECT count(DISTINCT person_id) FROM scans) AS n_accepted,
   (SELECT count(*) FROM scans) - $n_kept AS n_outside_cohort
 """
 

@@ -10,6 +10,7 @@ import pyarrow.dataset as ds
 from radlake.cell import Cell
 from radlake.harmonize.batches import labels_of
 from radlake.keys import NONE
+from radlake.packed import unpack
 from radlake.report.distributions import feature_densities, intensity_histograms, most_affected
 from radlake.report.facts import PLACE, SMALLEST_GROUP, where
 from radlake.report.signal import at_place
@@ -32,8 +33,8 @@ SELECT {", ".join(_CELL)}, scan_id, harmonization, key FROM current_vectors
 SEMI JOIN (SELECT unnest($cells, recursive := true)) USING ({", ".join(_CELL)}) WHERE {_SAMPLED}
 """
 _MAPS = f"""
-SELECT DISTINCT scan_id, sequence, normalization, map_key AS key FROM current_vectors
-WHERE harmonization = 'none' AND map_key IS NOT NULL AND {_SAMPLED} ORDER BY ALL
+SELECT DISTINCT scan_id, sequence, normalization, map_key AS key FROM raw_vectors
+WHERE map_key IS NOT NULL AND {_SAMPLED} ORDER BY ALL
 """
 
 
@@ -86,7 +87,7 @@ def densities(
     names = {key: lake.feature_names(key) for key in vectors["names_key"].unique()}
     curves = []
     for about, own, level in plans:
-        tables = {label: _features(vectors, column, names) for label, column in own.items()}
+        tables = {label: unpack(vectors.reset_index(), column, names) for label, column in own.items()}
         for feature in most_affected(tables[NONE], level, count=FEATURES_SHOWN):
             curves += [
                 feature_densities(table[feature], level).assign(**about, harmonization=label, feature=feature)
@@ -107,12 +108,6 @@ def _plan(
     level = sample[sample.index.isin(table.index)]
     level = level[people[level.index].groupby(level).transform("nunique") >= SMALLEST_GROUP]
     return (table.loc[level.index], level) if level.nunique() > 1 else None
-
-
-def _features(vectors: pd.DataFrame, keys: pd.Series, names: dict[str, list[str]]) -> pd.DataFrame:
-    rows = vectors.loc[keys].set_axis(keys.index)
-    parts = rows.groupby("names_key")["vector"]
-    return pd.concat(pd.DataFrame(np.stack(list(own)), own.index, names[str(key)]) for key, own in parts)
 
 
 def _cells(lake: Source, ranking: pd.DataFrame) -> Iterator[tuple[dict[str, str], str]]:

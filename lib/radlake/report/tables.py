@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from radlake.keys import NONE
-from radlake.report.facts import SMALLEST_GROUP, Facts, where
+from radlake.report.facts import COMPARISON, METHOD, SMALLEST_GROUP, Facts, where
 from radlake.report.wording import (
     MISSING,
     Row,
@@ -67,6 +67,13 @@ def _score(column: str, *, digits: int = 3, signed: bool = False) -> Callable[[R
 def cohort_tables(facts: Facts) -> Iterator[Table]:
     """Yield who is in the study, who is not, and how batches relate to outcomes."""
     yield from _counts(facts.people, facts.n_outside_cohort)
+    if len(described := facts.characteristics) > 1:
+        rows = [[label, *cells] for label, *cells in described.itertuples()]
+        note = (
+            f"Each person's first visit. Groups of under {SMALLEST_GROUP} and the smallest of many centres "
+            "count only under All. Follow-up is by the reverse Kaplan-Meier method."
+        )
+        yield Table("Characteristics", note, [" ", *(f">{name}" for name in described)], rows, folded=False)
     yield from table(
         "Items that were refused, are waiting or were ignored",
         facts.deliveries,
@@ -149,11 +156,23 @@ def result_tables(facts: Facts, experiment: str, protocol: str) -> Iterator[Tabl
         "Every method",
         ranking,
         {">Place": "place", "Method": method_name, **score, **_comparisons(ranking), "Note": "note"},
-        "Means over discretizations, before correction for picking. For first place, quote the corrected "
-        "score.",
+        "Means over discretizations, before correction for picking. For the recommended method, quote the "
+        "corrected score. Batch effects are held out, after the protected covariates; chance gives 5%.",
     )
     yield from own(
         "Baselines", facts.baselines, {"Baseline": "baseline", **score}, "On the same subjects and folds."
+    )
+    yield from own(
+        "Each centre, left out of training",
+        facts.unseen.merge(ranking.loc[ranking["place"] == 1, [*COMPARISON, *METHOD]]),
+        {
+            "Centre": "centre",
+            ">People": "n_subjects",
+            metric: _score("value"),
+            ">The other centres": _score("validation_value"),
+        },
+        f"The recommended method, beside a cross-validation without that centre. "
+        f"Under {SMALLEST_GROUP} people get no score.",
     )
     yield from own(
         "Normalization, harmonization, or both",
@@ -201,8 +220,10 @@ def _comparisons(ranking: pd.DataFrame) -> Columns:
         columns[">Paired 95% interval"] = lambda row: span(row, "gain_", signed=True)
     if ranking["ranking_score"].notna().any():
         columns[">Ranking score"] = _score("ranking_score", digits=2, signed=True)
+    if ranking["centre_signal"].notna().any():
+        columns[">Batch effects"] = lambda row: percent(row["centre_signal"])
     if ranking["told_apart"].notna().any():
-        columns["Against first"] = lambda row: (
-            "" if row["place"] == 1 else "worse" if row["told_apart"] else "tied"
+        columns["Against the recommended"] = lambda row: (
+            "" if row["place"] == 1 else "behind" if row["told_apart"] else "tied"
         )
     return columns

@@ -13,6 +13,8 @@ Row = Mapping[Any, Any]
 
 AS_PUBLISHED = "as-published"
 OUTCOME_KINDS = ("survival", "classification")
+NO_EXPERIMENT = "batch-effects"
+"""The kind of the recommendation for a sequence that no experiment ranks."""
 MISSING = "–"
 
 _METRICS = {
@@ -60,10 +62,14 @@ def number(value: Any, *, digits: int = 3, signed: bool = False) -> str:
     return f"{value:{'+' if signed else ''}z.{digits}f}".replace("-", "−")
 
 
-def span(row: Row, prefix: str = "", *, signed: bool = False) -> str:
+def span(row: Row, prefix: str = "", *, digits: int = 3, signed: bool = False) -> str:
     """Write the interval in a row's `ci_low` and `ci_high`, whose names start with `prefix`."""
     low, high = row[f"{prefix}ci_low"], row[f"{prefix}ci_high"]
-    return MISSING if pd.isna(low) else f"{number(low, signed=signed)} to {number(high, signed=signed)}"
+    return (
+        MISSING
+        if pd.isna(low)
+        else " to ".join(number(end, digits=digits, signed=signed) for end in (low, high))
+    )
 
 
 def percent(share: Any) -> str:

@@ -2,17 +2,18 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Collection
-from functools import partial
+from collections.abc import Callable, Collection
+from functools import cache, partial
 
+import pandas as pd
 import pyarrow as pa
 
 from radlake.errors import listing
 from radlake.extract.methods import slot_of
 from radlake.harmonize.tasks import Details
 from radlake.keys import digest
-from radlake.lake.fits import stored_fits
-from radlake.lake.models import STAGE, read_bundle, withdrawn_results
+from radlake.lake.fits import FitRow, stored_fits
+from radlake.lake.models import STAGE, load_own_code, name_lists, read_bundle, withdrawn_results
 from radlake.lake.reader import Lake
 from radlake.models.recipe import Block, Recipe
 from radlake.normalize.options import Normalization
@@ -20,14 +21,15 @@ from radlake.predict import enrolment
 from radlake.predict.bundle import KEY_PREFIX, Bundle, Summary
 from radlake.predict.bundling import Bundler
 from radlake.predict.choice import choose
+from radlake.predict.visits import Visit, covariates_in, features_in, members_of, visits_query
 from radlake.stages import track
-from radlake.stages.context import Context, Row
+from radlake.stages.cohort import cohort_table
+from radlake.stages.context import Context
 from radlake.stages.extract.standards import current_over, current_standard
-from radlake.stages.visits import Roster, training_people
 
 _CHOSEN = f"SELECT {', '.join(Summary.model_fields)}, recipe FROM models"
 _IMAGED = "SELECT sequence, min(modality) AS modality FROM scans WHERE image_key IS NOT NULL GROUP BY ALL"
-_VECTORS = "SELECT key, names_key, vector FROM vectors WHERE key IN (SELECT unnest(?::VARCHAR[]))"
+_TRAINED = "SELECT DISTINCT person_id FROM result_subjects WHERE result_key = ?"
 
 
 def run(context: Context) -> None:
@@ -60,6 +62,7 @@ def withdraw(context: Context, person: str) -> None:
 
 def _settle(context: Context, *, choose_again: bool) -> None:
     lake, pinned = context.lake, context.frozen(STAGE)
+    load_own_code(context.study)
     modalities = {row["sequence"]: row["modality"] for row in lake.rows(f"{_IMAGED} ORDER BY ALL")}
     bundler = Bundler(context.study, modalities, partial(_standard, lake), current_over(lake, modalities))
     rows = lake.rows("SELECT slot, key FROM current_fits WHERE stage = ?", [STAGE])
@@ -73,8 +76,9 @@ def _settle(context: Context, *, choose_again: bool) -> None:
         models, news = choose(chosen, models, pinned=pinned, used=before)
         for text in news:
             context.say(text)
-    roster, accepted = Roster(context.study, lake), _accepted_levels(context) if models else {}
-    enrolled = {slot: _enrol(context, roster, bundle, accepted) for slot, bundle in models.items()}
+    accepted = _accepted_levels(context) if models else {}
+    cohort = cache(partial(cohort_table, context.study, lake))
+    enrolled = {slot: _enrol(context, bundle, accepted, cohort) for slot, bundle in models.items()}
     keys = {slot: bundle.key for slot, (bundle, _) in enrolled.items()}
     due = lake.missing("fits", keys.values())
     new = [_row(lake, bundler, *enrolled[slot], before.get(slot)) for slot in keys if keys[slot] in due]
@@ -100,26 +104,34 @@ def _accepted_levels(context: Context) -> enrolment.Levels:
 
 
 def _enrol(
-    context: Context, roster: Roster, bundle: Bundle, accepted: enrolment.Levels
+    context: Context, bundle: Bundle, accepted: enrolment.Levels, cohort: Callable[[], pd.DataFrame]
 ) -> tuple[Bundle, set[str]]:
     """Return the model with the levels that are due, and the people that they were learned from."""
     if not enrolment.is_due(bundle, accepted):
         return bundle, set()
-    visits = roster.visits(bundle)
-    complete = visits.covariates[visits.vector_keys.notna().all(axis="columns")]
-    visits = visits.take(enrolment.calibration_visits(bundle, complete, accepted))
-    if visits.about.empty:
+    lake, members = context.lake, members_of(context.study, bundle, cohort())
+    members = members[members["scan_id"].isin(enrolment.newcomers(bundle, cohort()).index)]
+    query, params = visits_query(bundle)
+    complete = f"FROM ({query}) WHERE list_count(vectors) = len(vectors) ORDER BY person_id, visit"
+    visits = [Visit(**row) for row in lake.rows(complete, params, members=members)] if len(members) else []
+    chosen = enrolment.calibration_visits(bundle, covariates_in(bundle, visits), accepted) if visits else ()
+    if not (visits := [visits[position] for position in chosen]):
         return bundle, set()
-    vectors = context.lake.sql(_VECTORS, [visits.stored_keys()]).drop_duplicates("key")
-    key = digest(visits.stored_keys(), visits.covariates.to_json())
-    wider = enrolment.enrolled(bundle, visits.features(bundle.blocks, vectors), visits.covariates, key)
+    keys = [key for visit in visits for key in visit.vectors]
+    vectors = lake.select("vectors", keys, ["key", "names_key", "vector"]).to_pandas().drop_duplicates("key")
+    key = digest(keys, [visit.variables for visit in visits])
+    index = pd.Index([visit.person_id + visit.visit for visit in visits])  # Normal scores break ties by it.
+    tables = features_in(bundle, visits, vectors, name_lists(lake)), covariates_in(bundle, visits)
+    wider = enrolment.enrolled(bundle, tables[0].set_axis(index), tables[1].set_axis(index), key)
     levels = listing(f"{each.variable} '{each.level}'" for each in wider.enrolments if each.key == key)
     context.say(f"Enrolled {levels} in the model {bundle.summary.name}. Earlier risks are unchanged.")
-    return wider, set(visits.about["person_id"])
+    return wider, {visit.person_id for visit in visits}
 
 
-def _row(lake: Lake, bundler: Bundler, bundle: Bundle, enrolled: Collection[str], earlier: str | None) -> Row:
-    people = training_people(lake, bundle).union(enrolled)
+def _row(
+    lake: Lake, bundler: Bundler, bundle: Bundle, enrolled: Collection[str], earlier: str | None
+) -> FitRow:
+    people = {*lake.sql(_TRAINED, [bundle.summary.result_key])["person_id"], *enrolled}
     if bundle.enrolments and earlier:
         people.update(lake.sql("SELECT unnest(person_ids) AS id FROM fits WHERE key = ?", [earlier])["id"])
     standards = []
@@ -129,9 +141,4 @@ def _row(lake: Lake, bundler: Bundler, bundle: Bundle, enrolled: Collection[str]
             lake.sql("SELECT key FROM current_fits WHERE list_contains(?, slot)", [slots])["key"]
         )
     details = json.dumps({"summary": bundle.summary.model_dump(), "standards": standards})
-    return {
-        "key": bundle.key,
-        "estimates": bundle.to_json(),
-        "details": details,
-        "person_ids": sorted(people),
-    }
+    return FitRow(bundle.key, bundle.to_json(), details, sorted(people))

@@ -3,20 +3,15 @@
 from collections.abc import Collection, Mapping, Sequence
 from itertools import groupby
 from pathlib import Path
-from urllib.parse import quote
 
 import numpy as np
 import SimpleITK as sitk
 
 from radlake.errors import RadlakeError
 from radlake.lake.export import select_cells
+from radlake.lake.prepared import file_name
 from radlake.lake.reader import Lake
 from radlake.normalize.maps import Affine, Map
-
-
-def _file_name(*parts: str) -> str:
-    """Percent-encode users' text, so that it names one file and no other folder."""
-    return ",".join(quote(part, safe="").replace(".", "%2E") for part in parts)
 
 
 def export_images(
@@ -40,13 +35,13 @@ def export_images(
     addresses = lake.locate(keys.values())
     for (scan, region), group in groupby(cells.to_dict("records"), lambda c: (c["scan_id"], c["region"])):
         rows = list(group)
-        place = _file_name(*(rows[0][part] for part in ("visit", "sequence", "phase", "region")))
-        home = folder / _file_name(rows[0]["centre"]) / _file_name(rows[0]["subject"]) / place
+        place = file_name(*(rows[0][part] for part in ("visit", "sequence", "phase", "region")))
+        home = folder / file_name(rows[0]["centre"]) / file_name(rows[0]["subject"]) / place
         home.mkdir(parents=True, exist_ok=True)
         image = addresses[keys[scan, "image", "image"]].load()
         sitk.WriteImage(addresses[keys[scan, "region", region]].load().to_sitk(), home / "mask.nii.gz")
         for name in (row["normalization"] for row in rows):
             text = maps.get((scan, region, name)) or maps.get((scan, None, name))
             voxels = (Map.from_json(text) if text else Affine(1.0))(image.array).astype(np.float32)
-            sitk.WriteImage(image.with_array(voxels).to_sitk(), home / f"{_file_name(name)}.nii.gz")
+            sitk.WriteImage(image.with_array(voxels).to_sitk(), home / f"{file_name(name)}.nii.gz")
     return len(cells)

@@ -7,8 +7,7 @@ from importlib.metadata import version
 
 from radlake import storage
 from radlake.keys import digest
-from radlake.lake.models import state_of
-from radlake.lake.record import REPORT_FOLDER, Record, settings_keys
+from radlake.lake.record import REPORT_FOLDER, STAGE_SECTIONS, settings_keys
 from radlake.report import queries
 from radlake.report.folder import FLAGGED, OVERLAYS, PAGE, shareable, write_once
 from radlake.report.pictures.choice import READ
@@ -23,24 +22,29 @@ def run(context: Context) -> None:
     """Bring the report up to date."""
     study, lake = context.study, context.lake
     folder, code = f"{lake.uri}/{REPORT_FOLDER}", digest(ALGORITHM, version("radlake"))
-    notice = Record.read(study).notice(study)
+    notice = context.record.notice(study)
     with context.console.status("Writing the report"):
         n_flagged = 0
         if study.image_sources:
-            write_once(folder, OVERLAYS, digest(code, state_of(lake, READ)), lambda: _picture_files(context))
+            write_once(folder, OVERLAYS, digest(code, lake.state([READ])), lambda: _picture_files(context))
             n_flagged = int(storage.read_bytes(f"{folder}/{FLAGGED}") or 0)
-        key = digest(code, state_of(lake, *queries.READ), settings_keys(study)["report"], notice, n_flagged)
+        key = digest(code, lake.state(queries.READ), settings_keys(study)["report"], notice, n_flagged)
         files = write_once(folder, PAGE, key, lambda: _report_files(context, notice, n_flagged))
     track.run(context, lambda: shareable(folder, files), key)
 
 
 def _report_files(context: Context, notice: str | None, n_flagged: int) -> dict[str, bytes]:
+    from radlake.report.answers import read_answers
     from radlake.report.gather import gather
     from radlake.report.page import report_files
     from radlake.stages.cohort import cohort_table
 
     study, lake = context.study, context.lake
-    return report_files(gather(study, lake, cohort_table(study, lake), notice=notice, n_flagged=n_flagged))
+    current = [stage for stage in STAGE_SECTIONS if context.record.is_current(study, stage)]
+    facts = gather(
+        study, lake, cohort_table(study, lake), notice=notice, current=current, n_flagged=n_flagged
+    )
+    return report_files(facts, read_answers(lake))
 
 
 def _picture_files(context: Context) -> dict[str, bytes]:

@@ -6,8 +6,8 @@ from functools import partial
 from radlake import storage
 from radlake.errors import RadlakeError
 from radlake.keys import digest
-from radlake.lake.models import current_models, read_bundle, state_of, withdrawn_results
-from radlake.lake.record import REPORT_FOLDER, Record
+from radlake.lake.models import current_models, read_bundle, withdrawn_results
+from radlake.lake.record import REPORT_FOLDER
 from radlake.stages.context import Context
 from radlake.study.shareable import shareable_yaml
 from radlake.tracking import results, store
@@ -63,13 +63,13 @@ def _bring_up_to_date(
         return
     if uri is None:
         raise store.TrackingFailure("the study names no mlflow.tracking_uri, though it has logged to one")
-    ledger.claim(lake.uri, Record.read(study).name)
+    ledger.claim(lake.uri, context.record.lake_id)
     # What was deleted on a server shows only by asking it.
     database = store.own_database(study)
     census = store.census(database, context.say) if database else None
     if always or census is None or census != ledger.census:
         ledger.stamps = {}
-    state = digest(uri, shareable_yaml(study), state_of(lake, *results.VIEWS, "withdrawn_results"))
+    state = digest(uri, shareable_yaml(study), lake.state([*results.VIEWS, "withdrawn_results"]))
     stamps = {"results": digest(state, [each.key for each in current_models(lake)])}
     stamps |= {"report": digest(stamps, report_key)} if report else {}
     if due := dict(stamps.items() - ledger.stamps.items()):

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from radlake.predict.bundle import Bundle, Summary
 from radlake.tracking.packaging import DATA_FILE, save_model
-from radlake.tracking.runs import KEY_TAG, NOTE_TAG, OWNER_TAG, RESULTS_TAG, STATUS_TAG
+from radlake.tracking.runs import KEY_TAG, OWNER_TAG, RESULTS_TAG, STATUS_TAG, SUMMARY_TAG, described
 from radlake.tracking.store import TrackingFailure
 from radlake.tracking.tracker import PARENT_TAG, Tracker, pages
 
@@ -37,7 +37,7 @@ def sync_models(tracker: Tracker, bundles: Sequence[Bundle], *, sequences: Colle
             _delete(tracker, model)
             continue
         logged[key] = model.model_id
-        tags = _status(tracker, "current" if key in wanted else "superseded")
+        tags = described(_status(tracker, "current" if key in wanted else "superseded"), model.tags)
         if tags.items() - model.tags.items():
             tracker.client.set_logged_model_tags(model.model_id, tags)
     runs = tracker.runs()
@@ -89,7 +89,7 @@ def _stored(tracker: Tracker) -> Iterator[LoggedModel]:
 
 
 def _status(tracker: Tracker, status: str) -> dict[str, str]:
-    return {STATUS_TAG: status, NOTE_TAG: _NOTES[status], OWNER_TAG: tracker.owner.name}
+    return {STATUS_TAG: status, SUMMARY_TAG: _NOTES[status], OWNER_TAG: tracker.owner.name}
 
 
 def _delete(tracker: Tracker, model: LoggedModel) -> None:
@@ -121,7 +121,7 @@ def _log(tracker: Tracker, bundle: Bundle, sources: Sequence[Run], sequences: Co
         tracker.experiment_id,
         name=re.sub(r"[^\w+\-]+", "-", summary.name)[:_MAX_NAME],
         source_run_id=run_id,
-        tags=tags | _status(tracker, "current"),
+        tags=described(tags | _status(tracker, "current"), {}),
         params={name: str(value) for name, value in summary.model_dump(exclude_none=True).items()},
         model_type=summary.kind,
     ).model_id

@@ -1,19 +1,22 @@
 """Arranges the lake's results as runs: a parent for each experiment, and a child for each compared method."""
 
-from collections.abc import Iterator, Mapping
+import re
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import pandas as pd
 
 from radlake.keys import NONE, digest
+from radlake.report.answers import Answer, read_answers
 from radlake.report.facts import METHOD, PLACE
 from radlake.report.source import Source
 from radlake.report.spreadsheets import csv_bytes
+from radlake.report.wording import NO_EXPERIMENT, place_name
 from radlake.study.shareable import shareable_yaml
 from radlake.study.study import Study
-from radlake.tracking.runs import RESULTS_TAG, Run
+from radlake.tracking.runs import RESULTS_TAG, SUMMARY_TAG, Run
 
-DIAGNOSTICS = "batch-effects"
+DIAGNOSTICS = NO_EXPERIMENT
 """The parent run of a study that harmonizes but has no experiment."""
 
 _SUMMARIES = ("results", "ranking", "recommendations", "baselines")
@@ -23,7 +26,15 @@ VIEWS = (*_SUMMARIES, "signatures", "batch_effects")
 _METHOD = [*PLACE, *METHOD]
 _CHILD = ["protocol", "cohort", *_METHOD]
 _RANKED = ["place", "gain", "gain_ci_low", "gain_ci_high", "clinical_gain", "ranking_score"]
-_RANKED += ["corrected_value", "corrected_ci_low", "corrected_ci_high"]
+_RANKED += ["corrected_value", "corrected_ci_low", "corrected_ci_high", "centre_signal", "merit"]
+_OF_THE_RECOMMENDED = [
+    "new_centre_value",
+    "new_centre_drop",
+    "new_centre_drop_ci_low",
+    "new_centre_drop_ci_high",
+]
+_OF_THE_RECOMMENDED += ["worst_centre_value", "worst_centre_drop", "calibration_ratio"]
+_MAX_NOTE = 8_000
 
 _Effects = dict[Any, dict[str, float]]
 
@@ -31,6 +42,7 @@ _Effects = dict[Any, dict[str, float]]
 def parent_runs(study: Study, lake: Source) -> Iterator[Run]:
     """Yield the runs that the lake's current results call for."""
     effects, settings = _effects(lake), {"study.yaml": shareable_yaml(study)}
+    answers = read_answers(lake)
     for experiment in study.experiments:
         views = {
             view: lake.sql(f"SELECT * FROM {view} WHERE experiment = ? ORDER BY ALL", [experiment.name])
@@ -41,31 +53,70 @@ def parent_runs(study: Study, lake: Source) -> Iterator[Run]:
                 key=digest("experiment", experiment.name, experiment.kind),
                 name=experiment.name,
                 params={"experiment": experiment.name, "kind": experiment.kind},
-                tags={"protocol": ", ".join(experiment.protocols(study.protocol))},
+                tags={"protocol": ", ".join(experiment.protocols(study.protocol))}
+                | _note(answers, experiment.name),
                 artifacts=settings | {f"{view}.csv": csv_bytes(views[view]).decode() for view in _SUMMARIES},
-                children=tuple(_children(views, effects)),
+                children=tuple(_children(views, effects, answers)),
             )
     if effects and not study.experiments:
         # Each delivery moves these counts, so a method keeps one run, whose metrics have a history.
         methods = [(dict(zip(_METHOD, method, strict=True)), metrics) for method, metrics in effects.items()]
         children = [Run(digest(each), _name(DIAGNOSTICS, each), each, metrics) for each, metrics in methods]
-        yield Run(digest(DIAGNOSTICS), DIAGNOSTICS, artifacts=settings, children=tuple(children))
+        yield Run(
+            digest(DIAGNOSTICS),
+            DIAGNOSTICS,
+            tags=_note(answers, DIAGNOSTICS),
+            artifacts=settings,
+            children=tuple(children),
+        )
 
 
-def _children(views: dict[str, pd.DataFrame], effects: _Effects) -> Iterator[Run]:
-    ranks = views["ranking"].set_index(_CHILD)[_RANKED].astype(float).to_dict("index")
+def _note(answers: Sequence[Answer], experiment: str, **own: str) -> dict[str, str]:
+    """Put the answers in a run's description, which MLflow shows as Markdown."""
+    paragraphs = [
+        f"**{_plain(each.place)}{f' ({each.protocol})' * (each.protocol != 'nested')}:** "
+        + _plain(" ".join([each.sentence, *each.remarks]))
+        for each in answers
+        if each.experiment == experiment and all(getattr(each, name) == value for name, value in own.items())
+    ]
+    return {SUMMARY_TAG: "\n\n".join(paragraphs)[:_MAX_NOTE]}
+
+
+def _plain(text: str) -> str:
+    """Keep users' names from being read as Markdown or HTML."""
+    return re.sub(r"([\\`*_\[\]<>#|~!&$])", r"\\\1", text)
+
+
+def _children(views: dict[str, pd.DataFrame], effects: _Effects, answers: Sequence[Answer]) -> Iterator[Run]:
+    ranking = views["ranking"].set_index(_CHILD)
+    ranks = ranking[_RANKED].astype(float).to_dict("index")
+    standing = (
+        ranking["told_apart"].map({True: "behind", False: "tied"}).where(ranking["place"] > 1, "recommended")
+    )
+    chosen = views["recommendations"].set_index(_CHILD).to_dict("index")
     signatures = dict(list(views["signatures"].groupby(_CHILD)))
     for child, rows in views["results"].groupby(_CHILD):
         first, keys = rows.iloc[0], sorted(set(rows["result_key"]))
         params = {name: str(first[name]) for name in ["experiment", "kind", *_CHILD]}
         params["discretization"] = ", ".join(sorted(set(rows["discretization"])))
         metrics = _scores(rows) | ranks.get(child, {}) | effects.get(child[2:], {})
+        tags = {
+            "protocol": params["protocol"],
+            RESULTS_TAG: ",".join(keys),
+            "standing": str(standing.get(child, "")),
+        }
+        if best := chosen.get(child):
+            metrics |= {name: best[name] for name in _OF_THE_RECOMMENDED}
+            tags |= _note(
+                answers, params["experiment"], protocol=params["protocol"], place=place_name(params)
+            )
+        tags = {SUMMARY_TAG: "", "new_centre": (best and best["new_centre"]) or ""} | tags
         yield Run(
             key=digest(params, keys),
             name=_name(params["experiment"], params),
             params=params,
             metrics={name: float(value) for name, value in metrics.items() if pd.notna(value)},
-            tags={"protocol": params["protocol"], RESULTS_TAG: ",".join(keys)},
+            tags=tags,
             artifacts={"signature.csv": csv_bytes(signatures[child]).decode()} if child in signatures else {},
         )
 

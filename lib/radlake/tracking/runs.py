@@ -1,12 +1,20 @@
 """What is logged, as plain data."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 KEY_TAG = "radlake.key"
 OWNER_TAG = "radlake.lake"
 STATUS_TAG = "radlake.status"
-NOTE_TAG = "mlflow.note.content"
+SUMMARY_TAG = "radlake.summary"
+_NOTE_TAG = "mlflow.note.content"
 RESULTS_TAG = "radlake.result_keys"
+
+
+def described(tags: Mapping[str, str], held: Mapping[str, str]) -> dict[str, str]:
+    """Show the summary among these tags as the description, unless a user has written their own."""
+    ours = held.get(_NOTE_TAG, "") == held.get(SUMMARY_TAG, "")
+    return {**tags, _NOTE_TAG: tags[SUMMARY_TAG]} if ours and SUMMARY_TAG in tags else dict(tags)
 
 
 @dataclass(frozen=True)

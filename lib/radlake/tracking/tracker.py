@@ -16,7 +16,7 @@ from radlake import storage
 from radlake.keys import digest
 from radlake.study.study import Study
 from radlake.tracking import store
-from radlake.tracking.runs import KEY_TAG, OWNER_TAG, RESULTS_TAG, STATUS_TAG, Run
+from radlake.tracking.runs import KEY_TAG, OWNER_TAG, RESULTS_TAG, STATUS_TAG, Run, described
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient, entities
@@ -185,6 +185,7 @@ class Tracker:
         from mlflow.entities import Metric, Param, RunTag
 
         tags = run.tags | more_tags | {KEY_TAG: run.key, OWNER_TAG: self.owner.name}
+        tags = described(tags, stored.data.tags if stored else {})
         stored = stored or self.client.create_run(self.experiment_id, tags=tags)
         run_id, held, now = str(stored.info.run_id), stored.data, int(time.time() * 1000)
         if run.artifacts and held.tags.get(_FILES_TAG) != (files := digest(run.artifacts)):

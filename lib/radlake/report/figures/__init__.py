@@ -13,8 +13,8 @@ def experiment_charts(facts: Facts, experiment: str, protocol: str) -> Iterator[
     """Draw the figures of one experiment under one protocol."""
     topic = Topic.of(experiment, protocol)
     own = {"experiment": experiment, "protocol": protocol}
-    ranking = where(facts.ranking, **own)
-    if ranking["kind"].iloc[0] in OUTCOME_KINDS:
+    ranking = where(facts.ranking, **own).dropna(subset="value")
+    if ranking["kind"].isin(OUTCOME_KINDS).any():
         yield performance.ranking_chart(topic, ranking, where(facts.baselines, **own))
         yield from performance.signal_charts(topic, with_signal(facts, ranking))
         yield from performance.aic_charts(topic, ranking)

@@ -29,26 +29,31 @@ _FAMILIES = {"all": INK, "firstorder": BLUE, "texture": ORANGE}
 
 
 def effects_chart(effects: pd.DataFrame) -> Chart:
-    """Draw the share of features that differ between batches, in sample and held out."""
+    """Draw the share of features that differ between batches, in held-out patients and in sample."""
     effects = named(effects)
     effects["panel"] += ", by " + effects["batch_variable"]
     key = {
         "held out": dot_key(BLUE),
+        "the same patients, unharmonized": dot_key(ORANGE, "|", markeredgewidth=2),
         "in sample": dot_key(GREY, markerfacecolor="white"),
-        "5%: expected without any effect": line_key(GREY, ":"),
+        "chance": line_key(GREY, ":"),
     }
     canvas = MethodRows(effects, effects["share_held_out"].fillna(effects["share_in_sample"]), key=key)
     for axes, rows in canvas.panels():
-        axes.hlines(rows["y"], rows["share_in_sample"], rows["share_held_out"], color=GREY, linewidth=0.8)
+        axes.hlines(rows["y"], rows["share_held_out_none"], rows["share_held_out"], color=GREY, linewidth=0.8)
+        axes.plot(rows["share_held_out_none"], rows["y"], "|", color=ORANGE, markersize=8, markeredgewidth=2)
         axes.plot(rows["share_in_sample"], rows["y"], "o", color=GREY, mfc="white", markersize=5.5)
         axes.plot(rows["share_held_out"], rows["y"], "o", color=BLUE, markersize=4)
-        axes.axvline(0.05, color=GREY, linestyle=":", linewidth=1, zorder=1)
+        axes.axvline(
+            rows["share_by_chance"].fillna(0.05).mean(), color=GREY, linestyle=":", linewidth=1, zorder=1
+        )
         axes.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
     canvas.share_scale("Features affected")
     caption = (
         "Features that differ between batches (Anderson-Darling p < 0.05), averaged over discretizations. "
-        "Held out, each fold of people is harmonized by the fit of the others. Their errors partly "
-        "cancel when the folds are tested together, so expect more affected features in a new cohort."
+        "Held out, half of each batch is harmonized by a fit of the other half, and tested; the mean of "
+        "repeated splits is what new patients can expect. In sample, the fit has seen the patients, which "
+        "flatters it."
     )
     return canvas.finish(
         Topic("", "Reference scans; lower is better"),

@@ -49,10 +49,12 @@ def survival_chart(topic: Topic, survival: pd.DataFrame) -> Chart:
     split = (
         "in-sample risk, split at its median"
         if topic.protocol == AS_PUBLISHED
-        else "out-of-fold risk, split at each centre's median"
+        else "out-of-fold risk, split at each centre's median; patients whose folds all failed are left "
+        "out. The log-rank test is stratified by centre, with its variance raised for the "
+        "overlap of the training folds"
     )
     caption = (
-        f"The cell in first place, by {split}. The p-value does not allow for any picking of that cell. "
+        f"The recommended cell, by {split}. The p-value does not allow for any picking of that cell. "
         "Curves are read at evenly spaced days, without censoring marks, and end when few are left at risk."
     )
     return canvas.finish(topic, "kaplan-meier", "Kaplan-Meier curves", caption, survival)
@@ -79,7 +81,7 @@ def calibration_chart(topic: Topic, calibration: pd.DataFrame) -> Chart:
         axes.scatter(rows["predicted_share"], rows["observed_share"], sizes, BLUE, linewidths=0)
     canvas.label("Predicted probability", "Observed share")
     caption = (
-        "Out-of-fold probabilities of the cell in first place, in ten bins; a dot grows with its number of "
+        "Out-of-fold probabilities of the recommended cell, in ten bins; a dot grows with its number of "
         f"scans. Bins of fewer than {SMALLEST_GROUP} scans are left out."
     )
     return canvas.finish(topic, "calibration", "Calibration", caption, calibration)

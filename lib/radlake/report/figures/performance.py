@@ -28,7 +28,7 @@ from radlake.report.wording import chance_of, metric_name, named
 
 _BASELINES = {"clinical": (GREEN, "--"), "volume": ("#cc79a7", "-."), "centre": ("#e69f00", "--")}
 _RANKING_COLUMNS = [
-    *("metric", "place", "n_subjects", "value", "ci_low", "ci_high", "told_apart"),
+    *("metric", "place", "n_subjects", "value", "ci_low", "ci_high", "told_apart", "centre_signal", "merit"),
     *("corrected_value", "corrected_ci_low", "corrected_ci_high", "gain", "gain_ci_low", "gain_ci_high"),
 ]
 
@@ -38,10 +38,10 @@ def ranking_chart(topic: Topic, ranking: pd.DataFrame, baselines: pd.DataFrame) 
     ranking, baselines, metric = named(ranking), named(baselines), ranking["metric"].iloc[0]
     chance = chance_of(metric)
     picked = ranking["n_methods"].max() > 1
-    key: dict[str, Artist] = {"first place" if picked else "the only method": dot_key(ORANGE)}
+    key: dict[str, Artist] = {"recommended" if picked else "the only method": dot_key(ORANGE)}
     key["its corrected score"] = dot_key(INK, "D")
     if picked:
-        key |= {"tied with first": dot_key(BLUE), "worse than first": dot_key(GREY, markerfacecolor="white")}
+        key |= {"tied with it": dot_key(BLUE), "clearly behind it": dot_key(GREY, markerfacecolor="white")}
     key |= {f"{name} baseline": line_key(*_BASELINES[name]) for name in baselines["baseline"]}
     key |= {"chance": line_key(GREY, ":")} if chance else {}
     canvas = MethodRows(ranking, ranking["place"], key=key)
@@ -62,9 +62,9 @@ def ranking_chart(topic: Topic, ranking: pd.DataFrame, baselines: pd.DataFrame) 
             axes.axvline(chance, color=GREY, linestyle=":", linewidth=1, zorder=1)
     canvas.share_scale(metric_name(metric))
     caption = (
-        "Uncorrected held-out scores with 95% intervals, averaged over discretizations; methods are "
-        "ordered by their mean place. A method is tied with first when their paired interval includes "
-        "zero. Quote the corrected score, which allows for first place having been picked."
+        "Held-out scores with 95% intervals, averaged over discretizations. Methods are placed, and tied, by "
+        "their score less a penalty for the batch effects that they leave, so the recommended one need not "
+        "score highest. Quote the corrected score, which allows for its having been picked."
     )
     data = pd.concat([ranking[[*COMPARISON, *METHOD, *_RANKING_COLUMNS]], *[baselines][: len(baselines)]])
     return canvas.finish(topic, "ranking", "Methods by sequence", caption, data)
@@ -74,7 +74,7 @@ def unseen_chart(topic: Topic, unseen: pd.DataFrame) -> Chart:
     """Draw each method's cross-validated score beside its scores at held-out centres."""
     unseen, metric = named(unseen), unseen["metric"].iloc[0].removesuffix(UNSEEN)
     colours = colours_of(sorted(unseen["centre"]))
-    key: dict[str, Artist] = {"cross-validation": dot_key(INK, "|", markeredgewidth=2)}
+    key: dict[str, Artist] = {"cross-validation without it, on average": dot_key(INK, "|", markeredgewidth=2)}
     key |= {f"held out: {centre}": dot_key(colour) for centre, colour in colours.items()}
     canvas = MethodRows(unseen, -unseen["value"], key=key)
     for axes, rows in canvas.panels():
@@ -82,15 +82,15 @@ def unseen_chart(topic: Topic, unseen: pd.DataFrame) -> Chart:
         axes.hlines(reach.index, reach["min"], reach["max"], color=GREY, linewidth=0.6)
         for centre, own in rows.groupby("centre"):
             axes.plot(own["value"], own["y"], "o", color=colours[str(centre)], markersize=4.5, alpha=0.9)
-        once = rows.drop_duplicates("y")
+        once = rows.groupby("y", as_index=False)["validation_value"].mean()
         axes.plot(once["validation_value"], once["y"], "|", color=INK, markersize=9, markeredgewidth=2)
         if chance := chance_of(metric):
             axes.axvline(chance, color=GREY, linestyle=":", linewidth=1, zorder=1)
     canvas.share_scale(metric_name(metric))
     caption = (
-        "The score at each centre that the model never saw, beside the cross-validated score at the "
-        "centres that it did see; means over discretizations. Dots left of the bar are centres where the "
-        "model does worse."
+        "The score at each centre that the model never saw, beside the mean cross-validated score of the "
+        "other centres; means over discretizations. Small centres scatter widely by chance: the first screen "
+        "says whether a drop is clear."
     )
     return canvas.finish(topic, "unseen-centres", "Validation against unseen centres", caption, unseen)
 
@@ -117,10 +117,11 @@ def aic_charts(topic: Topic, ranking: pd.DataFrame) -> Iterator[Chart]:
 def signal_charts(topic: Topic, ranking: pd.DataFrame) -> Iterator[Chart]:
     """Draw the score against each measure of the centre signal that a method leaves."""
     measures = {
-        "share_held_out": (
+        "centre_signal": (
             "batch-effects",
             "Share with a batch effect",
-            "the share of features affected, held out",
+            "the share of features that differ between batches in held-out patients, after the protected "
+            "covariates; chance gives 0.05",
         ),
         "identification": (
             "identification",
@@ -163,7 +164,7 @@ def _scatter(ranking: pd.DataFrame, x: str, y: str) -> Canvas | None:
         points["colour"] = [shades[name] for name in points["harmonization"]]
     for name in harmonizations if len(harmonizations) > 1 else ():
         key["no harmonization" if name == NONE else name] = dot_key(shades[name], markers[name])
-    key["first place"] = line_key(
+    key["recommended"] = line_key(
         INK, "", marker="o", markersize=9, markerfacecolor="none", markeredgewidth=0.8
     )
     canvas = Canvas(list(points["panel"].unique()), height=1.9, columns=3, key=key)
