@@ -10,8 +10,11 @@ from statsmodels.regression.mixed_linear_model import MixedLM
 from radlake.errors import Refusal
 from radlake.harmonize.fitted import Fitted
 from radlake.harmonize.random_effects import fit_random_effects
+from radlake.models.splits import cross_validation
+from radlake.models.validation import Validator
 from tests.benchmarks import harmonization_quality as quality
 from tests.harmonize.cohorts import fit, radiogenomics, synthetic
+from tests.models.cohorts import make_cell
 
 
 def sites(sizes, *, seed, shift=0.0, features=100):
@@ -60,6 +63,18 @@ def test_batches_of_one_or_two_rows_are_fitted_without_a_warning_and_help():
     assert min(fitted.batches[0].sizes) == 1
     assert fitted.warnings() == []
     assert found.corrwith(truth[later]).mean() > features[later].corrwith(truth[later]).mean() + 0.03
+
+
+def test_cross_validation_scores_a_site_of_one_person_without_moving_it():
+    features, covariates, _ = sites((30, 30, 1), seed=0, shift=1.0, features=10)
+    fitted = fit("shrinkage", features[:60], covariates, batch="site")
+    assert movement(fitted.admitting(covariates), features[60:], covariates[60:]) == 0
+    cell = make_cell(
+        features.to_numpy(), covariates["site"], classes=np.arange(61) % 2, harmonization="shrinkage",
+        models=["logistic"], repeats=1,
+    )  # fmt: skip
+    folds = Validator(cell).run(cross_validation(cell)).folds
+    assert sum(np.isfinite(fold.held["logistic"].values).all(axis=1).sum() for fold in folds) == 61
 
 
 def test_two_rows_in_all_are_refused():

@@ -139,7 +139,7 @@ def test_a_centre_that_is_left_out_is_enrolled_from_its_own_rows(kind):
     assert scores(kind("b0"), features.join(groups), groups=groups) == expected
     with config_context(enable_metadata_routing=True):
         assert scores(kind("b0"), features, params={"covariates": covariates, "groups": groups}) == expected
-    with pytest.raises(radlake.Refusal, match=r"b0 'C' \(9\) has too few scans to enrol"):
+    with pytest.raises(radlake.Refusal, match=r"b0 'C' \(9\) has too few scans to enrol.*lower enrol_from"):
         kind("b0").fit(features[~held], covariates=covariates).transform(features[held][:9])
     with pytest.raises(radlake.Refusal, match="b0 'C' is not in the fit"):
         kind("b0", enrol_from=None).fit(features[~held], covariates=covariates).transform(features)

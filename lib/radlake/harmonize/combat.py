@@ -29,7 +29,7 @@ class Adjustment(LocationScale):
 
         A feature that is observed in fewer than three of a level's rows becomes missing for that level.
         """
-        wider = self.widened(rows)
+        wider = self.widened(rows.levels)
         gamma, delta = wider.gamma, wider.delta
         usable = self.sigma > 0
         standardised = (values - self.expected(rows)) / np.where(usable, self.sigma, 1.0)

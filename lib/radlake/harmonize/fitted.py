@@ -102,6 +102,20 @@ class Fitted:
             values = steps[-1].apply(values, rows)
         return replace(wider, steps=tuple(steps))
 
+    def admitting(self, covariates: pd.DataFrame) -> Self:
+        """Let `shrinkage` score a test fold whose rare levels were absent from the training folds.
+
+        Such a level is not moved, which is what a random effect without data predicts. Nothing is learned
+        from the rows. Other methods cannot do this, and are returned as they are.
+        """
+        if not self.steps or not isinstance(last := self.steps[-1], ShrunkenAdjustment):
+            return self
+        batches = tuple(batch.enrol(covariates, minimum=1) for batch in self.batches)
+        if batches == self.batches:
+            return self
+        wider = last.widened({batch.variable: batch.levels for batch in batches})
+        return replace(self, batches=batches, steps=(*self.steps[:-1], wider))
+
     def rows(self, values: Floats, covariates: pd.DataFrame) -> Rows:
         """Describe rows for the steps, given their unharmonized `features` and matched covariates."""
         codes = {batch.variable: batch.codes(covariates) for batch in self.batches}

@@ -3,6 +3,7 @@
 A feature is y = α + xβ + σ·(Σγ + Πδ·ε), with one γ and one δ from each batch variable.
 """
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -71,11 +72,11 @@ class LocationScale:
         values, design = np.ascontiguousarray(values), np.ascontiguousarray(rows.design)
         return _adjust(values, design, self.alpha, self._slopes(), levels, shifts, gains)
 
-    def widened(self, rows: Rows) -> Self:
-        """Return a copy that also has the rows' new levels, without any effect."""
+    def widened(self, levels: Mapping[str, Sequence[str]]) -> Self:
+        """Return a copy that also has each variable's new levels, without any effect."""
         gamma, delta = {}, {}
         for variable, known in self.gamma.items():
-            padding = ((0, len(rows.levels[variable]) - len(known)), (0, 0))
+            padding = ((0, len(levels[variable]) - len(known)), (0, 0))
             gamma[variable] = np.pad(known, padding)
             delta[variable] = np.pad(self.delta[variable], padding, constant_values=1.0)
         return replace(self, gamma=gamma, delta=delta)

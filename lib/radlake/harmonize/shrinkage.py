@@ -69,7 +69,7 @@ class ShrunkenAdjustment(LocationScale):
         The variance of the effects is learned afresh from these rows, because a new centre may differ far
         more than the training centres did. One or two rows cannot show it, so their level is not moved.
         """
-        wider = self.widened(rows)
+        wider = self.widened(rows.levels)
         new = {name: rows.indicators(name)[:, len(known) :] for name, known in self.gamma.items()}
         new = {name: own * (own.sum(axis=0) >= SMALLEST_BATCH) for name, own in new.items() if own.size}
         own = np.hstack([np.zeros((len(values), 0)), *new.values()]).any(axis=1)

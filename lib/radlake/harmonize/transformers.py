@@ -15,7 +15,7 @@ from radlake.harmonize.fitted import Fitted
 from radlake.harmonize.known_rows import KnownRows
 from radlake.harmonize.methods import fit_harmonization
 from radlake.harmonize.options import EmpiricalBayes, Harmonization
-from radlake.harmonize.registry import HARMONIZATIONS, SMALLEST_BATCH
+from radlake.harmonize.registry import HARMONIZATIONS, find
 from radlake.harmonize.tables import matched
 
 Columns = str | Sequence[str]
@@ -119,7 +119,13 @@ class Harmonizer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # type
         features, table = self._scoring_tables(X, covariates)
         fitted = self.fitted_
         if self.enrol_from is not None and (unseen := self._unseen(table)):
-            fitted = fitted.enrol(features, table, minimum=max(self.enrol_from, SMALLEST_BATCH))
+            smallest = find(fitted.label).smallest_batch
+            try:
+                fitted = fitted.enrol(features, table, minimum=max(self.enrol_from, smallest))
+            except Refusal as refusal:
+                if self.enrol_from <= smallest:
+                    raise
+                raise Refusal(f"{refusal}, or lower enrol_from as far as {smallest}") from None
             warnings.warn(
                 f"{listing(unseen)} is not in the fit, and was learned from these rows for this call alone; "
                 "`enrol` keeps a new batch",

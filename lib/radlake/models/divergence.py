@@ -16,7 +16,7 @@ from radlake.models.cells import AS_PUBLISHED, CellData, Subjects
 from radlake.models.families import TEXTURE, family
 from radlake.models.kinds import Divergence
 from radlake.models.rank_tests import rank_tests
-from radlake.models.recipe import harmonized
+from radlake.models.recipe import admitting, harmonized
 from radlake.models.redundancy import distinct_columns
 from radlake.models.resampling import Score
 from radlake.models.rows import ContrastRow, DivergenceRow, ResultRow, ScoreRow
@@ -129,7 +129,8 @@ def _harmonized(cell: CellData) -> Floats:
         if split.repetition:
             break
         ((rows, _),) = split.parts
-        values[rows] = harmonized(fit_blocks(cell, *cell.tables(split.train)), *cell.tables(rows))
+        blocks, (features, covariates) = fit_blocks(cell, *cell.tables(split.train)), cell.tables(rows)
+        values[rows] = harmonized(admitting(blocks, covariates), features, covariates)
     return values
 
 

@@ -54,6 +54,13 @@ class Block:
         return covariates.assign(**{name.removeprefix(self.prefix): covariates[name] for name in own})
 
 
+def admitting(blocks: tuple[Block, ...], covariates: pd.DataFrame) -> tuple[Block, ...]:
+    """Prepare blocks for a test fold, as `Fitted.admitting` does."""
+    return tuple(
+        replace(b, harmonization=b.harmonization.admitting(b.covariates(covariates))) for b in blocks
+    )
+
+
 def harmonized(blocks: tuple[Block, ...], features: pd.DataFrame, covariates: pd.DataFrame) -> Floats:
     """Harmonize each block, and return their columns side by side."""
     tables = [

@@ -1,7 +1,7 @@
 """Runs a cell through its splits and gathers the held-out predictions."""
 
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Self
 
@@ -12,7 +12,7 @@ from radlake.models.arrays import Flags, Floats, Ints
 from radlake.models.cells import AS_PUBLISHED, CellData
 from radlake.models.fitting import Learned, learn
 from radlake.models.predictors import Forest
-from radlake.models.recipe import Recipe, Transform
+from radlake.models.recipe import Recipe, Transform, admitting
 from radlake.models.splits import Split
 from radlake.models.training import fit_transform
 
@@ -148,7 +148,8 @@ class Validator:
             return self._published[1][rows]
         if len(calibration):
             transform = transform.enrol(*self.cell.tables(calibration), minimum=SMALLEST_BATCH)
-        return transform.apply(*self.cell.tables(rows))
+        features, covariates = self.cell.tables(rows)
+        return replace(transform, blocks=admitting(transform.blocks, covariates)).apply(features, covariates)
 
     def score(self, split: Split, trained: Trained, *, group: int) -> Fold:
         """Predict the held-out rows of a split, numbering them as one group."""
