@@ -5,7 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from radlake.keys import person_id
+from radlake.keys import person_id, scan_id
 from radlake.lake import schemas
 from radlake.lake.reader import Lake
 from radlake.readers import subjects
@@ -13,6 +13,7 @@ from radlake.readers.outcomes import survival_outcome
 from radlake.stages import sheets
 from radlake.stages.cohort import cohort_table
 from radlake.stages.context import Context
+from radlake.stages.plans import reference_scans
 from radlake.study.file import load_study, study_from
 
 FEATURES = """subject,region,Scanner,f1,f2
@@ -165,6 +166,13 @@ def test_tables_share_a_centre_in_any_case_and_state_constant_columns(tmp_path, 
     table = cohort_table(study, run_study(study, "sheets").lake).sort_values("subject")
     assert list(table.person_id) == [person_id("North", subject) for subject in "123"]
     assert (set(table.centre), list(table.scanner)) == ({"North"}, list("aab"))
+
+
+def test_the_reference_set_may_spell_a_centre_in_another_case(tmp_path, run_study):
+    (tmp_path / "a.csv").write_text("centre,subject,stat_mean\nnorth,1,1\nsouth,2,2\n")
+    keys = {"name": "t", "lake": "lake", "sources": {"features": "a.csv"}, "reference": {"centres": "North"}}
+    chosen = reference_scans(run_study(study_from(keys, tmp_path), "sheets"))
+    assert chosen["scan_id"].to_pylist() == [scan_id("north", "1", "none", "none", "none")]
 
 
 def test_a_table_keeps_its_stored_spelling_beside_images_with_another(tmp_path, run_study):

@@ -6,10 +6,8 @@ from collections import defaultdict
 import pandas as pd
 
 from radlake.lake.reader import Lake
-from radlake.study.cohort import Spellings, build_cohort, column_of, survival_outcomes
+from radlake.study.cohort import Spellings, build_cohort
 from radlake.study.study import Study
-
-__all__ = ["cohort_table", "column_of", "frozen_spellings", "survival_outcomes"]
 
 _CLINICAL = "SELECT person_id, visit, name, value FROM clinical_history WHERE replaced IS NULL"
 _FROZEN = """

@@ -8,6 +8,8 @@ import pyarrow as pa
 
 from radlake.imaging.volume import Volume
 from radlake.lake.voxels import Address
+from radlake.readers.centres import centre_spellings
+from radlake.stages.centres import known_centres
 from radlake.stages.context import Context
 
 ITEM = "concat_ws('/', subject, nullif(visit, 'none'), nullif(sequence, 'none'), nullif(phase, 'none'))"
@@ -60,6 +62,6 @@ def reference_scans(context: Context) -> pa.Table:
           AND (len($subjects) = 0 OR list_contains($subjects, subject))
     """
     reference = context.study.reference
-    return context.lake.arrow(
-        query, {"centres": list(reference.centres), "subjects": list(reference.subjects)}
-    )
+    known = known_centres(context.study, context.lake) if reference.centres else ()
+    centres = list(centre_spellings(reference.centres, known).values())
+    return context.lake.arrow(query, {"centres": centres, "subjects": list(reference.subjects)})

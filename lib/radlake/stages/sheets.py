@@ -25,15 +25,8 @@ STAGE = "tables"
 ACCOUNT = "sheets"
 """Marks this stage's rows of `deliveries`."""
 
-_READ = (
-    "imported_vectors",
-    "scans",
-    "forgotten",
-    "frozen_fits",
-    "table_files",
-    "imported_rows",
-    "clinical_history",
-)
+_WRITTEN = ("scans", "table_files", "imported_rows", "imported_vectors", "clinical_history")
+_READ = (*_WRITTEN, "forgotten", "frozen_fits")
 _NEW_VECTORS = """
 SELECT DISTINCT ON (key) key, place FROM parsed WHERE key IS NOT NULL AND key NOT IN (SELECT key FROM vectors)
 ORDER BY place

@@ -20,10 +20,10 @@ from radlake.readers.kinds import infer_kind
 from radlake.readers.outcomes import survival_outcome
 from radlake.readers.table_options import ancestry
 from radlake.readers.values import as_text
-from radlake.stages.cohort import survival_outcomes
 from radlake.stages.context import Context, Row
 from radlake.stages.harmonize.cohort import Cohort
 from radlake.stages.harmonize.fitting import Fit, diagnoses_of
+from radlake.study.cohort import survival_outcomes
 from radlake.study.study import Study
 
 _TABLES = ("batch_effects", "harmonization_fits", "harmonization_orders", "set_aside_features", "enrolments")
