@@ -135,7 +135,8 @@ def _label(cells: pd.DataFrame, identifiers: pd.Series, source: Label) -> pd.Ser
 
 def _groups(texts: pd.Series, pattern: str) -> pd.DataFrame:
     """Return a pattern's named groups, or else its first group as column 0; NaN where one is empty."""
-    found = texts.str.extract(pattern)[list(re.compile(pattern).groupindex) or [0]]
+    found, names = texts.str.extract(pattern), list(re.compile(pattern).groupindex)
+    found = found[names] if names else found[[0]]
     return found.mask(found == "")
 
 

@@ -88,7 +88,7 @@ def read_subjects(
     identifiers = table.cells.iloc[:, _subject_position(table.cells, declared.subject)]
     if table.cells.empty:
         raise Refusal("it has a header but no rows; export it again")
-    found = {name: FromColumn(column=name) for name in optional if name in table.cells}
+    found = {name: FromColumn(column=name, pattern=None) for name in optional if name in table.cells}
     ending = ending_of(table.cells, identifiers, list(found), open_ended=table.open_ended)
     for name in known.ending.labels if known.ending else ():
         if name in optional and name not in found and defaults.get(name) == NONE:

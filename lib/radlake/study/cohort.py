@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from radlake.errors import StudyError, suggestion
 from radlake.keys import NONE
+from radlake.models.options import Survival
 from radlake.models.outcome_options import Duration, EventColumn
 from radlake.readers.centres import centre_key
 from radlake.readers.kinds import Hint
@@ -83,7 +84,7 @@ def declared_kinds(study: Study) -> dict[str, Hint]:
 
 def survival_outcomes(study: Study) -> list[tuple[str, Duration, EventColumn]]:
     """Return the name, time and event of each survival experiment."""
-    return [(each.name, each.time, each.event) for each in study.experiments if each.kind == "survival"]
+    return [(each.name, each.time, each.event) for each in study.experiments if isinstance(each, Survival)]
 
 
 def exclusions(study: Study, table: pd.DataFrame) -> list[list[int]]:

@@ -1,6 +1,7 @@
 """Words the rows that sheets and feature tables give `deliveries`."""
 
 from collections.abc import Iterable, Sequence
+from typing import TypeAlias
 
 import pandas as pd
 import pyarrow as pa
@@ -13,7 +14,7 @@ from radlake.readers.table_options import ANY_CENTRE, SubjectTable
 
 DELIVERIES = pa.schema([(name, pa.string()) for name in ("centre", "item", "status", "reason", "person_id")])
 
-Texts = str | Sequence[str | None] | pd.Series | None
+Texts: TypeAlias = str | Sequence[str | None] | pd.Series | None
 
 
 def deliveries(centre: Texts, item: Texts, status: str, reason: Texts, person_id: Texts = None) -> pa.Table:

@@ -44,9 +44,9 @@ def last_ending(file: TableFile | None) -> Ending | None:
 def checksums(study: Study) -> list[str]:
     """Hash each feature table and sheet, or say why it cannot be read."""
     found = []
-    for entry in (*study.table_sources, *study.clinical):
+    for location in [each.features for each in study.table_sources] + [each.path for each in study.clinical]:
         try:
-            found.append(checksum(entry.location))
+            found.append(checksum(location))
         except Refusal as refusal:
             found.append(str(refusal))
     return found
