@@ -16,6 +16,13 @@ class Refusal(RadlakeError, ValueError):
     """One bad case. A stage records it as a row and carries on with the others."""
 
 
+class DamageError(RadlakeError):
+    """A file of the lake that is missing, cut short or changed."""
+
+    def __init__(self, finding: str) -> None:
+        super().__init__(f"The lake is damaged: {finding}. `radlake maintain` repairs it.")
+
+
 class WorkerLost(Exception):
     """A Spark worker died during a batch of tasks, or ran out of memory."""
 

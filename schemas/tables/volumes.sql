@@ -1,9 +1,7 @@
 CREATE TABLE volumes (
   key STRING COMMENT 'Content key of this image, mask or tissue map.',
   person_id STRING COMMENT 'Hash of centre and subject.',
-  task STRING COMMENT 'Key of the piece of work that wrote the row; its rows are committed together.',
-  details STRING COMMENT 'JSON: what that work found out about the volume, or why it made none.',
-  data BINARY COMMENT 'Geometry and compressed voxels; null when the work made no volume.'
+  data BINARY COMMENT 'Geometry and compressed voxels.'
 ) COMMENT 'Voxels, one cell per image or mask. Append-only.'
 TBLPROPERTIES (
   'parquet.block.size' = '262144',

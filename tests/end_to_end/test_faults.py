@@ -75,3 +75,13 @@ def test_overlapping_runs_give_one_clean_run(small, tmp_path):
     lake, clean = open_lake(small, lake=tmp_path), open_lake(small)
     assert_same_views(lake, clean)
     assert lake.dataset("vectors").count_rows() == clean.dataset("vectors").count_rows()
+
+
+def test_ctrl_c_gets_one_line(small, tmp_path):
+    command = [*COMMAND, small, "--lake", tmp_path]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, start_new_session=True) as run:
+        while not commits(tmp_path) and run.poll() is None:
+            time.sleep(0.02)
+        os.killpg(run.pid, signal.SIGINT)
+        said = run.communicate()[1]
+    assert (run.returncode, said) == (130, "Interrupted. The same command carries on from here.\n")

@@ -21,7 +21,7 @@ PANEL = "Look after the lake"
 
 
 @contextmanager
-def locked(study: Path, lake: str | None) -> Iterator[tuple[Context, Record]]:
+def locked(study: Path, lake: str | None, *, repairing: bool = False) -> Iterator[tuple[Context, Record]]:
     """Hold the lock of a lake that already exists."""
     context = context_of(study, lake)
 
@@ -29,7 +29,7 @@ def locked(study: Path, lake: str | None) -> Iterator[tuple[Context, Record]]:
     from radlake.stages.pipeline import writing
 
     Record.existing(context.study)
-    with writing(context) as record:
+    with writing(context, repairing=repairing) as record:
         yield context, record
 
 
@@ -91,8 +91,8 @@ def maintain(
     lake: LakeOption = None,
     verbose: Verbose = False,
 ) -> None:
-    """Compact and vacuum the tables. Every logged result stays reproducible."""
+    """Verify, repair, compact and vacuum the tables. Every logged result stays reproducible."""
     from radlake.stages import maintain as stage
 
-    with locked(study, lake) as (context, record):
+    with locked(study, lake, repairing=True) as (context, record):
         stage.run(context, record, keep_hours=keep_hours)

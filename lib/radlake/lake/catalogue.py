@@ -14,6 +14,10 @@ def _literal(text: str) -> str:
     return "'" + text.replace("\\", "\\\\").replace("'", "\\'") + "'"
 
 
+def _is_view(spark: SparkSession, name: str) -> bool:
+    return spark.catalog.getTable(name).tableType == "VIEW"
+
+
 def register(spark: SparkSession, lake: Lake, database: str) -> None:
     """Point a database's tables at the lake, and define the views over them. The caller holds the lock."""
     schema = ".".join("`" + part.replace("`", "``") + "`" for part in database.split("."))
@@ -32,6 +36,12 @@ def register(spark: SparkSession, lake: Lake, database: str) -> None:
     source = re.compile(rf"\b(FROM|JOIN)\s+({known})\b")
     for name in schemas.needed_by(" ".join(schemas.views())):
         if view := schemas.views().get(name):
+            if (
+                name in taken
+                and name in schemas.format_1_schemas()
+                and not _is_view(spark, f"{schema}.{name}")
+            ):
+                spark.sql(f"DROP TABLE {schema}.{name}")
             query = source.sub(lambda match: f"{match[1]} {schema}.{match[2]}", view.query)
             spark.sql(
                 f"CREATE OR REPLACE VIEW {schema}.{name} COMMENT {_literal(view.description)} AS {query}"

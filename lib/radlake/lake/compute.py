@@ -24,7 +24,7 @@ from pyspark.errors import PythonException
 from pyspark.sql import DataFrame, SparkSession, functions
 
 from radlake import registry
-from radlake.errors import RadlakeError, WorkerLost
+from radlake.errors import DamageError, RadlakeError, WorkerLost
 from radlake.lake.reader import Lake
 from radlake.lake.session import spark_path
 from radlake.lake.tasks import RECEIPT_COLUMNS, VECTOR_KEYS, Receipt, Work
@@ -34,6 +34,7 @@ VECTORS_PER_SHARE = 20_000
 """What a worker holds at once, unless a single task reads more."""
 
 _MESSAGE = re.compile(r'RuntimeError: radlake says (".*")')
+_UNREADABLE = re.compile(r"FAILED_READ_FILE.*?reading file (\S+\.parquet)")
 _LOST = re.compile(r"Python worker exited unexpectedly|ExecutorLostFailure|\bMemoryError\b")
 _SHARE, _TASK = "_share", "_task"
 
@@ -103,6 +104,7 @@ class Cluster:
 
     def _vectors(self, keys: pa.ChunkedArray) -> DataFrame:
         """Read the Delta table's files that hold these keys. It has no statistics by which to skip any."""
+        self.spark.conf.set("parquet.page.verify-checksum.enabled", "true")
         table = self.spark.read.format("delta").load(spark_path(self.lake.location("vectors")))
         return table.where(functions.col("_metadata.file_name").isin(self.lake.files_with("vectors", keys)))
 
@@ -153,6 +155,8 @@ def _plain_errors() -> Iterator[None]:
     except (PythonException, Py4JJavaError) as error:
         if said := _MESSAGE.search(str(error)):
             raise RadlakeError(json.loads(said[1])) from None
+        if unreadable := _UNREADABLE.search(str(error)):
+            raise DamageError(f"{unreadable[1]} cannot be read") from None
         if _LOST.search(str(error)):
             raise WorkerLost from None
         raise

@@ -6,6 +6,7 @@ never committed belongs to no version of its table, and vacuuming removes it.
 
 from __future__ import annotations
 
+import errno
 import re
 import uuid
 import zlib
@@ -17,7 +18,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from radlake import storage
-from radlake.errors import RadlakeError
+from radlake.errors import DamageError, RadlakeError
 from radlake.lake import schemas
 
 ROW_GROUP_BYTES = 4 << 20
@@ -43,10 +44,20 @@ def release(n_bytes: int) -> None:
 
 @contextmanager
 def opened(file: str) -> Iterator[pq.ParquetFile]:
-    """Open a data file for reading."""
+    """Open a data file for reading.
+
+    Raises:
+        DamageError: If it, or a page that is read from it, is damaged.
+    """
     system, path = storage.filesystem(file)
-    with system.open_input_file(path) as source:
-        yield pq.ParquetFile(source, page_checksum_verification=True)
+    try:
+        with system.open_input_file(path) as source:
+            yield pq.ParquetFile(source, page_checksum_verification=True)
+    except (OSError, pa.ArrowInvalid) as error:
+        # Arrow reports a wrong checksum as an OSError without a number.
+        if getattr(error, "errno", None) not in (None, errno.ENOENT) or "AWS Error" in str(error):
+            raise
+        raise DamageError(f"{file} cannot be read") from error
 
 
 def stated_checksum(name: str) -> int | None:

@@ -16,13 +16,14 @@ import duckdb
 import pyarrow as pa
 import pyarrow.dataset as ds
 from deltalake import DeltaTable
-from deltalake.exceptions import TableNotFoundError
+from deltalake.exceptions import DeltaError, TableNotFoundError
 from pyarrow import fs
 
 from radlake import storage
-from radlake.errors import RadlakeError, StudyError, suggestion
+from radlake.errors import DamageError, RadlakeError, StudyError, suggestion
 from radlake.keys import digest
 from radlake.lake import schemas
+from radlake.lake.integrity import require_sound
 from radlake.lake.voxels import Address, addresses_in
 
 if TYPE_CHECKING:
@@ -132,9 +133,20 @@ class Lake:
                 else:
                     connection.execute(f"CREATE TEMP VIEW {name} AS {schemas.views()[name].query}")
             try:
-                yield connection
+                with self.naming_damage():
+                    yield connection
             except duckdb.Error as error:
                 raise _explained(error) from None
+
+    @contextmanager
+    def naming_damage(self) -> Iterator[None]:
+        """If a read fails within the block, look among the tables in use for a damaged file to blame."""
+        try:
+            yield
+        except (OSError, pa.ArrowException, duckdb.InvalidInputException, duckdb.IOException):
+            # Images name their own file, and would take long to read.
+            require_sound(self, sorted(self._opened.keys() - {"volumes"}), read=True)
+            raise
 
     def missing(self, table: str, keys: Iterable[str], column: str = "key") -> set[str]:
         """Return the keys that a table does not hold yet."""
@@ -201,6 +213,14 @@ class Lake:
             if not each.is_file
         )
 
+    def has_log(self, name: str) -> bool:
+        """Tell whether anything was ever committed to a table, without reading its log."""
+        system, path = storage.filesystem(f"{self.location(name)}/_delta_log")
+        return any(
+            each.extension == "json"
+            for each in system.get_file_info(fs.FileSelector(path, allow_not_found=True))
+        )
+
     def reopen(self) -> None:
         """Forget what was read of the tables' logs, after tables were replaced or removed."""
         self._opened.clear()
@@ -214,13 +234,15 @@ class Lake:
         """Open the latest version of a table; None until something has been written to it."""
         if not storage.exists(f"{self.location(name)}/_delta_log"):
             return None
-        if name in self._opened:
-            self._opened[name].update_incremental()
-            return self._opened[name]
         try:
+            if name in self._opened:
+                self._opened[name].update_incremental()
+                return self._opened[name]
             table = DeltaTable(self.location(name), storage_options=self.storage_options())
         except TableNotFoundError:
             return None
+        except DeltaError as error:
+            raise DamageError(f"{self.location(name)} has a log that cannot be read") from error
         if (stored := _format_of(table)) > schemas.FORMAT_VERSION:
             raise RadlakeError(
                 f"{self.location(name)} has format {stored}, and this radlake reads up to "

@@ -33,6 +33,16 @@ class Table:
     schema: pa.Schema
     properties: dict[str, str]
 
+    @property
+    def append_only(self) -> bool:
+        """Whether stages only ever add rows to it."""
+        return self.description.endswith("Append-only.")
+
+    @property
+    def holds_tasks(self) -> bool:
+        """Whether its rows are in use only while `current_tasks` lists their task."""
+        return "task" in self.schema.names
+
 
 @dataclass(frozen=True)
 class View:

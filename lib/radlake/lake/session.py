@@ -2,6 +2,7 @@
 
 import logging
 import os
+import signal
 import subprocess
 import sys
 import threading
@@ -46,7 +47,10 @@ def get_session(settings: Mapping[str, str], *, s3: bool, preload: Sequence[str]
         return running
     os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
     conf = (_join_submitted if "PYSPARK_GATEWAY_PORT" in os.environ else _launch)(settings, s3=s3)
+    on_ctrl_c = signal.getsignal(signal.SIGINT)
     context = SparkContext.getOrCreate(conf)
+    if on_ctrl_c is not signal.default_int_handler and threading.current_thread() is threading.main_thread():
+        signal.signal(signal.SIGINT, on_ctrl_c)  # Spark has put its own in place of the caller's.
     context.setLogLevel("WARN" if _log.isEnabledFor(logging.INFO) else "OFF")
     if preload and _is_local(conf):
         threading.Thread(target=_start_workers, args=(context, preload), daemon=True).start()

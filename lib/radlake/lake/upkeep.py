@@ -1,57 +1,89 @@
-"""Rewrites tables in place: deleting rows, compacting files and dropping history."""
+"""Rewrites tables in place: deleting rows, compacting files and dropping history.
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+Files pass through the driver a row group at a time, so none of this needs Spark or much memory.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
 
 import pyarrow as pa
-from delta.tables import DeltaTable
-from pyspark.sql import SparkSession
+from pyarrow import fs
 
-from radlake.lake.reader import Lake
-from radlake.lake.session import spark_path
+from radlake import storage
+from radlake.lake import datafiles, schemas, writer
+from radlake.lake.reader import Lake, Values, among
 
 SMALL_FILE_BYTES = 16 << 20
-_SETTINGS = {
-    # Spark's usual 4,096 rows at a time would exhaust the JVM on voxels.
-    "spark.sql.parquet.columnarReaderBatchSize": "4",
-    "spark.databricks.delta.optimize.minFileSize": str(SMALL_FILE_BYTES),
-    "spark.databricks.delta.optimize.maxFileSize": str(8 * SMALL_FILE_BYTES),
-    "spark.databricks.delta.optimize.maxThreads": "2",
-}
+BYTES_PER_COMMIT = 1 << 30
 
 
-@contextmanager
-def rewriting(spark: SparkSession, lake: Lake, table: str) -> Iterator[DeltaTable]:
-    """Open a table in a copy of the session, so that the user's own settings stay as they are."""
-    session = spark.newSession()
-    for key, value in _SETTINGS.items():
-        session.conf.set(key, value)
-    try:
-        yield DeltaTable.forPath(session, spark_path(lake.location(table)))
-    finally:
-        spark._jvm.SparkSession.setActiveSession(spark._jsparkSession)  # type: ignore[union-attr]
+def rewrite(lake: Lake, table: str, files: Sequence[str], change: Callable[[pa.Table], pa.Table]) -> None:
+    """Replace some files in one commit, passing their rows through a function."""
+    writer.store(
+        lake,
+        table,
+        (change(rows) for file in files for rows in row_groups(lake, table, file)),
+        replacing=files,
+    )
 
 
-def delete_keys(spark: SparkSession, lake: Lake, name: str, keys: pa.Table) -> None:
-    """Delete the rows that match a one-column table, without its values entering the commit."""
-    [column] = keys.column_names
-    with rewriting(spark, lake, name) as table:
-        unwanted = table.toDF().sparkSession.createDataFrame(keys).hint("broadcast").alias("unwanted")
-        table.alias("held").merge(
-            unwanted, f"held.{column} = unwanted.{column}"
-        ).whenMatchedDelete().execute()
+def row_groups(lake: Lake, table: str, file: str) -> Iterator[pa.Table]:
+    """Read one file of a table, a part at a time."""
+    (fragment,) = (dataset := lake.dataset(table, [file])).get_fragments()
+    for group in fragment.split_by_row_group():
+        yield group.to_table(schema=dataset.schema)
 
 
-def count_small_files(lake: Lake, table: str) -> int:
-    """Count the files that compaction would merge."""
-    delta = lake.delta(table)
-    sizes = [] if delta is None else pa.table(delta.get_add_actions())["size_bytes"].to_pylist()
-    return sum(size < SMALL_FILE_BYTES for size in sizes)
+def delete_rows(lake: Lake, table: str, column: str, values: Values) -> int:
+    """Delete the rows with one of these values in a column, in one commit; return their number."""
+    found = lake.select(table, values, [column, "__filename"], by=column)
+    by_file = found.group_by("__filename").aggregate([(column, "distinct")])
+    files = by_file["__filename"].to_pylist()
+    kept = (
+        rows.filter(~among(column, unwanted.values))
+        for file, unwanted in zip(files, by_file[f"{column}_distinct"], strict=True)
+        for rows in row_groups(lake, table, file)
+    )
+    if files:
+        writer.store(lake, table, kept, replacing=files)
+    return len(found)
+
+
+def compact(lake: Lake, table: str) -> bool:
+    """Merge a table's small files, and rewrite any that have no checksum; tell whether there were any."""
+    sizes = lake.files(table)
+    limit = SMALL_FILE_BYTES if schemas.tables()[table].append_only else SMALL_FILE_BYTES // 64
+    small = [name for name, size in sizes.items() if size < limit]
+    unchecked = [name for name in sizes if datafiles.stated_checksum(name) is None]
+    batches: dict[int, list[str]] = {}
+    total = 0
+    for name in dict.fromkeys([*(small if len(small) > 2 else []), *unchecked]):
+        batches.setdefault(total // BYTES_PER_COMMIT, []).append(name)
+        total += sizes[name]
+    for batch in batches.values():
+        rewrite(lake, table, batch, lambda rows: rows)
+    return bool(batches)
 
 
 def vacuum(lake: Lake, table: str, *, keep_hours: int) -> int:
-    """Remove files that left the table longer ago than this, and killed runs' files; return their number."""
+    """Remove the files that left a table longer ago than this, and what killed runs left; count them."""
     delta = lake.delta(table)
-    if delta is None:
-        return 0
-    return len(delta.vacuum(keep_hours, dry_run=False, enforce_retention_duration=False, full=True))
+    removed = (
+        delta.vacuum(keep_hours, dry_run=False, enforce_retention_duration=False, full=True) if delta else []
+    )
+    system, folder = storage.filesystem(lake.location(table))
+    # Delta passes over hidden and staging files, which may hold rows too.
+    strays = [
+        each.path
+        for each in system.get_file_info(fs.FileSelector(folder, allow_not_found=True, recursive=True))
+        if each.is_file and not _is_deltas(each.path.removeprefix(f"{folder}/"), live=delta is not None)
+    ]
+    for path in strays:
+        system.delete_file(path)
+    return len(removed) + len(strays)
+
+
+def _is_deltas(name: str, *, live: bool) -> bool:
+    """Tell whether a file is part of the log, or a data file that vacuuming knows."""
+    if name.startswith("_delta_log/"):
+        return "#" not in name
+    return live and name.endswith(".parquet") and not name.startswith(("_", "."))

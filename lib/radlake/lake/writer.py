@@ -28,9 +28,8 @@ class TypedRow(Protocol):
 Rows: TypeAlias = Iterable[TypedRow] | Iterable[Row] | pd.DataFrame | pa.Table
 
 APPENDED_FILE_BYTES = 64 << 20
-PUBLISHED_FILE_ROWS = 8192
-"""Changing a row rewrites its file, so the tables that change in place have small files."""
-
+"""Other tables have a file per row group, since changing a row rewrites its file."""
+_ROWS_AT_ONCE = 8192
 _CHANGED_PEOPLE = """
 SELECT person_id FROM (
   SELECT person_id, hash(hash(w))::HUGEINT AS mark FROM wanted w
@@ -60,7 +59,7 @@ def _columns(rows: Rows) -> Iterator[tuple[dict[str, Any], int]]:
         yield {str(name): column.astype(object) for name, column in rows.items()}, len(rows)
     else:
         records = (row if isinstance(row, Mapping) else vars(row) for row in rows)
-        while some := list(islice(records, PUBLISHED_FILE_ROWS)):
+        while some := list(islice(records, _ROWS_AT_ONCE)):
             yield {name: [row.get(name) for row in some] for name in set().union(*some)}, len(some)
 
 
@@ -104,14 +103,15 @@ def commit(lake: Lake, table: str, *, add: Iterable[DataFile] = (), remove: Coll
     now = int(time.time() * 1000)
     removals = [RemoveAction(path=name, data_change=True, deletion_timestamp=now) for name in remove]
     if actions := [*additions(add), *removals]:
-        delta = create(lake, table)
+        delta = lake.delta(table) or create(lake, table)
         delta.create_write_transaction(actions, "append", delta.schema())
 
 
 def store(lake: Lake, table: str, pieces: Iterable[pa.Table], *, replacing: Collection[str] = ()) -> None:
     """Add rows in one commit, which also removes the files that they replace."""
     create(lake, table)
-    files = datafiles.write(lake.location(table), table, pieces, most_bytes=APPENDED_FILE_BYTES)
+    most_bytes = APPENDED_FILE_BYTES if schemas.tables()[table].append_only else 1
+    files = datafiles.write(lake.location(table), table, pieces, most_bytes=most_bytes)
     commit(lake, table, add=files, remove=replacing)
 
 
@@ -146,12 +146,10 @@ def changes(
 
 def replace(lake: Lake, table: str, rows: pa.Table, stale: Collection[str]) -> None:
     """Commit what `changes` found. A person's rows go together, so that a correction touches few files."""
-    create(lake, table)
     rows = rows.sort_by("person_id") if "person_id" in rows.column_names else rows
-    pieces = (rows.slice(start, PUBLISHED_FILE_ROWS) for start in range(0, len(rows), PUBLISHED_FILE_ROWS))
-    files = [
-        file
-        for piece in pieces
-        for file in datafiles.write(lake.location(table), table, [piece], most_bytes=0)
-    ]
-    commit(lake, table, add=files, remove=stale)
+    store(
+        lake,
+        table,
+        (rows.slice(at, _ROWS_AT_ONCE) for at in range(0, len(rows), _ROWS_AT_ONCE)),
+        replacing=stale,
+    )

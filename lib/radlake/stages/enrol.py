@@ -35,7 +35,7 @@ class _Task(Members):
     key: str
     estimates: str
     details: str
-    person_ids: list[str]
+    person_ids: list[str] | None
 
 
 def run(context: Context, *, variable: str, level: str) -> None:
@@ -134,5 +134,5 @@ def _enrol_in_fit(shared: Harmonizer, task: _Task, rows: pd.DataFrame) -> Iterat
     before, covariates = Fitted.from_json(task.estimates), shared.covariates.loc[task.scan_ids]
     after = before.enrol(shared.features(task, rows, before), covariates)
     details = Details.model_validate_json(task.details).enrolled(after, task.key)
-    people = sorted({*task.person_ids, *covariates["person_id"]})
+    people = sorted({*(task.person_ids or ()), *covariates["person_id"]})
     yield FitRow(task.key, after.to_json(), details.model_dump_json(), people)

@@ -6,12 +6,12 @@ from collections.abc import Callable, Collection
 from functools import cache, partial
 
 import pandas as pd
-import pyarrow as pa
 
 from radlake.errors import listing
 from radlake.extract.methods import slot_of
 from radlake.harmonize.tasks import Details
 from radlake.keys import digest
+from radlake.lake import upkeep
 from radlake.lake.fits import FitRow, stored_fits
 from radlake.lake.models import STAGE, load_own_code, name_lists, read_bundle, withdrawn_results
 from radlake.lake.reader import Lake
@@ -46,8 +46,6 @@ def update(context: Context) -> None:
 
 def withdraw(context: Context, person: str) -> None:
     """Delete, frozen or not, the models that were trained on a person or hold their scan as a template."""
-    from radlake.lake import upkeep  # Loads Spark.
-
     lake = context.lake
     templates = {row["key"] for row in lake.rows("SELECT key FROM fits WHERE person_id = ?", [person])}
     rows = lake.rows("SELECT key, details FROM fits WHERE starts_with(key, ?)", [KEY_PREFIX])
@@ -56,8 +54,9 @@ def withdraw(context: Context, person: str) -> None:
     matched = {results[key] for key, each in stored.items() if templates.intersection(each["standards"])}
     withdrawn = withdrawn_results(lake)
     context.append("withdrawn_results", [{"result_key": key} for key in sorted(matched - withdrawn)])
-    if keys := [key for key, result in results.items() if result in withdrawn | matched]:
-        upkeep.delete_keys(context.spark, lake, "fits", pa.table({"key": keys}))
+    upkeep.delete_rows(
+        lake, "fits", "key", [key for key, own in results.items() if own in withdrawn | matched]
+    )
 
 
 def _settle(context: Context, *, choose_again: bool) -> None:

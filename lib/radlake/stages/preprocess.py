@@ -53,7 +53,9 @@ class _Task(preprocessing.RawVisit, Located):
 def run(context: Context) -> None:
     """Preprocess the visits that are new or changed; with every step off, let `prepared` pass through."""
     study = context.study
-    settings = digest(STAGE, ALGORITHM, study.preprocessing, study.seed, context.record.repairs)
+    settings = digest(
+        STAGE, ALGORITHM, study.preprocessing, study.seed, study.worker_memory_gb, context.record.repairs
+    )
     visits = context.lake.arrow(_VISITS, {"settings": settings, "enabled": study.preprocessing.enabled})
     if due := pending(context, visits, "preprocessing_outputs"):
         _preprocess(context, due)
