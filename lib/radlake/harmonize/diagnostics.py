@@ -22,7 +22,7 @@ COMPONENTS = 5
 """As many as a survival experiment uses by default."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class BatchEffect:
     """One batch variable's counts; the table `batch_effects` describes each."""
 

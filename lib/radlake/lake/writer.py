@@ -16,8 +16,6 @@ from radlake.lake import datafiles, schemas
 from radlake.lake.datafiles import DataFile
 from radlake.lake.reader import Lake, Values, among
 
-Row = Mapping[str, Any]
-
 
 class TypedRow(Protocol):
     """A dataclass whose fields are columns of the table that it names."""
@@ -25,7 +23,7 @@ class TypedRow(Protocol):
     table: ClassVar[str]
 
 
-Rows: TypeAlias = Iterable[TypedRow] | Iterable[Row] | pd.DataFrame | pa.Table
+Rows: TypeAlias = Iterable[TypedRow] | Iterable[Mapping[str, Any]] | pd.DataFrame | pa.Table
 
 APPENDED_FILE_BYTES = 64 << 20
 """Other tables have a file per row group, since changing a row rewrites its file."""

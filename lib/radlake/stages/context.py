@@ -2,16 +2,13 @@
 
 from __future__ import annotations
 
-import pickle
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import dataclass
 from functools import cached_property
 from importlib import import_module
-from typing import TYPE_CHECKING, Any, Generic
+from typing import TYPE_CHECKING
 
-import pandas as pd
 import pyarrow as pa
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
@@ -22,26 +19,15 @@ from radlake.lake import writer
 from radlake.lake.jobs import Job, Workers, is_aggregation
 from radlake.lake.reader import Lake, Values
 from radlake.lake.record import Record
-from radlake.lake.tasks import VECTOR_KEYS, Block, Outputs, Task, Work
-from radlake.lake.writer import Row, Rows
+from radlake.lake.tasks import Block, Outputs, Task, Work
+from radlake.lake.writer import Rows
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
 
     from radlake.study.study import Study
 
-__all__ = ["Block", "Context", "Group", "Row"]
-
-
-@dataclass(frozen=True)
-class Group(Generic[Task]):
-    task: Task
-    keys: Any
-
-
-@dataclass(frozen=True)
-class _Pickled:
-    task: bytes
+__all__ = ["Block", "Context"]
 
 
 class Context:
@@ -131,43 +117,6 @@ class Context:
         if "volumes" in into:
             self.publish("volume_addresses", self.lake.address_rows())
         return returned
-
-    def compute(
-        self, table: str, tasks: Sequence[Task], work: Callable[[Task], Iterable[Row]], *, label: str
-    ) -> None:
-        from pyspark import cloudpickle
-
-        plan = pa.table({"task": pa.array([cloudpickle.dumps(task) for task in tasks], pa.binary())})
-        self.map(
-            plan,
-            _Pickled,
-            lambda it: [Block(table, list(work(pickle.loads(it.task))))],
-            into=[table],
-            label=label,
-        )
-
-    def aggregate(
-        self,
-        table: str,
-        groups: Sequence[Group[Task]],
-        work: Callable[[Task, pd.DataFrame], Iterable[Row]],
-        *,
-        label: str,
-    ) -> None:
-        if not groups:
-            return
-        from pyspark import cloudpickle
-
-        tasks = [cloudpickle.dumps(group.task) for group in groups]
-        keys = pa.array([list(group.keys) for group in groups], pa.list_(pa.string()))
-        plan = pa.table({"task": pa.array(tasks, pa.binary()), VECTOR_KEYS: keys})
-        self.map(
-            plan,
-            _Pickled,
-            lambda it, rows: [Block(table, list(work(pickle.loads(it.task), rows)))],
-            into=[table],
-            label=label,
-        )
 
     def append(self, table: str, rows: Rows) -> None:
         """Add rows that the driver holds."""

@@ -14,7 +14,7 @@ from radlake.evaluate.subjects import eligible, require_columns
 from radlake.lake.reader import Lake
 from radlake.lake.record import Record
 from radlake.lake.status import STATUSES, findings
-from radlake.lake.writer import Row, arrow_of
+from radlake.lake.writer import arrow_of
 from radlake.stages import images, sheets
 from radlake.stages.evaluate import refusal_rows
 from radlake.stages.pipeline import validate
@@ -34,8 +34,8 @@ class Preview:
         experiment_cpu_seconds: A rough estimate for evaluating every experiment from scratch.
     """
 
-    centres: list[Row]
-    read_as: list[Row]
+    centres: list[dict[str, Any]]
+    read_as: list[dict[str, Any]]
     findings: dict[str, list[dict[str, Any]]]
     n_subjects: int
     n_scans: int
@@ -68,7 +68,7 @@ def preview(study: Study, lake: Lake) -> Preview:
     )
 
 
-def _counts(rows: list[Row], lake: Lake) -> list[Row]:
+def _counts(rows: list[dict[str, Any]], lake: Lake) -> list[dict[str, Any]]:
     held = {(row["centre"], row["item"]) for row in lake.rows("FROM deliveries WHERE status = 'accepted'")}
     counts = Counter((row["centre"], row["status"]) for row in rows)
     new = Counter(
@@ -80,7 +80,7 @@ def _counts(rows: list[Row], lake: Lake) -> list[Row]:
     ]
 
 
-def _read_as(scans: pd.DataFrame) -> Iterator[Row]:
+def _read_as(scans: pd.DataFrame) -> Iterator[dict[str, Any]]:
     for centre, own in scans.groupby("centre"):
         subjects, sequences = (sorted(own[name].unique()) for name in ("subject", "sequence"))
         yield {
@@ -90,7 +90,7 @@ def _read_as(scans: pd.DataFrame) -> Iterator[Row]:
         }
 
 
-def _try_later_stages(study: Study, cohort: pd.DataFrame) -> tuple[list[Row], StudyError | None]:
+def _try_later_stages(study: Study, cohort: pd.DataFrame) -> tuple[list[dict[str, Any]], StudyError | None]:
     """Return the experiments that would be refused, or the error on which the run would stop."""
     plan = Plan()
     try:

@@ -2,92 +2,78 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import asdict
+from dataclasses import dataclass, replace
+from typing import ClassVar
 
 import pandas as pd
 
 from radlake.cell import Cell
 from radlake.errors import Refusal, listing
-from radlake.harmonize.associations import associate, logrank
+from radlake.harmonize.associations import Association, associate, logrank
 from radlake.harmonize.batches import labels_of
 from radlake.harmonize.diagnostics import Diagnosis
 from radlake.harmonize.effects import SIGNIFICANCE
+from radlake.harmonize.findings import Finding, SetAsideRow, findings
 from radlake.harmonize.options import GMM_GROUP
-from radlake.harmonize.tasks import Details
 from radlake.keys import NONE
 from radlake.models.options import OutcomeExperiment
 from radlake.readers.kinds import infer_kind
 from radlake.readers.outcomes import survival_outcome
 from radlake.readers.table_options import ancestry
 from radlake.readers.values import as_text
-from radlake.stages.context import Context, Row
+from radlake.stages.context import Context
 from radlake.stages.harmonize.cohort import Cohort
 from radlake.stages.harmonize.fitting import Fit, diagnoses_of
 from radlake.study.cohort import survival_outcomes
 from radlake.study.study import Study
 
-_TABLES = ("batch_effects", "harmonization_fits", "harmonization_orders", "set_aside_features", "enrolments")
 _MOST_WARNINGS = 3
 _MOST_CATEGORIES = 50
 """A clinical column with more is an identifier or free text."""
 
 
+@dataclass(frozen=True, kw_only=True)
+class AssociationRow(Association):
+    """A row of `associations`. The cell is given whole only for a mixture's groups."""
+
+    table: ClassVar[str] = "associations"
+
+    variable: str
+    other: str
+    other_role: str
+    sequence: str | None = None
+    phase: str | None = None
+    region: str | None = None
+    normalization: str | None = None
+    discretization: str | None = None
+    harmonization: str | None = None
+
+
 def publish(context: Context, cohort: Cohort, fits: Sequence[Fit]) -> None:
     """Replace the diagnostic tables. Call this once the current vectors are published."""
-    tables: dict[str, list[Row]] = {table: [] for table in _TABLES}
-    diagnoses = diagnoses_of(context, fits)
-    for fit in fits:
-        if fit.details is not None:
-            for table, row in _flatten(fit, fit.details, diagnoses.get(fit, Diagnosis((), None, None, ()))):
-                tables[table].append({**fit.cell.as_dict(), **row})
-    tables["associations"] = [*_of_batches(context.study, cohort, fits), *_of_mixtures(context, cohort, fits)]
-    for table, rows in tables.items():
-        context.publish(table, rows)
+    diagnoses, unknown = diagnoses_of(context, fits), Diagnosis((), None, None, ())
+    found = [
+        row
+        for fit in fits
+        if fit.details
+        for row in findings(fit.cell, fit.key, fit.details, diagnoses.get(fit, unknown))
+    ]
+    for kind in Finding.__subclasses__():
+        context.publish(kind.table, [row for row in found if isinstance(row, kind)])
+    tested = [*_of_batches(context.study, cohort, fits), *_of_mixtures(context, cohort, fits)]
+    context.publish(AssociationRow.table, tested)
     notes = []
     if warnings := list(dict.fromkeys(note for fit in fits if fit.details for note in fit.details.warnings)):
         notes += warnings[:_MOST_WARNINGS]
         notes += ["harmonization_fits lists more warnings"] if len(warnings) > _MOST_WARNINGS else []
-    if aside := sorted({row["feature"] for row in tables["set_aside_features"]}):
+    if aside := sorted({row.feature for row in found if isinstance(row, SetAsideRow)}):
         notes.append(
             f"{listing(aside, most=3)} could not be harmonized in every cell; see set_aside_features"
         )
     if any(fit.cell.harmonization != NONE for fit in fits):
-        notes += _suspicious(context.study, tables["associations"])
+        notes += _suspicious(context.study, tested)
     for note in dict.fromkeys(notes):
         context.say(f"Harmonization: {note}.")
-
-
-def _flatten(fit: Fit, details: Details, diagnosis: Diagnosis) -> Iterator[tuple[str, Row]]:
-    for effect in diagnosis.effects:
-        yield "batch_effects", {**asdict(effect), "n_scans": details.n_scans}
-    if fit.cell.harmonization == NONE:
-        return
-    search = details.search
-    summary = {
-        "fit_key": fit.key,
-        "n_scans": details.n_scans,
-        "n_set_aside": len(details.set_aside),
-        "n_uncovered": diagnosis.n_uncovered,
-        "pooled_levels": [
-            f"{batch.variable}: {level}" for batch in details.batches for level in batch.pooled
-        ],
-        "batch_order": search and list(search.order),
-        "search": search and ("greedy" if search.greedy else "exhaustive"),
-        "gmm_feature": details.gmm_feature,
-        "n_affected_by_gmm": diagnosis.n_affected_by_gmm,
-        "notes": "; ".join([*details.warnings, *diagnosis.notes]) or None,
-    }
-    yield "harmonization_fits", summary
-    if search is not None:
-        for order, score in search.scores:
-            yield (
-                "harmonization_orders",
-                {"batch_order": list(order), "score": score, "chosen": order == search.order},
-            )
-    for feature, reason in details.set_aside.items():
-        yield "set_aside_features", {"feature": feature, "reason": reason}
-    for enrolment in details.enrolments:
-        yield "enrolments", enrolment.model_dump(exclude={"key"})
 
 
 def _outcomes(study: Study) -> list[str]:
@@ -117,17 +103,19 @@ def _is_testable(column: pd.Series) -> bool:
     return column.nunique() <= _MOST_CATEGORIES and infer_kind(as_text(column)) != "date"
 
 
-def _tests(study: Study, people: pd.DataFrame, variable: str, batches: Sequence[str]) -> Iterator[Row]:
+def _tests(
+    study: Study, people: pd.DataFrame, variable: str, batches: Sequence[str]
+) -> Iterator[AssociationRow]:
     for other in [*batches, *(name for name in _clinical(study) if name in people)]:
         if other not in batches and not _is_testable(people[other]):
             continue
         if association := associate(people[variable], people[other]):
             role = "batch" if other in batches else "outcome" if other in _outcomes(study) else "clinical"
-            yield {"variable": variable, "other": other, "other_role": role, **asdict(association)}
+            yield AssociationRow(**vars(association), variable=variable, other=other, other_role=role)
     yield from _survival_tests(study, people.dropna(subset=variable), variable)
 
 
-def _survival_tests(study: Study, people: pd.DataFrame, variable: str) -> Iterator[Row]:
+def _survival_tests(study: Study, people: pd.DataFrame, variable: str) -> Iterator[AssociationRow]:
     outcomes = {
         f"{event.column} by {' or '.join(time.end or time.columns)}": (time, event)
         for _, time, event in survival_outcomes(study)
@@ -136,10 +124,12 @@ def _survival_tests(study: Study, people: pd.DataFrame, variable: str) -> Iterat
         with suppress(Refusal):  # The experiment itself reports an outcome that cannot be read.
             known = survival_outcome(people, time=time, event=event)
             if association := logrank(people.loc[known.index, variable], known["time"], known["event"]):
-                yield {"variable": variable, "other": other, "other_role": "outcome", **asdict(association)}
+                yield AssociationRow(
+                    **vars(association), variable=variable, other=other, other_role="outcome"
+                )
 
 
-def _of_batches(study: Study, cohort: Cohort, fits: Sequence[Fit]) -> Iterator[Row]:
+def _of_batches(study: Study, cohort: Cohort, fits: Sequence[Fit]) -> Iterator[AssociationRow]:
     batch = study.harmonization.batch
     for sequence in dict.fromkeys(fit.cell.sequence for fit in fits):
         people = _people(
@@ -147,10 +137,10 @@ def _of_batches(study: Study, cohort: Cohort, fits: Sequence[Fit]) -> Iterator[R
         )
         for place, variable in enumerate(batch):
             for row in _tests(study, people, variable, batch[place + 1 :]):
-                yield {"sequence": sequence, **row}
+                yield replace(row, sequence=sequence)
 
 
-def _of_mixtures(context: Context, cohort: Cohort, fits: Sequence[Fit]) -> Iterator[Row]:
+def _of_mixtures(context: Context, cohort: Cohort, fits: Sequence[Fit]) -> Iterator[AssociationRow]:
     if not any(fit.details and fit.details.gmm_feature for fit in fits):
         return
     study, columns = context.study, ", ".join(Cell.columns())
@@ -162,15 +152,15 @@ def _of_mixtures(context: Context, cohort: Cohort, fits: Sequence[Fit]) -> Itera
         groups = pd.Series(found["groups"], found["scan_ids"], name=GMM_GROUP)
         people = _people(study, cohort.table.join(groups, how="inner"))
         for row in _tests(study, people, GMM_GROUP, study.harmonization.batch):
-            yield {**Cell.of(found).as_dict(), **row}
+            yield replace(row, **Cell.of(found).as_dict())
 
 
-def _suspicious(study: Study, associations: Sequence[Row]) -> Iterator[str]:
+def _suspicious(study: Study, associations: Sequence[AssociationRow]) -> Iterator[str]:
     for row in associations:
-        variable, other = row["variable"], row["other"]
+        variable, other = row.variable, row.other
         if variable not in study.harmonization.batch:
             continue
-        if row["other_role"] == "batch" and row["redundant"]:
+        if row.other_role == "batch" and row.redundant:
             yield f"{variable} and {other} are redundant: one determines the other, so keep the finer"
-        elif row["other_role"] == "outcome" and row["p_value"] < SIGNIFICANCE:
+        elif row.other_role == "outcome" and row.p_value < SIGNIFICANCE:
             yield f"{variable} is associated with the outcome {other}, so harmonizing may remove signal"
