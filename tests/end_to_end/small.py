@@ -83,10 +83,10 @@ def radlake(*arguments, expect=0):
     return outcome
 
 
-def assert_same_views(lake, other, views=PUBLIC_VIEWS):
+def assert_same_views(lake, other, views=PUBLIC_VIEWS, exact=True):
     for view in views:
         query = f"SELECT * FROM {view} ORDER BY ALL"
-        pd.testing.assert_frame_equal(lake.sql(query), other.sql(query), check_exact=True, obj=view)
+        pd.testing.assert_frame_equal(lake.sql(query), other.sql(query), check_exact=exact, obj=view)
 
 
 def logged(study, lake=None):

@@ -73,7 +73,8 @@ def test_each_kind_of_damage_is_named_and_repaired(sound, study):
     (study.parent / "lake/study.json").write_text("")
     said = radlake("maintain", study).err
     assert all(str(each) in said for each in (flipped, deleted, cut, tables / "forgotten"))
-    assert_same_views(open_lake(study), open_lake(sound), VIEWS)
+    # Features that release 0.2.0 computed may come back with other last digits.
+    assert_same_views(open_lake(study), open_lake(sound), VIEWS, exact=False)
 
 
 @pytest.mark.parametrize("table", ["frozen_fits", "forgotten", "fits"])
