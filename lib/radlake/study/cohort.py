@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from radlake.errors import StudyError, suggestion
 from radlake.keys import NONE
-from radlake.models.options import Survival
+from radlake.models.kinds.survival import Survival
 from radlake.models.outcome_options import Duration, EventColumn
 from radlake.readers.centres import centre_key
 from radlake.readers.kinds import Hint
