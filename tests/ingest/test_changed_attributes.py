@@ -21,6 +21,8 @@ from tests.synthetic_dicom import (
     write_series,
 )
 
+pytestmark = pytest.mark.filterwarnings("ignore:The value length")
+
 IMAGE, LATER = noise(shape=(6, 7, 9)), noise(1, shape=(6, 7, 9))
 REGIONS = {"GTV": box(IMAGE, (1, 5), (1, 5), (2, 7)), "node": box(IMAGE, (0, 3), (4, 7), (0, 3))}
 SUV = 70_000 / (3.5e8 * 0.5 ** (3600 / 6586.2))

@@ -181,7 +181,11 @@ def _images(deliveries: list[Delivery], item: Item, account: Account) -> Iterato
     with _unless_unknown(slices):
         found = stacks(slices)
     if not found:
-        raise Ignored("it has no two parallel slices, so it is not a volume; to take it, convert it to NIfTI")
+        views = any("LOCALIZER" in one.header["image_type"] for one in slices)
+        raise Ignored(
+            f"it has no two parallel slices{' whose ImageType is not LOCALIZER' * views}, so it is not a "
+            "volume; to take it, convert it to NIfTI"
+        )
     for stack in found:
         try:
             with _unless_unknown(stack):
