@@ -15,6 +15,7 @@ LAYERS = (
         "tracking",
         "report",
         "predict",
+        "scans",
         "ingest",
         "evaluate",
         "extract",

@@ -10,6 +10,7 @@ from radlake.exports import on_first_use
 if TYPE_CHECKING:
     from radlake.api import open_lake, register_catalogue, run
     from radlake.errors import RadlakeError, Refusal, StudyError
+    from radlake.features.maps import extract_maps
     from radlake.features.single import extract_features
     from radlake.harmonize import ComBat, CovBat, JointComBat, OPNestedComBat, QuantileComBat, ShrinkageComBat
     from radlake.lake.models import load_model
@@ -25,6 +26,7 @@ __all__ = [
     "ShrinkageComBat",
     "StudyError",
     "extract_features",
+    "extract_maps",
     "load_model",
     "open_lake",
     "register_catalogue",
@@ -34,6 +36,7 @@ __all__ = [
 _HOMES = {
     "api": ("open_lake", "register_catalogue", "run"),
     "errors": ("RadlakeError", "Refusal", "StudyError"),
+    "features.maps": ("extract_maps",),
     "features.single": ("extract_features",),
     "harmonize": ("ComBat", "CovBat", "JointComBat", "OPNestedComBat", "QuantileComBat", "ShrinkageComBat"),
     "lake.models": ("load_model",),

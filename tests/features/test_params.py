@@ -31,7 +31,6 @@ from radlake.keys import digest
         ({"featureClass": {"glcm": ["Contrst"]}}, "did you mean 'Contrast'"),
         ({"featureClass": {"glcm": "Contrast"}}, "must be a list of feature names"),
         ({"featureClass": {"shape2D": []}}, "shape2D needs a 2D image or `force2D: true`"),
-        ({"voxelSetting": {"kernelRadius": 2}}, "voxelSetting is for feature maps"),
         ("no/such/file.yaml", "cannot read the parameter file no/such/file.yaml"),
     ],
 )

@@ -39,6 +39,12 @@ def test_all_1130_features(data, case):
     assert len(assert_parity(*paths(data, case), ALL_FEATURES)) == 1130
 
 
+@pytest.mark.parametrize("case", CASES)
+def test_local_binary_patterns_in_slices(data, case):
+    pytest.importorskip("skimage")
+    assert len(assert_parity(*paths(data, case), {"imageType": {"LBP2D": {"binWidth": 1}}})) == 107
+
+
 @pytest.mark.parametrize("scan", ["STS_008/MR_T1", "STS_025/CT", "STS_025/PET"])
 def test_all_1130_features_of_sarcoma_files(data, scan):
     files = (data / "ibsi-sts/nifti" / f"{scan}_{part}.nii.gz" for part in ("image", "mask"))

@@ -25,14 +25,19 @@ MAX_TABLE_ROWS = 2000
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
+def printable(text: str) -> str:
+    """Replace the characters that would command a terminal."""
+    return _CONTROL.sub("?", text)
+
+
 def say(text: str, *, style: str = "", stderr: bool = False) -> None:
     """Print text as it is."""
-    Console(stderr=stderr).print(Text(_CONTROL.sub("?", text), style), soft_wrap=True)
+    Console(stderr=stderr).print(Text(printable(text), style), soft_wrap=True)
 
 
 def _shown(value: Any) -> Text:
     text = "" if value is None else f"{value:.6g}" if isinstance(value, float) else str(value)
-    return Text(_CONTROL.sub("?", text))
+    return Text(printable(text))
 
 
 def print_table(rows: Sequence[Mapping[str, Any]], *, title: str = "", columns: Sequence[str] = ()) -> None:

@@ -4,6 +4,7 @@ import itertools
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,6 +18,8 @@ Term = dict[int, Floats]
 
 MAX_VOXELS = 2**27
 PAD_MODES = {"mirror": "symmetric", "nearest": "edge", "periodic": "wrap", "zero": "constant"}
+SLAB_VOXELS = 2**15
+"""Voxels taken through all passes at a time, so that they stay in the processor's second cache."""
 BLOCK = 1024
 """Outputs summed at a time, so that they stay in the processor's first cache."""
 
@@ -61,16 +64,14 @@ def gain_of(terms: Sequence[Term]) -> float:
 def local_mean(voxels: Array, margins: tuple[int, ...]) -> Floats:
     """Average over windows that reach as far as the margins, which are used up."""
     term = {axis: np.ones(2 * margin + 1) for axis, margin in enumerate(margins)}
-    return convolve_sum(voxels, [term]) / gain_of([term])
+    means = convolve_sum(voxels, [term])
+    means /= gain_of([term])  # Dividing last keeps equal sums of whole numbers equal.
+    return means
 
 
 def convolve_sum(voxels: Array, terms: Sequence[Term]) -> Floats:
     """Convolve with a sum of separable kernels of one size, keeping the voxels whose kernel lies inside."""
-    responses = _responses(np.ascontiguousarray(voxels, np.float64), _merged(terms))
-    total = next(responses)[1]
-    for _, response in responses:
-        total += response
-    return total
+    return _combined(voxels, [(term, np.positive) for term in _merged(terms)], np.add)
 
 
 def pooled(voxels: Array, term: Term, pooling: Pooling | None) -> Floats:
@@ -79,23 +80,19 @@ def pooled(voxels: Array, term: Term, pooling: Pooling | None) -> Floats:
         return convolve_sum(voxels, [term])
     rotations = list(_rotations(term))
     if pooling == "mean":
-        return convolve_sum(voxels, rotations) / len(rotations)
+        return convolve_sum(voxels, [each | {2: each[2] / len(rotations)} for each in rotations])
     # Rotations that differ only in sign share one convolution.
-    signs: dict[bytes, set[float]] = defaultdict(set)
+    signs: dict[bytes, set[int]] = defaultdict(set)
     distinct = {}
     for rotation in rotations:
-        leading = {axis: float(np.sign(taps[taps != 0][0])) for axis, taps in rotation.items()}
+        leading = {axis: int(np.sign(taps[taps != 0][0])) for axis, taps in rotation.items()}
         upright = {axis: taps * leading[axis] for axis, taps in rotation.items()}
         distinct[_identity(upright)] = upright
         signs[_identity(upright)].add(math.prod(leading.values()))
-    largest = None
-    for upright, response in _responses(np.ascontiguousarray(voxels, np.float64), list(distinct.values())):
-        found = signs[_identity(upright)]
-        if found != {1}:
-            (np.negative if found == {-1} else np.abs)(response, out=response)
-        largest = response if largest is None else np.maximum(largest, response, out=largest)
-    assert largest is not None
-    return largest
+    signed = {(1,): np.positive, (-1,): np.negative, (-1, 1): np.abs}
+    return _combined(
+        voxels, [(each, signed[tuple(sorted(signs[key]))]) for key, each in distinct.items()], np.maximum
+    )
 
 
 def _rotations(term: Term) -> Iterator[Term]:
@@ -128,29 +125,60 @@ def _merged(terms: Sequence[Term]) -> list[Term]:
     return merged
 
 
-def _responses(voxels: Floats, terms: list[Term], axis: int = 0) -> Iterator[tuple[Term, Floats]]:
-    """Yield each kernel with a new array of its response; kernels that begin alike share those passes."""
-    if axis == voxels.ndim:
-        yield terms[0], voxels
-    elif axis not in terms[0]:
-        yield from _responses(voxels, terms, axis + 1)
-    else:
-        alike = defaultdict(list)
-        for term in terms:
-            alike[(term[axis] + 0.0).tobytes()].append(term)
-        for group in alike.values():
-            yield from _responses(_convolve(voxels, group[0][axis], axis), group, axis + 1)
+class _Pass(NamedTuple):
+    """One kernel along one axis, and what follows it: more passes, or what becomes of the response."""
+
+    axis: int
+    length: int
+    weights: Floats
+    steps: Array
+    following: "list[_Pass] | np.ufunc"
 
 
-def _convolve(voxels: Floats, taps: Floats, axis: int) -> Floats:
-    shape = list(voxels.shape)
-    shape[axis] -= len(taps) - 1
-    result, lines = np.empty(shape), math.prod(shape[:axis])
-    weights = taps[::-1]
-    used = np.flatnonzero(weights)
-    offsets = used * math.prod(shape[axis + 1 :])
-    _weighted_sums(voxels.reshape(lines, -1), weights[used], offsets, result.reshape(lines, -1))
+def _passes(terms: list[tuple[Term, np.ufunc]], axes: list[int]) -> list[_Pass]:
+    """Arrange kernels as a tree, in which those that begin alike share their passes."""
+    alike = defaultdict(list)
+    for term, finish in terms:
+        alike[(term[axes[0]] + 0.0).tobytes()].append((term, finish))
+    passes = []
+    for group in alike.values():
+        (term, finish), rest = group[0], axes[1:]
+        weights = term[axes[0]][::-1]
+        steps = np.flatnonzero(weights)
+        passes.append(
+            _Pass(axes[0], len(weights), weights[steps], steps, _passes(group, rest) if rest else finish)
+        )
+    return passes
+
+
+def _combined(voxels: Array, terms: list[tuple[Term, np.ufunc]], combine: np.ufunc) -> Floats:
+    """Convolve with each kernel, apply its function, and combine the results, a few slices at a time."""
+    voxels, first = np.ascontiguousarray(voxels, np.float64), terms[0][0]
+    spare = [len(first[axis]) - 1 if axis in first else 0 for axis in range(3)]
+    passes, result = _passes(terms, sorted(first)), np.empty(np.subtract(voxels.shape, spare))
+    step = SLAB_VOXELS // voxels[0].size + 1
+    for start in range(0, len(result), step):
+        responses, slab = (
+            _responses(voxels[start : start + step + spare[0]], passes),
+            result[start : start + step],
+        )
+        slab[:] = next(responses)
+        for response in responses:
+            combine(slab, response, out=slab)
     return result
+
+
+def _responses(voxels: Floats, passes: list[_Pass]) -> Iterator[Floats]:
+    for axis, length, weights, steps, following in passes:
+        shape = list(voxels.shape)
+        shape[axis] -= length - 1
+        response, lines = np.empty(shape), math.prod(shape[:axis])
+        offsets = steps * math.prod(shape[axis + 1 :])
+        _weighted_sums(voxels.reshape(lines, -1), weights, offsets, response.reshape(lines, -1))
+        if isinstance(following, list):
+            yield from _responses(response, following)
+        else:
+            yield response if following is np.positive else following(response, out=response)
 
 
 @kernel

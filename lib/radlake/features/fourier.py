@@ -26,26 +26,31 @@ class Spectrum:
         voxels = extended(image.read, image.shape, whole, self._margins, boundary)
         # Working on differences from one voxel makes a flat image give a flat response.
         self._level = float(voxels.flat[0])
-        values = np.subtract(voxels, self._level, out=np.empty(voxels.shape, np.float32), casting="same_kind")
-        self.sizes = [size if axis in self._axes else 1 for axis, size in enumerate(values.shape)]
-        self.steps = [np.zeros(1, np.int64)] * 3
-        for axis in self._axes:
-            size = self.sizes[axis]
-            values = fft.rfft(values) if axis == 2 else fft.fft(values, axis=axis, overwrite_x=True)
-            steps = np.arange(size // 2 + 1) if axis == 2 else fft.ifftshift(np.arange(size) - size // 2)
-            kept = np.flatnonzero(np.abs(steps) <= band * size + 1)
-            self.steps[axis] = steps[kept]
-            if len(kept) < len(steps):
-                values = values.take(kept, axis)
-        self._values = values
+        self.sizes = [size if axis in self._axes else 1 for axis, size in enumerate(voxels.shape)]
+        every = [fft.ifftshift(np.arange(size) - size // 2) for size in self.sizes[:2]]
+        every.append(np.arange(self.sizes[2] // 2 + 1))
+        self.steps = [
+            steps[np.abs(steps) <= band * size + 1] for steps, size in zip(every, self.sizes, strict=True)
+        ]
+        self._values = np.empty((len(voxels), *map(len, self.steps[1:])), np.complex64)
+        for part, slab in Field(voxels).slabs():
+            across = fft.rfft(np.subtract(slab, self._level, dtype=np.float64).astype(np.float32))
+            self._values[part] = self._forward(across[:, :, : len(self.steps[2])], 1)
+        if 0 in self._axes:
+            self._values = self._forward(self._values, 0)
+
+    def _forward(self, values: Array, axis: int) -> Array:
+        values = fft.fft(values, axis=axis, overwrite_x=True)
+        return values if len(self.steps[axis]) == self.sizes[axis] else values.take(self.steps[axis], axis)
 
     def response(self, transfer: Array, region: Region) -> Floats:
-        """Multiply by a transfer function over `steps`, and return the response at the region's voxels."""
+        """Multiply by a transfer function over `steps`, once only, and give the region's response."""
         box = [
             slice(side.start + pad, side.stop + pad)
             for side, pad in zip(region.box, self._margins, strict=True)
         ]
-        values = (self._values if 0 in self._axes else self._values[box[0]]) * transfer
+        values = self._values if 0 in self._axes else self._values[box[0]]
+        values *= transfer
         for axis in self._axes[::-1]:
             before, size = (slice(None),) * axis, self.sizes[axis]
             if axis < 2 and len(self.steps[axis]) < size:

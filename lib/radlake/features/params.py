@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
 
@@ -14,7 +14,7 @@ from radlake.features.filters import FILTERS, Filter, check_image_names, find_fi
 from radlake.features.ibsi.settings import IbsiSettings
 from radlake.features.options import expand_configuration
 from radlake.features.own import located
-from radlake.features.settings import Discretization, ImageSettings, RegionSettings
+from radlake.features.settings import Discretization, ImageSettings, RegionSettings, VoxelSettings
 
 __all__ = ["Discretization", "ImageType", "Params", "ParamsError", "load_params"]
 
@@ -72,6 +72,7 @@ class Params:
         mask_interpolation: How a mask is resampled.
         planar: Whether images have two dimensions, and are held as volumes of one slice.
         ibsi: IBSI's settings, under that standard.
+        voxel: The window of voxel maps, which no key holds.
     """
 
     region: RegionSettings
@@ -81,6 +82,7 @@ class Params:
     mask_interpolation: MaskInterpolation = "nearest"
     planar: bool = False
     ibsi: IbsiSettings | None = None
+    voxel: VoxelSettings = field(default_factory=lambda: VoxelSettings.model_validate({}))
 
     def key_fields(self) -> dict[str, Any]:
         """Return what the keys of vectors hold of it. A later field may join only while it is in use."""
@@ -168,9 +170,9 @@ def load_params(
         return load_ibsi(document, planar=planar)
     document.pop("standard", None)
     _check_convention(document)
-    if document.get("voxelSetting"):
-        raise ParamsError("voxelSetting is for feature maps, which radlake does not compute; remove it")
     check_keys(document, ("setting", "imageType", "featureClass", "voxelSetting"), "the parameter file")
+    voxel = mapping(document.get("voxelSetting"), "voxelSetting")
+    check_keys(voxel, VoxelSettings.spellings(), "voxelSetting")
     setting = mapping(document.get("setting"), "setting")
     check_keys(setting, RegionSettings.spellings() + ImageSettings.spellings(), "setting")
     general = {key: value for key, value in setting.items() if key in ImageSettings.spellings()}
@@ -186,6 +188,7 @@ def load_params(
         measured=(),
         mask_interpolation=mask_interpolation,
         planar=planar,
+        voxel=validate(VoxelSettings, voxel, "voxelSetting"),
     )
     check_image_names([each.filter for each in params.image_types], "imageType")
     params = replace(params, measured=_families(document.get("featureClass"), params))

@@ -21,7 +21,7 @@ from radlake.features.filters.log import LoGOptions
 from radlake.features.filters.pyradiomics import PlaneOptions
 from radlake.features.filters.wavelet import WaveletOptions
 
-__all__ = ["Discretization", "ImageSettings", "ParamsError", "RegionSettings"]
+__all__ = ["Discretization", "ImageSettings", "ParamsError", "RegionSettings", "VoxelSettings"]
 
 MAX_BINS = 65_535
 MAX_DISTANCE = 16
@@ -102,6 +102,15 @@ class RegionSettings(Block):
         if given is not None and given not in INTERPOLATORS:
             raise ValueError(f"unknown interpolator '{given}'; {suggestion(given, INTERPOLATORS)}")
         return given
+
+
+class VoxelSettings(Block):
+    """The window of voxel maps. `voxelBatch` is accepted, and not needed."""
+
+    radius: int = Field(1, alias="kernelRadius", ge=1, le=MAX_DISTANCE)
+    masked: bool = Field(True, alias="maskedKernel")
+    background: float = Field(0.0, alias="initValue", allow_inf_nan=True)
+    batch: int = Field(-1, alias="voxelBatch")
 
 
 class ImageSettings(PlaneOptions, WaveletOptions, LoGOptions, GradientOptions, LBP2DOptions, LBP3DOptions):

@@ -44,7 +44,7 @@ class Texture:
         """Describe the pairs of neighbours."""
         near = self._region.neighbourhood(how.axes, how.distances, along_directions=how.is_ibsi)
         lengths = self._lengths(near, how)
-        weights = None if lengths is None else np.exp(lengths.min() ** 2 - lengths**2)
+        weights = None if lengths is None else closeness(lengths)
         matrices = _merged(self._pairs(near, how.by_slice, symmetric), how, weights)
         values = glcm_features(matrices, self._binned.grey, symmetric=symmetric, with_mcc=with_mcc)
         return dict(zip(GLCM_NAMES.split(), values, strict=True))
@@ -140,12 +140,24 @@ class Texture:
         return tone_differences(self._binned, self._level_grid(near.lattice), near, self._parts(by_slice))
 
     def _lengths(self, neighbourhood: Neighbourhood, how: Aggregation) -> Floats | None:
-        """Measure the directions for `weightingNorm`; under `no_weighting` they are equal, but merged."""
-        if how.weighting is None:
-            return None
-        if how.weighting == "no_weighting":
-            return np.ones(len(neighbourhood.offsets))
-        return neighbourhood.step_lengths(self._region.spacing_mm, how.weighting)
+        return (
+            None
+            if how.weighting is None
+            else lengths_of(neighbourhood, self._region.spacing_mm, how.weighting)
+        )
+
+
+def lengths_of(neighbourhood: Neighbourhood, spacing_mm: tuple[float, ...], weighting: str) -> Floats:
+    """Measure the directions for `weightingNorm`; under `no_weighting` they are equal, but merged."""
+    if weighting == "no_weighting":
+        return np.ones(len(neighbourhood.offsets))
+    return neighbourhood.step_lengths(spacing_mm, weighting)
+
+
+def closeness(lengths: Floats) -> Floats:
+    """Weigh the directions of a GLCM as PyRadiomics does, scaled so that the largest weight is 1."""
+    weights: Floats = np.exp(lengths.min() ** 2 - lengths**2)
+    return weights
 
 
 def _merged(matrices: Matrices, how: Aggregation, weights: Floats | None = None) -> Matrices:

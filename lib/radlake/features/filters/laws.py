@@ -95,5 +95,5 @@ class Laws(Convolutional):
             yield Derived(response(region.box)[region.inside], gain_of([term]))
         else:
             window = margins(self.energy_distance)
-            magnitudes = np.abs(extended(response, image.shape, region.box, window, self.boundary))
-            yield Derived(local_mean(magnitudes, window)[region.inside])
+            around = extended(response, image.shape, region.box, window, self.boundary)
+            yield Derived(local_mean(np.abs(around, out=around), window)[region.inside])

@@ -97,4 +97,7 @@ class Riesz(Convolutional):
             if order:
                 transfer *= (radians[axis] / lengths) ** order
         ways = math.factorial(total) / math.prod(map(math.factorial, self.order))
-        yield Derived(spectrum.response(transfer * ((-1j) ** total * math.sqrt(ways)), region))
+        turn = (-1j) ** total
+        yield Derived(
+            spectrum.response(transfer * (math.sqrt(ways) * (turn if total % 2 else turn.real)), region)
+        )

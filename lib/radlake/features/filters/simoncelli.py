@@ -76,7 +76,7 @@ class Simoncelli(Convolutional):
             if sign == 1 or any(size % 2 == 0 for size in spectrum.sizes):
                 z, y, x = np.ix_(*squares)
                 # Twice the frequency over the band's top runs from a half to two, so its square to four.
-                band = np.cos(math.pi / 4 * np.log2(np.clip(z + y + x, 0.25, 4))).clip(0)
+                band = np.cos(math.pi / 4 * np.log2(np.clip(z + y + x, 0.25, 4))).clip(0) / 2
                 halves.append(band.take(places[2], 2).take(places[1], 1).take(places[0], 0))
-        mean: Array = (halves[0] + halves[-1]) / 2
+        mean: Array = np.add(halves[0], halves[-1], out=halves[0])
         return mean
