@@ -165,8 +165,8 @@ def _modality_lut(stored: NDArray[Any], dataset: Dataset) -> NDArray[Any]:
     if isinstance(data, bytes):
         order = "<" if dataset.file_meta.TransferSyntaxUID.is_little_endian else ">"
         data = np.frombuffer(data, f"{order}u{1 if len(data) < 2 * entries else 2}")
-    table: NDArray[np.uint16] = np.array(data, np.uint16, ndmin=1)
-    return table[np.clip(stored.astype(int) - first, 0, entries - 1)]
+    table = np.array(data, np.uint16, ndmin=1)
+    return np.asarray(table[np.clip(stored.astype(int) - first, 0, entries - 1)])
 
 
 def _as_suv(found: Scaling, tags: Tags) -> Scaling:
