@@ -41,9 +41,9 @@ def test_a_perfect_score_of_few_people_is_not_certain():
 
 
 @pytest.mark.parametrize(
-    ("effect", "repeats", "bounds"), [(0, 4, (0.6, 1)), (2, 4, (0, 0.1)), (2, 1, (1, 1))]
+    ("effect", "repeats", "bounds"), [(0, 4, (0.35, 0.8)), (2, 4, (0, 0.1)), (2, 1, (1, 1))]
 )
-def test_a_model_of_noise_is_all_training_and_a_strong_one_hardly_at_all(effect, repeats, bounds):
+def test_a_model_of_noise_depends_on_its_training_people_and_a_strong_one_hardly(effect, repeats, bounds):
     rng = np.random.default_rng(1)
     x = noise(rng, (200, 8))
     time, event = survival(rng, effect * x[:, 0])

@@ -62,7 +62,12 @@ def test_the_score_that_a_centre_is_compared_with_owes_nothing_to_it():
 
 @pytest.mark.parametrize(
     ("sizes", "blind", "verdict"),
-    [([200] * 3, None, "holds"), ([200, 200, 100], 2, "drops"), ([25] * 3, None, "unclear")],
+    [
+        ([400] * 3, None, "holds"),
+        ([200, 200, 100], 2, "drops"),
+        ([25] * 3, None, "unclear"),
+        ([30] * 3, 2, "unclear"),
+    ],
 )
 def test_the_verdict_follows_what_was_planted(sizes, blind, verdict):
     _, found = held_out(*cohort(sizes, blind=blind))

@@ -85,6 +85,7 @@ def rank(*cells, **keys):
         ([("a", 0.56, 0.30), ("b", 0.45, 0.10)], {}, ("b", "centre signal", "chance")),
         ([("a", 0.56, None), ("b", 0.45, None)], {}, ("a", "outcome", "performance")),
         ([("a", 0.76, None), ("b", 0.75, 0.1), ("c", 0.7, 0.6)], {}, ("b", "outcome", "balance")),
+        ([("none", 0.5, 0.053), ("a", 0.52, 0.052)], {}, ("none", "centre signal", "chance")),
         ([("none", 0.75, 0.05), ("a", 0.75, 0.01)], {}, ("none", "outcome", "performance")),
     ],
 )

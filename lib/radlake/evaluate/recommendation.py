@@ -153,7 +153,7 @@ def new_centre_verdict(found: NewCentreRow, *, above_chance: bool) -> tuple[str,
         return "unclear", "the model is not clearly above chance at its own centres"
     if found.worst_centre_drop_ci_low > 0 and found.worst_centre_drop > TOLERATED_DROP:
         return "drops", None
-    if found.new_centre_drop_ci_high < TOLERATED_DROP:
+    if max(found.new_centre_drop_ci_high, found.worst_centre_drop) < TOLERATED_DROP:
         return "holds", None
     if found.new_centre_drop_ci_low > 0:
         return "drops", None

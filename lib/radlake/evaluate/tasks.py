@@ -31,6 +31,7 @@ _PLANNING_KEYS = (
     "protect_outcome",
 )
 """Keys that only decide which cells there are, and so do not belong in a cell's own key."""
+_IBSI_VOLUMES = ("*morph_vol_approx", "*morph_volume")
 
 Role = Literal["cell", "clinical", "volume", "centre", "volumes", "stability", "model", "new_centre"]
 
@@ -112,7 +113,8 @@ def evaluate(
 
 def volume_feature(experiment: BaseExperiment, names: list[str]) -> str | None:
     """Name the feature that holds the region's volume, if there is one."""
-    return next((name for pattern in experiment.volume_feature for name in matching(names, [pattern])), None)
+    patterns = (*experiment.volume_feature, *_IBSI_VOLUMES)
+    return next((name for pattern in patterns for name in matching(names, [pattern])), None)
 
 
 def _results(task: Evaluation, cells: dict[str, CellData]) -> Iterator[ResultRow]:

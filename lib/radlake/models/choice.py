@@ -15,6 +15,8 @@ SIGNAL_WEIGHT = 0.1
 """What a score is marked down by, per unit of the share of features with centre signal beyond chance."""
 TIE_BREAKER = 1e-6
 """A weight at which centre signal decides only between equal scores."""
+STEP_SIGNAL = 0.01
+"""A normalization or a harmonization counts as this much signal, so that it must remove more to be chosen."""
 SIGNAL_MARGIN = 0.05
 """Shares of centre signal that are closer than this do not tell two methods apart."""
 

@@ -14,6 +14,7 @@ from radlake.models.arrays import Floats, Ints
 from radlake.models.cells import CellData
 from radlake.models.cox import RiskSets
 from radlake.models.metrics import metrics_of
+from radlake.models.predictors import TINY
 from radlake.models.resampling import Statistic, Z, jackknife
 from radlake.models.rows import CentreRow, NewCentreRow, ResultRow
 from radlake.models.scoring import score_row
@@ -147,6 +148,11 @@ class HeldOutCentres:
         mean = jackknife(cell, mean_drop, n_scored=int(sizes.sum()), instability=1.0)
         there = np.array([drop.there(cell.subjects.weights)[0] for drop in drops])
         values = np.array([drop(cell.subjects.weights)[0] for drop in drops])
+        # A centre where the model fails lowers the score that the others are compared with, so the mean stays
+        # near zero. The scatter of the centres shows it, and bounds what they can say about another one.
+        deviations = sizes / sizes.sum() * (values - mean.value)
+        scatter = deviations @ deviations * len(drops) / max(len(drops) - 1, 1)
+        mean_reach = Z * max(mean.error, np.sqrt(scatter))
         errors = np.array([self._error(drop) for drop in drops])
         reach = errors * stdtrit(np.maximum(sizes - 1, 1), 1 - 0.025 / len(drops))
         worst = np.lexsort((values, values > reach))[-1]
@@ -154,8 +160,8 @@ class HeldOutCentres:
             n_new_centres=len(drops),
             new_centre_value=float(np.average(there, weights=sizes)),
             new_centre_drop=mean.value,
-            new_centre_drop_ci_low=max(mean.value - Z * mean.error, -1.0),
-            new_centre_drop_ci_high=min(mean.value + Z * mean.error, 1.0),
+            new_centre_drop_ci_low=max(mean.value - mean_reach, -1.0),
+            new_centre_drop_ci_high=min(mean.value + mean_reach, 1.0),
             worst_centre=drops[worst].centre,
             worst_centre_value=there[worst],
             worst_centre_drop=values[worst],
@@ -187,17 +193,22 @@ class HeldOutCentres:
 
 def _count_events(cell: CellData, train: Ints, trained: Trained, held: Held) -> _Events:
     """Compare a centre's events with the model's; for survival, under the training rows' baseline hazard."""
-    subjects, weights = cell.subjects, cell.subjects.weights[held.rows, 0]
-    event, known = subjects.event[held.rows], subjects.event[train]
-    if len(subjects.time):
-        risk = next(iter(trained.models.values())).model.predict(trained.x)[:, 0]
-        time = subjects.time[held.rows]
-        log_baseline = RiskSets.of(subjects.time[train], known).log_baseline(subjects.time[train], risk, time)
-        expected = np.exp(np.minimum(log_baseline + held.values[:, 0], np.log(len(subjects))))
-        event = event & (time <= subjects.time[train].max())  # Training says nothing about later times.
-        unevenness = 1.0
-    else:
-        expected, unevenness = held.values[:, -1], 1 - known.mean()
-    total = float(weights @ expected)
-    variance = unevenness * (1 / (total + 0.5) + 1 / (subjects.count(train[known]) + 0.5))
-    return _Events(float(weights @ event), total, variance or np.inf)
+    subjects = cell.subjects
+    fitted = next(iter(trained.models.values())).model.predict(trained.x)[:, -1]
+
+    def counted(rows: Ints, predicted: Floats) -> _Events:
+        event, expected = subjects.event[rows], predicted
+        if len(subjects.time):
+            time, known = subjects.time[rows], subjects.time[train]
+            baseline = RiskSets.of(known, subjects.event[train]).log_baseline(known, fitted, time)
+            expected = np.exp(np.minimum(baseline + predicted, np.log(len(subjects))))
+            event = event & (time <= known.max())  # Training says nothing about later times.
+        people, weights = subjects.people[rows], subjects.weights[rows, 0]
+        seen, due = np.bincount(people, weights * event), np.bincount(people, weights * expected)
+        # The sandwich variance allows for an overconfident model, but is too small with few events.
+        sandwich = np.square(seen / (seen.sum() + 0.5) - due / (due.sum() + 0.5)).sum()
+        unevenness = 1.0 if len(subjects.time) else 1 - subjects.event[train].mean()
+        return _Events(seen.sum(), due.sum(), max(sandwich, unevenness / (due.sum() + 0.5), TINY))
+
+    there = counted(held.rows, held.values[:, -1])
+    return replace(there, variance=there.variance + counted(train, fitted).variance)

@@ -10,7 +10,7 @@ import pandas as pd
 
 from radlake.keys import NONE
 from radlake.models.arrays import Floats
-from radlake.models.choice import CHANCE_SIGNAL, SIGNAL_WEIGHT, TIE_BREAKER, Rule
+from radlake.models.choice import CHANCE_SIGNAL, SIGNAL_WEIGHT, STEP_SIGNAL, TIE_BREAKER, Rule
 from radlake.models.resampling import Score, Z
 
 __all__ = ["CITATIONS", "SENTENCE", "Candidate", "Score", "rank_methods"]
@@ -25,8 +25,8 @@ SENTENCE = (
     "features that still differed between batches beyond chance, in held-out patients and after the "
     "protected covariates. That share only broke ties where centre predicted outcome, and decided alone "
     "where no method beat chance. The whole rule was replayed in every resample to correct the score for "
-    "having been picked. Intervals came from the jackknife over patients, its variance raised by the "
-    "share of the predictions' variance that was due to the training sample."
+    "having been picked. Intervals came from the jackknife over patients, its variance raised by "
+    "how much the predictions depended on the training sample."
 )
 CITATIONS = (
     "Tsamardinos I, Greasidou E, Borboudakis G. Bootstrapping the out-of-sample predictions for efficient "
@@ -126,7 +126,8 @@ def _excess_signals(candidates: Sequence[Candidate]) -> Floats | None:
     signals = np.array([each.signal for each in candidates], np.float64)
     if np.isnan(signals).all():
         return None
-    return np.asarray(np.maximum(np.nan_to_num(signals, nan=np.nanmax(signals)) - CHANCE_SIGNAL, 0))
+    excess = np.maximum(np.nan_to_num(signals, nan=np.nanmax(signals)) - CHANCE_SIGNAL, 0)
+    return np.asarray(excess + STEP_SIGNAL * np.array([2 - each.method.count(NONE) for each in candidates]))
 
 
 def _figures(cells: list[Candidate], score: Score, references: Mapping[str, Score | None]) -> dict[str, Any]:

@@ -84,9 +84,8 @@ def jackknife(cell: CellData, statistic: Statistic, *, n_scored: int, instabilit
         statistic: The score of fitted models, which the jackknife holds fixed.
         n_scored: How many people it rests on. The standard error is at least one over this, since a
             perfect score of few people would otherwise seem certain.
-        instability: The share of the predictions' variance that comes from the choice of training people.
-            In cross-validation the people scored also train each other's models, which adds that share to
-            the variance: nothing for a strong signal, and as much again for noise.
+        instability: In cross-validation the people scored also train each other's models, which adds this
+            share to the variance: from 0 for a strong signal to at most 1. See `scoring.instability`.
     """
     weights, people = cell.subjects.weights, cell.subjects.people
     draws = _draws(int(people.max()) + 1, cell.setup.seed, cell.setup.experiment.bootstraps)

@@ -18,20 +18,21 @@ LEADING_IMPORTANCES = 50
 
 
 def instability(cell: CellData, held: Held) -> float:
-    """Return the share of the variance of cross-validated predictions that is due to their training people.
+    """Return how much a cross-validated score's variance exceeds that of fixed models, as a share of it.
 
     Between repeats, one person is scored by models that differ in a k-th of their training people. The
     variance of those predictions, times k, is the delete-d jackknife's estimate of the variance between
-    models from independent cohorts (Shao and Wu 1989). Predictions count by their rank within the centre.
-    One repeat gives no estimate, so the share is then taken to be 1, as it is on noise.
+    models from independent cohorts (Shao and Wu 1989). With that as b, and the variance between people as t,
+    the share is b / (b + t): a form that simulations bear out, from noise to a strong signal. Predictions
+    count by their rank within the centre. One repeat gives no estimate, so the share is then its bound, 1.
     """
     if cell.repeats == 1:
         return 1.0
     centres = cell.subjects.centre_codes[held.rows]
     ranks = pd.Series(_scores(cell, held)).groupby(centres).rank(pct=True).to_numpy()
     by_row = ranks[np.argsort(held.rows, kind="stable")].reshape(-1, cell.repeats)
-    between_models, total = by_row.var(axis=1, ddof=1).mean(), by_row.var()
-    return min(1.0, float(cell.setup.experiment.folds * between_models / total)) if total else 1.0
+    between_models = cell.setup.experiment.folds * by_row.var(axis=1, ddof=1).mean()
+    return float(between_models / (between_models + by_row.var())) if between_models else 0.0
 
 
 def fold_scores(cell: CellData, validation: Validation, model: str) -> Floats:
