@@ -19,7 +19,9 @@ from radlake.lake.reader import Lake
 from radlake.study.file import load_study
 from radlake.tracking.tracker import connect
 from tests.end_to_end.small import STUDY, copy_of, edit, radlake
+from tests.features.oracle import lesion
 from tests.imaging import heads, phantom
+from tests.synthetic_dicom import write_rtstruct, write_series
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -43,7 +45,16 @@ def furnish(small, folder):
     for name, source in {"image": "T1wce", "t1ce": "T1wce", "mask": "seg", "seg": "seg"}.items():
         shutil.copy(folder / f"incoming/north/N001/{source}.nii.gz", folder / f"{name}.nii.gz")
     (folder / "Params.yaml").write_text("setting: {binCount: 32}")
+    furnish_scans(folder)
     return folder
+
+
+def furnish_scans(folder):
+    """Add the list of scans and the DICOM folder of filters.md."""
+    (folder / "scans.csv").write_text("Image,Mask\nimage.nii.gz,mask.nii.gz\n")
+    image, tumour = lesion()
+    series = write_series(folder / "patient/CT", image, subject="P1", modality="CT")
+    write_rtstruct(folder / "patient/RS.dcm", series, {"GTV-1": tumour})
 
 
 @pytest.fixture(scope="module")
