@@ -62,4 +62,6 @@ def test_histograms_recover_the_mixture_of_the_scans_distributions():
 def test_a_level_of_two_people_gets_no_curve(full):
     cohort = cohort_table(full.study, full.lake)
     levels = pd.DataFrame({"centre": ["pair"] * 2 + ["trio"] * 3 + ["rest"] * 25}, cohort.index)
-    assert set(histograms(full.study, full.lake, cohort, levels)["level"]) == {"trio", "rest"}
+    assert set(
+        histograms(full.study, full.lake, cohort, levels, lambda _name, _key, make: make())["level"]
+    ) == {"trio", "rest"}

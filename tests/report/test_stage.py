@@ -6,9 +6,10 @@ from pathlib import Path
 
 import pytest
 
+from radlake.report import samples
 from radlake.stages import report, track
 from radlake.tracking.tracker import connect
-from tests.report.lakes import Grid, context_of, write_lake
+from tests.report.lakes import SUBJECT, Grid, context_of, write_lake
 
 SMALL = Grid(centres=("a", "b"), normalizations=("none",), bin_counts=(32,), experiments=("centre",))
 
@@ -38,6 +39,21 @@ def test_only_what_changed_is_written_again(tmp_path):
     assert {"figures/batch-effects.svg", "figures/batch-effects.csv"} <= first.keys() - stamps(context).keys()
 
 
+def test_curves_are_drawn_again_only_when_their_sample_changes(tmp_path, monkeypatch):
+    monkeypatch.setattr(samples, "SCANS_PER_LEVEL", 5)
+    context = write_lake(tmp_path, replace(SMALL, experiments=()))
+    (scan,) = context.lake.rows("FROM scans WHERE subject = ?", [SUBJECT.format(0)])
+
+    def after_delivering(*scan_ids):
+        context.append(
+            "scans", [scan | {"scan_id": name, "person_id": name, "subject": name} for name in scan_ids]
+        )
+        report.run(context)
+        return stamps(context)["curves/densities.parquet"]
+
+    assert after_delivering() == after_delivering("last in order") != after_delivering("0")
+
+
 def test_a_night_with_nothing_new_loads_nothing_heavy(full, folder):
     study = Path(full.study.lake).with_name("study.yaml")
     study.write_text(full.study.model_dump_json(by_alias=True), "utf-8")
@@ -60,7 +76,7 @@ def test_parent_runs_get_the_page_and_current_figures_but_never_the_overlays(tmp
     report.run(context)
     context.publish("batch_effects", [])
     report.run(context)
-    shared = stamps(context).keys() - {"overlays.html", "written.json", "flagged.txt"}
+    shared = {name for name in stamps(context) if name.startswith(("report.html", "figures/"))}
     with connect(context.study) as tracker:
         parents = tracker.current_parents()
         assert parents.keys() == {"centre", "divergence"}

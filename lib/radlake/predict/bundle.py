@@ -1,6 +1,5 @@
 """A chosen model with everything between a scan and its score, as JSON data."""
 
-from itertools import compress
 from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict, Field
@@ -157,7 +156,7 @@ class Bundle(_Data):
         transform, model = self.recipe.transform, self.recipe.model
         used = transform.kept_features()
         if isinstance(model, Linear) and transform.reduction.axes is None:
-            used = list(compress(used, model.coefficients.any(axis=0)))
+            used = [name for name, column in zip(used, model.coefficients.T, strict=False) if column.any()]
         needed = {name for block in self.blocks for name in block.harmonization.needs(used)}
         return [name for block in self.blocks for name in block.features if name in needed]
 

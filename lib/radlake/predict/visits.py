@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import pandas as pd
 
@@ -150,7 +150,7 @@ def score_visits(
     scores, remarks = score(
         bundle, features_in(bundle, visits, vectors, names), covariates_in(bundle, visits)
     )
-    model = bundle.summary.place | {"model_key": bundle.origin}
+    model: dict[str, Any] = bundle.summary.place | {"model_key": bundle.origin}
     for visit, values, note, reason in zip(
         visits, scores.tolist(), remarks[NOTE], remarks[REASON], strict=True
     ):

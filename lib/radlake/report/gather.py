@@ -13,7 +13,7 @@ from radlake.report.causes import cause_of
 from radlake.report.characteristics import characteristics
 from radlake.report.distributions import survival_on_grid
 from radlake.report.facts import COMPARISON, METHOD, SMALLEST_GROUP, Facts
-from radlake.report.samples import batch_levels, densities, histograms
+from radlake.report.samples import Remember, batch_levels, densities, histograms
 from radlake.report.source import Source
 from radlake.study.study import Study
 
@@ -26,6 +26,7 @@ def gather(
     notice: str | None,
     current: Collection[str],
     n_flagged: int = 0,
+    remember: Remember = lambda _name, _key, make: make(),
 ) -> Facts:
     """Read everything that the report shows."""
     levels = batch_levels(study, cohort)
@@ -46,8 +47,8 @@ def gather(
         characteristics=characteristics(study, cohort, {}),
         outcomes=pd.concat(outcomes) if outcomes else pd.DataFrame(columns=["experiment"]),
         survival=_survival(lake.sql(queries.SURVIVAL_STEPS)),
-        densities=densities(study, lake, cohort, levels[varied], frames["ranking"]),
-        histograms=histograms(study, lake, cohort, levels[varied]),
+        densities=densities(study, lake, cohort, levels[varied], frames["ranking"], remember),
+        histograms=histograms(study, lake, cohort, levels[varied], remember),
         **counts,
         **frames,
     )

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import pandas as pd
 
+from radlake.features.ibsi.params import IbsiParams
 from radlake.features.options import Extraction
 from radlake.keys import NONE
 from radlake.normalize.options import Normalization
@@ -107,7 +108,7 @@ def _bins(labels: pd.Series) -> str:
 
 def _features(extraction: Extraction, references: References) -> Iterator[str]:
     params = extraction.load_params()
-    if params.ibsi is not None:
+    if isinstance(params, IbsiParams):
         yield references.cite(params.sentence, params.citation)
         return
     region = params.region

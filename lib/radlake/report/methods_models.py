@@ -24,10 +24,11 @@ def experiment_sentences(facts: Facts, references: References) -> Iterator[str]:
             yield from _experiment(facts, experiment, ranking)
             fitted = set(where(facts.models, experiment=experiment.name)["model"])
             learners = [learner for name, learner in experiment.learners().items() if name in fitted]
-            for method in [*learners, experiment]:
-                if method.sentence and method.sentence not in said:
-                    said.add(method.sentence)
-                    yield references.cite(method.sentence, method.citation)
+            described = [(each.sentence, each.citation) for each in learners]
+            for sentence, citation in [*described, (experiment.sentence, experiment.citation)]:
+                if sentence and sentence not in said:
+                    said.add(sentence)
+                    yield references.cite(sentence, citation)
     yield from _protocols(facts.ranking, references)
 
 

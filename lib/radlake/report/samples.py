@@ -1,6 +1,10 @@
-"""Reads a bounded sample of feature vectors and intensity percentiles, and turns them into curves."""
+"""Reads a bounded sample of feature vectors and intensity percentiles, and turns them into curves.
 
-from collections.abc import Collection, Iterator, Sequence
+Finding a sample's rows takes a pass over the largest tables. So the curves are remembered while the sample
+stands, and the larger the lake, the more rarely does a new scan enter it.
+"""
+
+from collections.abc import Callable, Collection, Iterator, Sequence
 
 import numpy as np
 import pandas as pd
@@ -9,7 +13,7 @@ import pyarrow.dataset as ds
 
 from radlake.cell import Cell
 from radlake.harmonize.batches import labels_of
-from radlake.keys import NONE
+from radlake.keys import NONE, digest
 from radlake.packed import unpack
 from radlake.report.distributions import feature_densities, intensity_histograms, most_affected
 from radlake.report.facts import PLACE, SMALLEST_GROUP, where
@@ -22,12 +26,16 @@ MAX_PLACES = 8
 MAX_VARIABLES = 4
 MAX_HARMONIZATIONS = 3
 MAX_LEVELS = 20
-SCANS_PER_LEVEL = 200
+SCANS_PER_LEVEL = 100
 FEATURES_SHOWN = 2
+
+Remember = Callable[[str, str, Callable[[], pd.DataFrame]], pd.DataFrame]
+"""Takes a name, a key and a way to make a table, which it may skip if it has seen that key."""
 
 _CELL = Cell.columns(without=("harmonization",))
 _CELLS = f"SELECT DISTINCT {', '.join(_CELL)} FROM batch_effects ORDER BY ALL"
 _SAMPLED = "scan_id IN (SELECT unnest($scans::VARCHAR[]))"
+_VOLUMES = f"SELECT scan_id, key FROM prepared WHERE {_SAMPLED} ORDER BY ALL"
 _KEYS = f"""
 SELECT {", ".join(_CELL)}, scan_id, harmonization, key FROM current_vectors
 SEMI JOIN (SELECT unnest($cells, recursive := true)) USING ({", ".join(_CELL)}) WHERE {_SAMPLED}
@@ -51,6 +59,11 @@ def _sample(level: pd.Series, cohort: pd.DataFrame) -> pd.Series:
     return level.groupby([level, cohort["sequence"], cohort["phase"]]).head(SCANS_PER_LEVEL)
 
 
+def _key(lake: Source, cohort: pd.DataFrame, scans: list[str]) -> str:
+    """Hash some scans' variables, images and masks."""
+    return digest(cohort.loc[scans].to_csv(), lake.sql(_VOLUMES, {"scans": scans}).to_csv())
+
+
 def _rows(lake: Source, table: str, keys: Collection[str], columns: Sequence[str]) -> pd.DataFrame:
     """Read some rows of a large table, by key, decoding one row group at a time and only if it holds one."""
     stored, wanted = lake.dataset(table), ds.field("key").isin(pa.array(keys, pa.string()))
@@ -65,14 +78,31 @@ def _rows(lake: Source, table: str, keys: Collection[str], columns: Sequence[str
 
 
 def densities(
-    study: Study, lake: Source, cohort: pd.DataFrame, levels: pd.DataFrame, ranking: pd.DataFrame
+    study: Study,
+    lake: Source,
+    cohort: pd.DataFrame,
+    levels: pd.DataFrame,
+    ranking: pd.DataFrame,
+    remember: Remember,
 ) -> pd.DataFrame:
     """Estimate the most affected features' densities by batch, in one cell of each place."""
     variables = [name for name in study.harmonization.batch if name in levels][:MAX_VARIABLES]
     if not variables or not (cells := list(_cells(lake, ranking))):
         return pd.DataFrame()
     samples = {variable: _sample(levels[variable], cohort) for variable in variables}
-    scans = list({scan for sample in samples.values() for scan in sample.index})
+    scans = sorted({scan for sample in samples.values() for scan in sample.index})
+    key = digest(cells, variables, _key(lake, cohort, scans))
+    return remember("densities", key, lambda: _densities(study, lake, cohort, cells, samples, scans))
+
+
+def _densities(
+    study: Study,
+    lake: Source,
+    cohort: pd.DataFrame,
+    cells: list[tuple[dict[str, str], str]],
+    samples: dict[str, pd.Series],
+    scans: list[str],
+) -> pd.DataFrame:
     keys = lake.sql(_KEYS, {"cells": [cell for cell, _ in cells], "scans": scans})
     plans = [
         (cell | {"batch_variable": variable}, *plan)
@@ -123,12 +153,20 @@ def _cells(lake: Source, ranking: pd.DataFrame) -> Iterator[tuple[dict[str, str]
         yield next(({part: own[part].iloc[0] for part in _CELL}, label) for own, label in options if len(own))
 
 
-def histograms(study: Study, lake: Source, cohort: pd.DataFrame, levels: pd.DataFrame) -> pd.DataFrame:
+def histograms(
+    study: Study, lake: Source, cohort: pd.DataFrame, levels: pd.DataFrame, remember: Remember
+) -> pd.DataFrame:
     """Average the intensity histograms by centre; with one centre, by the first varying batch variable."""
     variable = "centre" if "centre" in levels or levels.columns.empty else levels.columns[0]
     level = levels[variable] if variable in levels else cohort[variable]
     shown = cohort["sequence"].isin(sorted(cohort["sequence"].unique())[:MAX_PLACES])
-    maps = lake.sql(_MAPS, {"scans": list(_sample(level[shown], cohort).index)})
+    sample = _sample(level[shown], cohort)
+    key = digest(variable, _key(lake, cohort, list(sample.index)))
+    return remember("histograms", key, lambda: _histograms(study, lake, cohort, sample))
+
+
+def _histograms(study: Study, lake: Source, cohort: pd.DataFrame, level: pd.Series) -> pd.DataFrame:
+    maps = lake.sql(_MAPS, {"scans": list(level.index)})
     if maps.empty:
         return pd.DataFrame()
     stored = _rows(lake, "intensity_maps", list(maps["key"]), ["quantiles_after"]).dropna()
@@ -139,7 +177,7 @@ def histograms(study: Study, lake: Source, cohort: pd.DataFrame, levels: pd.Data
     maps = maps[enough >= SMALLEST_GROUP].assign(order=lambda rows: rows["normalization"].map(order))
     curves = [
         intensity_histograms(np.stack(list(own["quantiles_after"])), own["level"].to_numpy()).assign(
-            sequence=sequence, normalization=normalization, variable=variable
+            sequence=sequence, normalization=normalization, variable=level.name
         )
         for (sequence, _, normalization), own in maps.groupby(["sequence", "order", "normalization"])
     ]

@@ -138,7 +138,7 @@ def _link(tracker: Tracker, model_id: str, summary: Summary, sources: Sequence[R
 
     client = tracker.client
     for run in (client.get_run(run.info.run_id) for run in sources):
-        if model_id in [each.model_id for each in run.outputs.model_outputs]:
+        if run.outputs and model_id in [each.model_id for each in run.outputs.model_outputs]:
             continue
         if PARENT_TAG in run.data.tags:
             for name in ("corrected_value", "corrected_ci_low", "corrected_ci_high"):

@@ -76,4 +76,4 @@ def _signature(bundle: Bundle, sequences: Collection[str]) -> ModelSignature:
 
     inputs = [ColSpec(AnyType(), name, required=False) for name in input_names(bundle, sequences)]
     outputs = [ColSpec("double", name) for name in bundle.outputs]
-    return ModelSignature(Schema(inputs), Schema([*outputs, ColSpec("string", NOTE, required=False)]))
+    return ModelSignature(Schema([*inputs]), Schema([*outputs, ColSpec("string", NOTE, required=False)]))
