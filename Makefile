@@ -4,7 +4,7 @@ BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 BENCHMARKS ?= $(patsubst tests/benchmarks/bench_%.py,%,$(wildcard tests/benchmarks/bench_*.py))
 
-.PHONY: install demo test test-slow test-cluster lint bench
+.PHONY: install demo test test-slow test-cluster lint bench compliance
 
 install: .venv/.installed
 
@@ -29,6 +29,9 @@ bench: .venv/.test-tools .venv-peers/.installed
 	$(INSTALL) --no-deps combatlearn neuroHarmonize
 	set -e; for name in $(BENCHMARKS); do $(BIN)/python -m tests.benchmarks.bench_$$name; done
 
+compliance: .venv/.test-tools
+	@$(BIN)/python -m tests.features.compliance
+
 .venv/.installed: pyproject.toml constraints.txt
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
 	$(INSTALL) --editable .
@@ -41,6 +44,8 @@ bench: .venv/.test-tools .venv-peers/.installed
 	touch $@
 
 PEERS_PYTHON ?= python3.12
+# antspyx asks for an older SciPy than pictologics allows, and runs with the newer one.
 .venv-peers/.installed: tests/benchmarks/peers.txt
-	$(PEERS_PYTHON) -m venv .venv-peers && .venv-peers/bin/python -m pip install --quiet -r $< && touch $@ \
+	$(PEERS_PYTHON) -m venv .venv-peers && .venv-peers/bin/python -m pip install --quiet -r $< \
+	  && .venv-peers/bin/python -m pip install --quiet --no-deps antspyx==0.6.3 && touch $@ \
 	  || echo "The peers that need Python 3.12 are skipped; set PEERS_PYTHON to include them."

@@ -25,11 +25,10 @@ from radlake.normalize.registry import TISSUE_METHODS
 from tests.benchmarks.timing import Row, best_of, print_table
 from tests.conftest import SHARED
 from tests.features.oracle import CLASSES, FILTERED, differences, ellipsoid, extractor
+from tests.features.peers import ONE_THREAD, PEER_PYTHON
 
 FOLDER = SHARED / "data/ms-brain/cross_sectional/MNI/patient07"
-PEER_PYTHON = Path(__file__).parents[2] / ".venv-peers/bin/python"
 PEERS = {"flash-radiomics": "flash_radiomics", "pictologics": "pictologics"}
-ONE_THREAD = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "PICTOLOGICS_NUM_THREADS"], "1")
 COUNTS = [16, 32, 48, 64, 128]
 METHODS = ["none", "zscore", "kde", "gmm", "whitestripe", "nyul", *TISSUE_METHODS]
 SEMI_AXES = np.array([22, 28, 23])

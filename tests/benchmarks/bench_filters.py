@@ -19,12 +19,12 @@ import SimpleITK as sitk
 from radlake.features.families import FAMILIES
 from radlake.features.maps import extract_maps
 from radlake.features.single import extract_features
-from tests.benchmarks.bench_features import ONE_THREAD, PEER_PYTHON
 from tests.benchmarks.peer_filters import PICTOLOGICS
 from tests.benchmarks.timing import Row, best_of, print_table
 from tests.conftest import SHARED
 from tests.features import ibsi2
 from tests.features.oracle import execute
+from tests.features.peers import ONE_THREAD, PEER_PYTHON
 from tests.features.test_maps import BACKGROUND, disagreements, flattened
 
 PHANTOM = [SHARED / "data/ibsi1-ct/nifti" / name for name in ("image/phantom.nii.gz", "mask/mask.nii.gz")]

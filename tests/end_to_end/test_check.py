@@ -56,7 +56,7 @@ def test_a_status_without_a_meaning_is_found(check):
     assert re.search("refused: .*experiment os: .*'vivant'", check(sheet=SHEET.replace("alive", "vivant")))
 
 
-@pytest.mark.parametrize("preset", ["glioma", "cardiac", "lung-ct", "table"])
+@pytest.mark.parametrize("preset", ["glioma", "cardiac", "lung-ct", "pet-ct", "table"])
 def test_a_preset_says_that_its_sources_are_not_there(tmp_path, preset):
     radlake("init", tmp_path / "study.yaml", "--preset", preset)
     assert "refused: " in radlake("check", tmp_path / "study.yaml").out

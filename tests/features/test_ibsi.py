@@ -2,6 +2,7 @@
 
 import csv
 import pickle
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -31,6 +32,11 @@ def test_the_tags_are_the_standardised_ones_in_the_tables_order(data):
         listed = tuple(row["tag"] for row in csv.DictReader(file, delimiter=";") if row["reference value"])
     assert listed == TAGS
     assert len(NAMES) == len({name.code for name in NAMES}) == 169
+
+
+def test_the_manual_lists_every_name():
+    with (Path(__file__).parents[2] / "docs/ibsi-names.csv").open() as file:
+        assert list(csv.reader(file))[1:] == [[name.tag, name.code, name.pyradiomics or ""] for name in NAMES]
 
 
 def test_the_name_table_pairs_equal_features_but_for_kurtosis_and_the_axes():

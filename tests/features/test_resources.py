@@ -5,11 +5,17 @@ import os
 import shutil
 import subprocess
 import sys
+import tracemalloc
 from pathlib import Path
 
 import pytest
 
 import radlake
+from radlake.features.checks import checked_region
+from radlake.features.grid import extract_grid
+from radlake.features.memory import needed_bytes
+from radlake.features.params import load_params
+from tests.features.oracle import ellipsoid, lesion
 
 pytestmark = pytest.mark.slow
 
@@ -99,3 +105,34 @@ def test_a_read_only_install_caches_in_the_home_folder_or_else_compiles_afresh(t
     assert set(files) == {str(package / "features/glcm.py")}
     assert hits == ("0", "1", "0")
     assert len(set(values)) == 1
+
+
+FINE = {"resampledPixelSpacing": [0.35] * 3, "binCount": 32}
+IBSI = {"standard": "ibsi", "spacing_mm": 0.35, "outlier_sigmas": 2}
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        {"setting": FINE},
+        {"setting": FINE, "imageType": {"Original": {}, "Wavelet": {"level": 2}, "LoG": {"sigma": [2.0]}}},
+        IBSI,
+        IBSI | {"by_slice": True, "spacing_mm": [0.35] * 3, "features": ["stat", "cm", "rlm", "dzm"]},
+        IBSI | {"filters": [{"filter": "laws", "kernel": "L5E5S5", "pooling": "max", "energy_distance": 7}]},
+        IBSI | {"filters": [{"filter": "simoncelli"}], "features": ["stat"]},
+    ],
+)
+@pytest.mark.parametrize("radius", [8, 100], ids=["ball", "whole image"])
+def test_the_estimate_of_memory_is_above_the_peak_and_near_it(source, radius):
+    image, mask = lesion()
+    mask = mask.with_array(ellipsoid(mask.array.shape, (9, 14, 12), (radius, 1.6 * radius, 1.4 * radius)))
+    params = load_params(source)
+    cells = [(None, params.discretization)]
+    extract_grid(image, mask, params, cells)  # Compiling takes memory too.
+    tracemalloc.start()
+    (result,) = extract_grid(image, mask, params, cells)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    _, estimate = needed_bytes(image, checked_region(image, mask), params)
+    assert result.grey_levels == 32
+    assert peak < estimate < 3.5 * peak

@@ -19,6 +19,7 @@ class Preset(StrEnum):
     glioma = "glioma"
     cardiac = "cardiac"
     lung_ct = "lung-ct"
+    pet_ct = "pet-ct"
     table = "table"
 
 

@@ -64,11 +64,13 @@ def discretize(values: Array, discretization: Discretization, rule: Edges | None
     levels, counts = np.zeros(len(values) + 1, np.uint16), np.zeros(len(edges))
     _digitize(np.asarray(values, np.float64), edges, levels, counts)
     counts[0] = 1
-    grey = np.flatnonzero(counts)
+    (grey,) = counts.nonzero()
     counts[0] = 0
     if len(grey) == grey[-1] + 1:
         return Binned(levels, levels, grey, counts[grey])
-    return Binned(levels, np.cumsum(counts > 0, dtype=np.uint16).take(levels), grey, counts[grey])
+    ranks = np.empty(len(counts), np.uint16)
+    ranks[grey] = np.arange(len(grey))
+    return Binned(levels, ranks.take(levels), grey, counts[grey])
 
 
 def pyradiomics_edges(low: np.floating, high: np.floating, discretization: Discretization) -> Array:

@@ -31,11 +31,8 @@ def checked_region(image: Volume, mask: Volume) -> Region:
     region = Region(box, mask.array[box] != 0, tuple(map(float, image.spacing_mm[::-1])))
     if not region.count:
         raise Refusal("the region has 0 voxels; check the mask and its label")
-    bad = (
-        np.count_nonzero(region.inside & ~np.isfinite(image.array[box]))
-        if image.array.dtype.kind == "f"
-        else 0
-    )
+    finite = np.isfinite(image.array[box])
+    bad = 0 if finite.all() else np.count_nonzero(region.inside & ~finite)
     if bad:
         raise Refusal(
             f"{bad} of the region's {region.count} voxels are NaN or infinite; correct the image or leave "

@@ -24,10 +24,10 @@ def principal_lengths(spans: Spans, spacing_mm: Floats) -> Floats:
     return axes
 
 
-def planar_corners(points: Array, axis: int) -> Array:
-    """Keep the corners of the convex outline in each plane across an axis, among whole-number points."""
+def planar_corners(points: Array, axis: int, shape: tuple[int, ...]) -> Array:
+    """Keep the corners of the convex outline in each plane across an axis, of a mesh in a box of `shape`."""
     down, across = (other for other in range(3) if other != axis)
-    ends = np.zeros((2, points[:, axis].max() + 1, points[:, down].max() + 1), np.int32)
+    ends = np.zeros((2, 2 * shape[axis], 2 * shape[down]), np.int32)
     kept = np.empty((2 * len(points), 3), np.int32)
     return kept[: _outline_planes(points, axis, down, across, ends, kept)]
 
@@ -72,12 +72,13 @@ def diameter(vertices: Floats, spacing_mm: Floats, *, level_axis: int | None = N
     first, that rules out nearly every pair.
     """
     points = vertices * spacing_mm
-    groups = np.zeros(len(points), np.int64)
-    if level_axis is not None:
+    if level_axis is None:
+        groups, centres = np.zeros(len(points), np.int64), points.sum(axis=0) / len(points)
+    else:
         groups = (2 * vertices[:, level_axis]).astype(np.int64)
-    members = np.maximum(np.bincount(groups), 1)
-    centres = np.column_stack([np.bincount(groups, values) / members for values in points.T])
-    radii = np.linalg.norm(points - centres[groups], axis=1)
+        members = np.maximum(np.bincount(groups), 1)
+        centres = np.column_stack([np.bincount(groups, values) / members for values in points.T])[groups]
+    radii = np.sqrt((points - centres) ** 2 @ np.ones(points.shape[1]))
     order = np.argsort(groups * (2 * radii.max() + 1) - radii)
     return _farthest(points[order], radii[order], groups[order])
 

@@ -38,7 +38,7 @@ class Distribution:
 
     @cached_property
     def _totals(self) -> Floats | None:
-        return None if self.counts is None else np.append(0, self.counts).cumsum()
+        return None if self.counts is None else np.concatenate([[0], self.counts]).cumsum()
 
     @property
     def size(self) -> int:

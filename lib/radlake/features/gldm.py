@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from radlake.features.neighbours import Neighbourhood
+from radlake.features.neighbours import STRETCH_VOXELS, Neighbourhood
 from radlake.imaging.field import Array
 from radlake.jit import kernel
 
@@ -12,8 +12,8 @@ TOP_LEVEL = 2**16 - 1
 def dependences(grid: Array, near: Neighbourhood, tolerance: int) -> Array:
     """Return, by flat index, one plus the number of neighbours whose level is within `tolerance`."""
     dependence = np.zeros(len(grid), np.uint16)
-    stretches = near.lattice.stretches
-    lowest, spread = np.empty((2, (stretches[:, 1] - stretches[:, 0]).max()), np.uint16)
+    stretches, longest = near.lattice.stretches, near.lattice.padded.shape[2] + STRETCH_VOXELS
+    lowest, spread = np.empty(longest, np.uint16), np.empty(longest, np.uint16)
     _count(grid, stretches, near.shifts, min(tolerance, TOP_LEVEL), lowest, spread, dependence)
     return dependence
 

@@ -46,10 +46,10 @@ def _along_spans(starts: Array, lengths: Array, distances: Array) -> None:
 def _sweep(distances: Array) -> None:
     """Let distances grow by at most 1 a step along the middle axis, forwards and then backwards."""
     last = distances.shape[1] - 1
-    for block in distances:
+    for block in range(len(distances)):
         for step in range(2 * last):
-            own = block[last - abs(last - step - 1)]
-            previous = block[last - abs(last - step)]
+            own = distances[block, last - abs(last - step - 1)]
+            previous = distances[block, last - abs(last - step)]
             for index in range(len(own)):
                 own[index] = min(own[index], np.uint16(previous[index] + 1))
 

@@ -2,10 +2,13 @@
 
 import numpy as np
 
-from radlake.features.matrices import TOGETHER, Matrices, count_into, empty_matrices
+from radlake.features.matrices import TOGETHER, Cells, Matrices, count_into, empty_matrices
 from radlake.features.neighbours import Neighbourhood
 from radlake.imaging.field import Array
 from radlake.jit import kernel
+
+SMALL_BOX = 2**14
+"""The voxels of a box for which the lengths of all directions stay in the processor's cache."""
 
 
 def count_runs(ranks: Array, grid: Array, adjacent: Neighbourhood, parts: Array, height: int) -> Matrices:
@@ -15,17 +18,23 @@ def count_runs(ranks: Array, grid: Array, adjacent: Neighbourhood, parts: Array,
     """
     lattice, shifts = adjacent.lattice, adjacent.shifts
     matrices = empty_matrices(len(shifts), parts, (height, max(lattice.padded.shape)))
-    so_far, ended = np.empty(len(grid), np.uint16), np.empty((TOGETHER, len(grid)), np.uint16)
-    for first in range(0, len(shifts), TOGETHER):
-        group = shifts[first : first + TOGETHER].tolist()
-        longest = max(
-            _measure(grid, lattice.stretches, shift, so_far, ended[index])
-            for index, shift in enumerate(group)
-        )
-        cells = matrices.cells._replace(bounds=matrices.cells.bounds[first:])
-        starts = np.arange(len(group)) * len(grid)
+    together = len(shifts) if len(grid) < SMALL_BOX else TOGETHER
+    so_far, ended = np.empty(len(grid), np.uint16), np.empty((together, len(grid)), np.uint16)
+    for first in range(0, len(shifts), together):
+        group = shifts[first : first + together]
+        longest = _measure_each(grid, lattice.stretches, group, so_far, ended)
+        cells = Cells(*matrices.cells[:3], matrices.cells.bounds[first:])
+        starts = np.arange(0, len(group) * len(grid), len(grid))
         count_into(cells, ranks, lattice.places, ended.ravel(), starts, parts, (height, longest + 1))
     return matrices
+
+
+@kernel
+def _measure_each(grid: Array, stretches: Array, shifts: Array, so_far: Array, ended: Array) -> int:
+    longest = 0
+    for direction in range(len(shifts)):
+        longest = max(longest, _measure(grid, stretches, shifts[direction], so_far, ended[direction]))
+    return longest
 
 
 @kernel

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from radlake.features.matrices import Matrices, tally
+from radlake.features.memo import remembered
 from radlake.features.neighbours import Neighbourhood
 from radlake.imaging.field import Array, Floats
 from radlake.jit import kernel
@@ -26,14 +27,12 @@ class Zones(NamedTuple):
 
     def tally(self, ranks: Array, numbers: Array, parts: Array, height: int) -> tuple[Matrices, Floats]:
         """Count the zones by rank and by a number of each; return also each column's number."""
-        occurs = np.zeros(numbers.max() + 1, bool)
-        occurs[0] = occurs[numbers] = True
-        distinct = np.flatnonzero(occurs)
-        columns = np.empty(len(occurs), np.uint16)
-        columns[distinct] = np.arange(len(distinct))
+        columns = np.zeros(int(numbers.max()) + 1, np.uint16)
+        distinct = np.zeros(min(len(columns), len(numbers) + 1))
+        width = _assign_columns(numbers, columns, distinct)
         bounds = self.firsts.searchsorted(parts.astype(np.uint32))
-        matrices = tally(ranks.take(self.firsts), numbers, columns, bounds, (height, len(distinct)))
-        return matrices, distinct.astype(np.float64)
+        matrices = tally(ranks.take(self.firsts), numbers, columns, bounds, (height, width))
+        return matrices, distinct[:width]
 
 
 def find_zones(grid: Array, adjacent: Neighbourhood) -> Zones:
@@ -41,12 +40,18 @@ def find_zones(grid: Array, adjacent: Neighbourhood) -> Zones:
     places = adjacent.lattice.places
     alike = np.zeros(len(grid), np.uint16)
     _mark_alike(grid, adjacent.lattice.stretches, adjacent.shifts, alike)
-    to_join = _neighbours_to_join(tuple(map(tuple, adjacent.offsets.tolist())))
-    of_voxel, parent, firsts, sizes = np.empty((4, len(places) + 1), np.uint32)
-    shifts = np.append(0, adjacent.shifts).astype(np.uint32)
+    to_join, shifts = _joining(adjacent)
+    of_voxel, parent, firsts, sizes = (np.empty(len(places) + 1, np.uint32) for _ in range(4))
     labels = _label(places, alike, to_join, shifts, np.empty(len(grid), np.uint32), of_voxel, parent, firsts)
     count = _number(parent[:labels], of_voxel[:-1], firsts, sizes)
     return Zones(of_voxel[:-1], firsts[:count], sizes[:count])
+
+
+@remembered
+def _joining(adjacent: Neighbourhood) -> tuple[Array, Array]:
+    """Return the table of neighbours to join, and the shift of each direction after a 0 for none."""
+    to_join = _neighbours_to_join(tuple(map(tuple, adjacent.offsets.tolist())))
+    return to_join, np.append(0, adjacent.shifts).astype(np.uint32)
 
 
 @cache
@@ -69,6 +74,19 @@ def _neighbours_to_join(offsets: tuple[tuple[int, ...], ...]) -> Array:
             group = grown[group] & sets
         left &= ~group
     return picked.astype(np.uint32)
+
+
+@kernel
+def _assign_columns(numbers: Array, columns: Array, distinct: Floats) -> int:
+    """Give a column, from 1, to each number that occurs; list those numbers and count the columns."""
+    for index in range(len(numbers)):
+        columns[numbers[index]] = 1
+    width = 1
+    for number in range(1, len(columns)):
+        if columns[number]:
+            columns[number], distinct[width] = width, number
+            width += 1
+    return width
 
 
 @kernel

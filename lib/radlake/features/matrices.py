@@ -12,6 +12,7 @@ from radlake.jit import kernel
 
 TOGETHER = 4
 """Counting this many directions in one loop reads each voxel's rank and place once for all."""
+_UNSHIFTED = np.zeros(1, np.int64)
 
 
 class Cells(NamedTuple):
@@ -32,7 +33,7 @@ class Cells(NamedTuple):
     @classmethod
     def room_for(cls, cells: int, matrices: int) -> "Cells":
         """Allocate, with one spare cell, since kernels write a cell before they know whether to keep it."""
-        rows, columns = np.empty((2, cells + 1), np.uint32)
+        rows, columns = np.empty(cells + 1, np.uint32), np.empty(cells + 1, np.uint32)
         return cls(rows, columns, np.empty(cells + 1), np.zeros(matrices + 1, np.int64))
 
 
@@ -59,7 +60,7 @@ class Matrices(NamedTuple):
         members = np.ascontiguousarray(
             (members if directions else members.T).reshape(shape[0] * shape[1], -1)
         )
-        factors = np.tile(np.ones(old_directions) if weights is None else weights, old_parts)
+        factors = np.ones(members.size) if weights is None else np.tile(weights, old_parts)
         merged = Cells.room_for(int(self.cells.bounds[-1]), len(members))
         _merge(*self.cells, members, factors, width, np.zeros(height * width), *merged)
         return Matrices(merged, shape)
@@ -72,7 +73,7 @@ def tally(
     parts: Array,
     size: tuple[int, int],
     *,
-    shifts: Array | None = None,
+    shifts: Array = _UNSHIFTED,
     symmetric: bool = False,
 ) -> Matrices:
     """Count things by their rank and by the column that a grid holds for them; column 0 is not counted.
@@ -86,7 +87,6 @@ def tally(
         shifts: For each direction, what is added to `places`. By default there is one, with nothing added.
         symmetric: Whether a cell and its mirror image are counted together, in the upper half.
     """
-    shifts = np.zeros(1, np.int64) if shifts is None else shifts
     matrices = empty_matrices(len(shifts), parts, size)
     count_into(matrices.cells, ranks, places, grid, shifts, parts, size, symmetric=symmetric)
     return matrices

@@ -46,7 +46,7 @@ class Intensities:
 
     def __init__(self, values: Array, scan: Prepared, edges: Edges, *, is_filtered: bool) -> None:
         self.values, self.scan, self.is_filtered, self._edges = values, scan, is_filtered, edges
-        self._is_flat = values.min() == values.max()
+        self._is_flat = values[0] == values[-1] and values.min() == values.max()
         self._latest: tuple[Setting, Binned] | None = None
 
     @cached_property
@@ -183,8 +183,7 @@ def _by_family(outline: Region) -> dict[Family, Floats]:
 def _measure(family: Family, sample: Sample) -> Floats:
     """Run a family, turning a fault in a user's code into a refusal of this scan alone."""
     try:
-        found = family.measure(sample)
-        values = np.array([found[name] for name in family.wanted], np.float64)
+        values = np.array(family.values(sample), np.float64)
     except Exception as error:
         if family.code is None or isinstance(error, Refusal):
             raise
@@ -192,4 +191,4 @@ def _measure(family: Family, sample: Sample) -> Floats:
             f"the {family.name} family failed ({type(error).__name__}: {error}); mend it, so that it returns "
             "a number for each of its features"
         ) from error
-    return values if family.standard == "pyradiomics" else np.where(np.isinf(values), np.nan, values)
+    return values if family.code is None else np.where(np.isinf(values), np.nan, values)

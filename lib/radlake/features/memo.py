@@ -12,9 +12,11 @@ def remembered(function: Function) -> Function:
 
     @wraps(function)
     def recall(owner: Any, *arguments: Any, **options: Any) -> Any:
-        results, key = vars(owner).setdefault("_remembered", {}), (function, *arguments, *options.items())
-        if key not in results:
-            results[key] = function(owner, *arguments, **options)
-        return results[key]
+        results = owner.__dict__.setdefault("_remembered", {})
+        key = (function, arguments, *options.items())
+        found = results.get(key)
+        if found is None:
+            found = results[key] = function(owner, *arguments, **options)
+        return found
 
     return cast(Function, recall)

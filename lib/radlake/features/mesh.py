@@ -34,12 +34,19 @@ b31ab1920890 b31ab1249 5400ab50b35b 8ab58b35b b31ab1840 b31ab1 7b217226a12a 248b
 
 @cache
 def _facets() -> tuple[Array, Floats, Floats]:
-    """List every triangle's case, one of its vertices, and its outward normal, as long as its area."""
+    """Tabulate the triangles, whose outward normals are as long as their areas.
+
+    Returns:
+        Each triangle's case; the squares of its normal's components; and for each case the factors of a
+        cube's z, y, x and 1 in three times the volume under its triangles.
+    """
     words = TRIANGLES.split()
     cases = np.repeat(np.arange(1, 128), [len(word) // 3 for word in words])
     a, b, c = MIDPOINTS[np.reshape([int(digit, 16) for digit in "".join(words)], (-1, 3)).T]
     normals = np.cross(b - a, c - a) / 2
-    return np.concatenate([cases, 255 - cases]), np.vstack([a, a]), np.vstack([normals, -normals])
+    volumes = np.zeros((256, 4))
+    np.add.at(volumes, cases, np.column_stack([normals, (a * normals).sum(axis=1)]))
+    return np.concatenate([cases, 255 - cases]), np.vstack([normals, normals]) ** 2, volumes - volumes[::-1]
 
 
 def cell_cases(padded: Array) -> Array:
@@ -71,11 +78,9 @@ def march(padded: Array, spacing_mm: Floats) -> Mesh:
     cut = np.flatnonzero(cases + np.uint8(1) > 1)  # Case 255 wraps around to 0.
     totals, points = np.zeros((256, 4), np.int64), np.empty((3 * len(cut) + 1, 3), np.int32)
     found = _visit(cases.ravel(), cut, cases.shape[1], cases.shape[2], totals, points)
-    case, vertex, normal = _facets()
-    counts, places = totals[case, 3], totals[case, :3]
-    voxel_mm3 = spacing_mm.prod()
-    area = counts @ np.linalg.norm(normal * voxel_mm3 / spacing_mm, axis=1)
-    volume = ((counts[:, None] * vertex + places) * normal).sum() * voxel_mm3 / 3
+    (case, squared_normals, volumes), voxel_mm3 = _facets(), spacing_mm.prod()
+    area = np.sqrt(squared_normals @ (voxel_mm3 / spacing_mm) ** 2) @ totals[:, 3].take(case)
+    volume = (totals.ravel() @ volumes.ravel()) * voxel_mm3 / 3
     return Mesh(float(area), float(volume), points[:found])
 
 

@@ -65,10 +65,14 @@ class Lattice:
 
     @cached_property
     def stretches(self) -> Array:
-        """The start and stop of a few ranges of flat indices that together cover the region."""
+        """The start and stop of a few ranges of flat indices that together cover the region.
+
+        The spans of each start within `STRETCH_VOXELS` of one another.
+        """
         starts, stops = self._starts, self._stops
         apart = (starts[1:] - stops[:-1] > BRIDGED_GAP) | (np.diff(starts // STRETCH_VOXELS) > 0)
-        return np.column_stack([starts[np.append(True, apart)], stops[np.append(apart, True)]])
+        breaks = np.concatenate([[True], apart, [True]])
+        return np.column_stack([starts[breaks[:-1]], stops[breaks[1:]]])
 
     @cached_property
     def slices(self) -> Array:

@@ -17,7 +17,8 @@ def tone_differences(binned: Binned, grid: Array, near: Neighbourhood, parts: Ar
     Returns:
         The number of such voxels and the sum of their absolute differences, each by part and rank.
     """
-    voxels, differences = np.zeros((2, len(parts) - 1, len(binned.grey)))
+    shape = len(parts) - 1, len(binned.grey)
+    voxels, differences = np.zeros(shape), np.zeros(shape)
     totals, places = near.sums(grid, int(binned.grey[-1])), near.lattice.places
     _sum_differences(binned.levels, binned.ranks, places, totals, near.counts, parts, voxels, differences)
     return voxels, differences
@@ -25,7 +26,7 @@ def tone_differences(binned: Binned, grid: Array, near: Neighbourhood, parts: Ar
 
 def ngtdm_features(voxels: Floats, differences: Floats, grey: Array) -> dict[str, float]:
     """Average the features over the parts that have voxels; all are NaN if none has."""
-    sums, used = np.zeros(len(NAMES)), np.flatnonzero(voxels.any(axis=1))
+    sums, used = np.zeros(len(NAMES)), voxels.sum(axis=1).nonzero()[0].tolist()
     for part in used:
         describe_tones(voxels[part], differences[part], grey, sums)
     return dict(zip(NAMES, (sums / (len(used) or np.nan)).tolist(), strict=True))

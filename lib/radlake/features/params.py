@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
 
@@ -131,7 +132,18 @@ class Params:
 
     def feature_names(self) -> list[str]:
         """List every feature under its convention's name and in its order."""
-        return [self.prefix(image) + family.full_name(feature) for image, family, feature in self.columns()]
+        return list(self._names)
+
+    @cached_property
+    def _names(self) -> list[str]:
+        once, each = (
+            [family.full_name(feature) for family in families for feature in family.wanted]
+            for families in (self.whole_families, self.image_families)
+        )
+        prefixes = [self.prefix(name) for image_type in self.image_types for name in image_type.image_names()]
+        return [self.prefix("original") + name for name in once] + [
+            start + name for start in prefixes for name in each
+        ]
 
     def reach(self, spacing_mm: tuple[float, ...]) -> tuple[int, ...] | None:
         """Say how many voxels beyond the region are read along z, y and x; None means the whole image."""

@@ -1,7 +1,7 @@
 """Put image and mask on the grid that PyRadiomics extracts from: resampled, cropped or as they are."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -166,9 +166,9 @@ def plan_sampling(image: Volume, region: Region, params: Params) -> Cropping | R
     return Cropping(box, region.within(box))
 
 
-def check_size(size: Floats, spacing_mm: Iterable[float], setting: str) -> None:
+def check_size(size: Sequence[float], spacing_mm: Iterable[float], setting: str) -> None:
     """Refuse a grid, given along x, y and z, that has too many voxels."""
-    if math.prod(size.tolist()) > MAX_VOXELS:
+    if math.prod(size) > MAX_VOXELS:
         raise Refusal(
             f"resampling to {_sides(spacing_mm)} mm needs {_sides(size)} voxels, above the limit of "
             f"{MAX_VOXELS:,}; use a coarser {setting}"
@@ -179,13 +179,9 @@ def _sides(values: Iterable[float]) -> str:
     return " × ".join(f"{value:g}" for value in values)
 
 
-def _blank(image: Volume, size: list[int]) -> sitk.Image:
-    """Make an empty mask that starts at the image's first voxel."""
-    blank = sitk.Image(size, sitk.sitkUInt8)
-    blank.SetSpacing(image.spacing_mm)
-    blank.SetOrigin(image.origin_mm)
-    blank.SetDirection(image.direction)
-    return blank
+def _placed(image: Volume, labels: Array) -> sitk.Image:
+    """Make a mask that starts at the image's first voxel."""
+    return image.with_array(labels).to_sitk()
 
 
 def _target(image: Volume, box: Box, spacing: Floats, padding: int) -> Target:
@@ -196,9 +192,11 @@ def _target(image: Volume, box: Box, spacing: Floats, padding: int) -> Target:
     first = np.maximum(np.floor((start - 0.5) * ratio - padding), 0)
     last = np.minimum(np.ceil((stop - 0.5) * ratio + padding), np.ceil(image.array.shape[::-1] * ratio) - 1)
     size = last - first + 1
-    check_size(size, spacing.tolist(), "resampledPixelSpacing")
+    check_size(size.tolist(), spacing.tolist(), "resampledPixelSpacing")
     first_index = 0.5 * (spacing - old) / old + first / ratio
-    origin = _blank(image, [1, 1, 1]).TransformContinuousIndexToPhysicalPoint(first_index)
+    origin = _placed(image, np.zeros((1, 1, 1), np.uint8)).TransformContinuousIndexToPhysicalPoint(
+        first_index
+    )
     return Target(tuple(size.astype(int).tolist()), tuple(spacing.tolist()), origin, image.direction)
 
 
@@ -209,8 +207,9 @@ def _resample_mask(image: Volume, region: Region, target: Target, interpolation:
         return _nearest_labels(region, positions, image.array.shape)
     axes = zip(positions, region.box, image.array.shape, strict=True)
     size = [min(max(int(along[-1]) + 3, side.stop), limit) for along, side, limit in axes]
-    labels = _blank(image, size[::-1])
-    labels[region.box[::-1]] = sitk.GetImageFromArray(region.inside.astype(np.uint8))
+    voxels = np.zeros(size, np.uint8)
+    voxels[region.box] = region.inside
+    labels = _placed(image, voxels)
     if interpolation == "linear":
         return target.sample(labels, "sitkLinear", sitk.sitkFloat32, beyond=OUTSIDE)
     return target.sample(labels, "sitkNearestNeighbor", sitk.sitkUInt8, beyond=OUTSIDE)

@@ -20,7 +20,10 @@ def surface(region: Region) -> Mesh:
 @remembered
 def corners(region: Region) -> Array:
     """Return a few of the mesh's vertices, among them every corner of its convex hull."""
-    return planar_corners(planar_corners(planar_corners(surface(region).vertices, 0), 1), 2)
+    points = surface(region).vertices
+    for axis in range(3):
+        points = planar_corners(points, axis, region.lattice(1).padded.shape)
+    return points
 
 
 @remembered
@@ -49,5 +52,5 @@ def measures(region: Region) -> dict[str, float]:
 
 def level_diameter(region: Region, axis: int) -> float:
     """Return the largest distance between two of the mesh's vertices that are level along an axis."""
-    vertices = planar_corners(surface(region).vertices, axis) / 2
+    vertices = planar_corners(surface(region).vertices, axis, region.lattice(1).padded.shape) / 2
     return diameter(vertices, np.array(region.spacing_mm), level_axis=axis)

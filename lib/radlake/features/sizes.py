@@ -20,6 +20,7 @@ size_non_uniformity_normalized size_variance entropy percentage energy"""
     SIZE_NON_UNIFORMITY, SIZE_NON_UNIFORMITY_NORMALIZED, SIZE_VARIANCE, ENTROPY, PERCENTAGE, ENERGY,
     FEATURE_COUNT,
 ) = range(18)  # fmt: skip
+_NAMES = NAMES.split()
 
 
 def size_features(
@@ -34,10 +35,10 @@ def size_features(
         used: Which of the matrices count; by default all.
     """
     sizes = np.arange(float(matrices.shape[3])) if sizes is None else sizes
-    chosen = np.arange(len(matrices.cells.bounds) - 1) if used is None else np.flatnonzero(used)
+    chosen = np.arange(len(matrices.cells.bounds) - 1) if used is None else used.nonzero()[0]
     sums = np.zeros(FEATURE_COUNT)
     describe_sizes(*matrices.cells, chosen, sizes, grey.astype(np.float64), sums)
-    return dict(zip(NAMES.split(), (sums / (len(chosen) or np.nan)).tolist(), strict=True))
+    return dict(zip(_NAMES, (sums / (len(chosen) or np.nan)).tolist(), strict=True))
 
 
 @vector_kernel

@@ -39,6 +39,7 @@ class Texture:
         check_grey_levels(binned)
         self._binned, self._region, self._outline = binned, region, outline
         self._ranks, self._height = binned.ranks[:-1], len(binned.grey)
+        self._whole = np.array([0, len(self._ranks)])
 
     def glcm(self, how: Aggregation, *, symmetric: bool = True, with_mcc: bool = False) -> dict[str, float]:
         """Describe the pairs of neighbours."""
@@ -98,7 +99,7 @@ class Texture:
         return self._rank_grid(lattice) if levels is self._binned.ranks else lattice.spread(levels[:-1])
 
     def _parts(self, by_slice: bool) -> Array:
-        return self._region.lattice(1).slices if by_slice else np.array([0, len(self._ranks)])
+        return self._region.lattice(1).slices if by_slice else self._whole
 
     @remembered
     def _pairs(self, near: Neighbourhood, by_slice: bool, symmetric: bool) -> Matrices:

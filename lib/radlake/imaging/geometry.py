@@ -114,16 +114,16 @@ def _extent(points_mm: Floats) -> str:
 
 def bounding_box(array: NDArray[Any]) -> tuple[slice, ...]:
     """The smallest box that holds every non-zero voxel; it is empty when there is none."""
-    box: list[slice] = []
-    for axis in range(array.ndim):
-        others = tuple(other for other in range(array.ndim) if other != axis)
-        part = array[tuple(box)]
-        # For bytes, `max` uses vector instructions and `any` does not.
-        is_bytes = array.dtype in (np.uint8, np.bool_)
-        used = np.flatnonzero(
-            part.view(np.uint8).max(axis=others, initial=0) if is_bytes else part.any(axis=others)
-        )
-        box.append(slice(int(used[0]), int(used[-1]) + 1) if used.size else slice(0, 0))
+    box = []
+    # For bytes, `max` uses vector instructions and `any` does not.
+    rest = array.view(np.uint8) if array.dtype == np.bool_ else array
+    combine = np.maximum if rest.dtype == np.uint8 else np.logical_or
+    for _ in range(array.ndim):
+        (used,) = combine.reduce(rest, tuple(range(1, rest.ndim)), initial=0).nonzero()
+        if not len(used):
+            return (slice(0, 0),) * array.ndim
+        box.append(slice(int(used[0]), int(used[-1]) + 1))
+        rest = combine.reduce(rest[box[-1]])
     return tuple(box)
 
 

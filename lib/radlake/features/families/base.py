@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING, ClassVar, Literal, NamedTuple
 
 if TYPE_CHECKING:
@@ -69,6 +70,11 @@ class Family:
         """Return a value for each wanted feature, NaN where it is undefined."""
         raise NotImplementedError("a family needs a `measure` method")
 
+    def values(self, sample: Sample) -> list[float]:
+        """Return the wanted features' values, in order."""
+        found = self.measure(sample)
+        return [found[name] for name in self.wanted]
+
 
 class Names(NamedTuple):
     """One feature in both conventions; a hyphen stands where one has no such feature.
@@ -130,14 +136,14 @@ class PyRadiomicsFamily(Family):
             usual = [name for name in cls.table.pyradiomics if name not in cls.on_request]
             cls.features = (*usual, *cls.on_request)
 
-    def measure(self, sample: Sample) -> Mapping[str, float]:
-        """Give the results PyRadiomics' names."""
-        found, keys = self.compute(sample), self.table.pyradiomics
-        return {name: found[keys[name]] for name in self.wanted}
+    @cached_property
+    def _keys(self) -> list[str]:
+        return [self.table.pyradiomics[name] for name in self.wanted]
 
-    def compute(self, sample: Sample) -> Mapping[str, float]:
-        """Return the results by the table's keys."""
-        raise NotImplementedError
+    def values(self, sample: Sample) -> list[float]:
+        """Pick the wanted features from results that `measure` gives by the table's keys."""
+        found = self.measure(sample)
+        return [found[key] for key in self._keys]
 
 
 class IbsiFamily(Family):
@@ -160,9 +166,7 @@ class PyRadiomicsTexture(PyRadiomicsFamily):
         """Translate PyRadiomics' settings."""
         settings = sample.settings
         merged = directional and settings.weighting is not None
-        return Aggregation(
-            settings.axes, settings.distances, merge_directions=merged, weighting=settings.weighting
-        )
+        return Aggregation(settings.axes, settings.distances, False, False, merged, settings.weighting)
 
     def why_undefined(self, feature: str) -> str:
         """All of a class's features are undefined together."""

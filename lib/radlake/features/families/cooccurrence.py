@@ -56,7 +56,7 @@ class Glcm(PyRadiomicsTexture):
         }
     )
 
-    def compute(self, sample: Sample) -> Mapping[str, float]:
+    def measure(self, sample: Sample) -> Mapping[str, float]:
         """Describe the pairs of neighbours."""
         how, symmetric = self.aggregation(sample, directional=True), sample.settings.symmetrical_glcm
         return sample.texture.glcm(how, symmetric=symmetric, with_mcc="MCC" in self.wanted)

@@ -46,7 +46,7 @@ class Gldm(PyRadiomicsTexture):
         }
     )
 
-    def compute(self, sample: Sample) -> Mapping[str, float]:
+    def measure(self, sample: Sample) -> Mapping[str, float]:
         """Describe the voxels by their number of like neighbours."""
         return sample.texture.gldm(self.aggregation(sample), sample.settings.gldm_a)
 

@@ -54,7 +54,10 @@ class IntensityHistogram(IbsiFamily):
         grey, counts = sample.histogram.grey, sample.histogram.counts
         found = Statistics(Distribution(grey.astype(np.float64), counts)).features()
         modes = grey[counts == counts.max()]
-        slopes = np.asarray(np.gradient(np.bincount(grey, counts)[1:]) if grey[-1] > 1 else [0.0])
+        heights = np.bincount(grey, counts, grey[-1] + 2)
+        heights[0], heights[-1] = heights[1], heights[-2]
+        slopes = np.subtract(heights[2:], heights[:-2], dtype=np.float64)
+        slopes[1:-1] /= 2  # The two ends have a neighbour on one side only.
         return (
             found
             | sample.histogram.evenness

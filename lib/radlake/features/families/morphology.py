@@ -52,7 +52,7 @@ class Shape(PyRadiomicsFamily):
     reads = "mask"
     on_request = ("Compactness1", "Compactness2", "SphericalDisproportion")
 
-    def compute(self, sample: Sample) -> Mapping[str, float]:
+    def measure(self, sample: Sample) -> Mapping[str, float]:
         """Measure the mesh and the principal axes."""
         from radlake.features.shape import level_diameter, measures
 

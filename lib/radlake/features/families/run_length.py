@@ -37,7 +37,7 @@ class Glrlm(PyRadiomicsTexture):
     sentence = "GLRLM"
     table = TABLE
 
-    def compute(self, sample: Sample) -> Mapping[str, float]:
+    def measure(self, sample: Sample) -> Mapping[str, float]:
         """Describe the runs."""
         return sample.texture.glrlm(self.aggregation(sample, directional=True))
 

@@ -37,7 +37,7 @@ class Glszm(PyRadiomicsTexture):
     sentence = "GLSZM"
     table = TABLE
 
-    def compute(self, sample: Sample) -> Mapping[str, float]:
+    def measure(self, sample: Sample) -> Mapping[str, float]:
         """Describe the zones by size."""
         return sample.texture.glszm(self.aggregation(sample))
 

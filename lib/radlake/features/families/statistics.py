@@ -46,7 +46,7 @@ class FirstOrder(PyRadiomicsFamily):
     table = TABLE
     on_request = ("StandardDeviation",)
 
-    def compute(self, sample: Sample) -> Mapping[str, float]:
+    def measure(self, sample: Sample) -> Mapping[str, float]:
         """Describe the intensities and their histogram."""
         found = sample.statistics(shift=sample.settings.voxel_shift)
         found["total_energy"] = found["energy"] * math.prod(sample.region.spacing_mm)

@@ -26,7 +26,7 @@ class Ngtdm(PyRadiomicsTexture):
     sentence = "NGTDM"
     table = TABLE
 
-    def compute(self, sample: Sample) -> Mapping[str, float]:
+    def measure(self, sample: Sample) -> Mapping[str, float]:
         """Describe how voxels differ from their neighbours."""
         return sample.texture.ngtdm(self.aggregation(sample))
 

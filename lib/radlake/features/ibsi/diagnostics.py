@@ -15,7 +15,7 @@ def diagnose(scan: Prepared, mapped: Callable[[Array], Array]) -> Iterator[float
     grid, source = scan.sampling, scan.source
     assert isinstance(grid, CentredGrid)
     shape, drawn, outline = tuple(map(len, grid.positions)), grid.drawn, scan.outline
-    check_size(np.array(shape[::-1], float), outline.spacing_mm[::-1], "spacing_mm, or no diagnostics")
+    check_size(shape[::-1], outline.spacing_mm[::-1], "spacing_mm, or no diagnostics")
     for size, region, slabs in (
         (source.shape, drawn, source.slabs()),
         (shape, outline, grid.slabs(source, (slice(None),) * 3)),

@@ -18,7 +18,8 @@ def hull_area_and_volume(points: Array, spacing_mm: Floats) -> tuple[float, floa
     """Measure the hull of points, given as indices, that do not all lie in one plane."""
     points = (points - points[0]).astype(np.float64)
     second = np.abs(points).sum(axis=1).argmax()
-    normals = np.cross(points, points[second])
+    z, y, x = points[second].tolist()
+    normals = points @ [[0, -x, y], [x, 0, -z], [-y, z, 0]]  # Cross products with the second point.
     third = np.abs(normals).sum(axis=1).argmax()
     fourth = np.abs(points @ normals[third]).argmax()
     # In a scattered order each point replaces only a few faces.
@@ -27,7 +28,7 @@ def hull_area_and_volume(points: Array, spacing_mm: Floats) -> tuple[float, floa
     faces, planes = np.empty((room, 3), np.int64), np.empty((4, room))
     count = _build(points[order], faces, planes, np.empty(room, np.int64), np.empty((3 * room, 2), np.int64))
     voxel_mm3 = spacing_mm.prod()
-    area = np.linalg.norm(planes[:3, :count].T * (voxel_mm3 / spacing_mm), axis=1).sum() / 2
+    area = np.sqrt((voxel_mm3 / spacing_mm) ** 2 @ planes[:3, :count] ** 2).sum() / 2
     return float(area), float(planes[3, :count].sum() * voxel_mm3 / 6)
 
 

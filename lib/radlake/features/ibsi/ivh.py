@@ -15,11 +15,14 @@ ROUNDING = 1e-9
 
 
 class _Bins(NamedTuple):
-    """A `number` of bins of one `width` from `start`, whose levels are `first`, `first + step` and so on."""
+    """A `number` of bins of one `width` from `start`, whose levels are `first`, `first + step` and so on.
+
+    The number has a fraction when the range of intensities ends within a bin.
+    """
 
     start: float
     width: float
-    number: int
+    number: float
     first: float
     step: float
 
@@ -28,9 +31,9 @@ def ivh_features(
     distribution: Distribution, settings: IbsiSettings, *, is_filtered: bool
 ) -> dict[str, float]:
     """Read the curve at a tenth and at nine tenths of each axis."""
-    start, width, count, first, step = _bins(distribution, settings, is_filtered)
-    size = distribution.size
-    reached = np.ceil(FRACTIONS * (count - 1) - ROUNDING)
+    start, width, number, first, step = _bins(distribution, settings, is_filtered)
+    size, count = distribution.size, math.ceil(number - ROUNDING)
+    reached = np.ceil(FRACTIONS * (number - 1) - ROUNDING)
     v10, v90 = (1 - distribution.count_below(start + (reached - ROUNDING) * width) / size).tolist()
     # The least level that at most a share of the voxels reach lies just above the brightest of the others.
     brightest = distribution.ranked(size - 1 - (FRACTIONS * size + ROUNDING).astype(np.int64))
@@ -59,5 +62,5 @@ def _bins(distribution: Distribution, settings: IbsiSettings, is_filtered: bool)
     low, high = settings.intensity_range or (least, None)
     high = most if high is None else high
     if width:
-        return _Bins(low, width, max(math.ceil((high - low) / width - ROUNDING), 1), low + width / 2, width)
+        return _Bins(low, width, max((high - low) / width, 1), low + width / 2, width)
     return _Bins(math.ceil(low) - 0.5, 1, math.floor(high) - math.ceil(low) + 1, math.ceil(low), 1)

@@ -3,7 +3,6 @@
 import math
 
 import numpy as np
-from numpy.polynomial.legendre import legval
 
 from radlake.features.ibsi.hull import hull_area_and_volume
 from radlake.features.memo import remembered
@@ -15,8 +14,8 @@ from radlake.jit import vector_kernel
 
 CANCELLED = 1e-9
 """A sum this small beside its terms is zero but for rounding."""
-AREA_TERMS = np.arange(21)
-"""The manual stops the series for an ellipsoid's area at 20."""
+LAST_TERM = 20
+"""Where the manual stops the series for an ellipsoid's area."""
 
 
 @remembered
@@ -52,15 +51,13 @@ def convexity(outline: Region) -> dict[str, float]:
 
 def _ellipsoid_area(a: float, b: float, c: float) -> float:
     """Sum the manual's series. With the manual's eccentricities, it is the true area only for a sphere."""
-    alpha, beta = math.sqrt(max(1 - (b / a) ** 2, 0)), math.sqrt(max(1 - (c / a) ** 2, 0))
-    if alpha * beta < 1e-8:  # The series' limit for a spheroid, since its argument divides by this.
-        leading = np.cumprod(np.append(1, (2 * AREA_TERMS[1:] - 1) / (2 * AREA_TERMS[1:])))
-        series = (leading * beta ** (2 * AREA_TERMS) / (1 - 4 * AREA_TERMS**2)).sum()
-    else:
-        series = legval(
-            (alpha**2 + beta**2) / (2 * alpha * beta), (alpha * beta) ** AREA_TERMS / (1 - 4 * AREA_TERMS**2)
-        )
-    return 4 * math.pi * a * b * float(series)
+    alpha, beta = 1 - (b / a) ** 2, 1 - (c / a) ** 2
+    # Bonnet's recursion, for Legendre's polynomials times (αβ)ⁿ; `alpha` and `beta` are α² and β².
+    series, term, before = 0.0, 1.0, 0.0
+    for n in range(LAST_TERM + 1):
+        series += term / (1 - 4 * n * n)
+        term, before = ((2 * n + 1) * (alpha + beta) / 2 * term - n * alpha * beta * before) / (n + 1), term
+    return 4 * math.pi * a * b * series
 
 
 def mass_features(scan: Prepared, slope: float, offset: float) -> dict[str, float]:
@@ -77,11 +74,9 @@ def mass_features(scan: Prepared, slope: float, offset: float) -> dict[str, floa
 
 @remembered
 def _all_moments(scan: Prepared) -> list[tuple[float, Floats]]:
-    return [
-        _first_moments(scan.outline),
-        _first_moments(scan.region),
-        _first_moments(scan.region, scan.values),
-    ]
+    outline = _first_moments(scan.outline)
+    region = outline if scan.region is scan.outline else _first_moments(scan.region)
+    return [outline, region, _first_moments(scan.region, scan.values)]
 
 
 def _first_moments(region: Region, weights: Array | None = None) -> tuple[float, Floats]:
@@ -92,8 +87,9 @@ def _first_moments(region: Region, weights: Array | None = None) -> tuple[float,
     else:
         totals = np.empty(len(lengths))
         within = _sum_spans(weights, lengths, totals)
-    corner = np.array([side.start for side in region.box])
-    return float(totals.sum()), (starts @ totals + corner * totals.sum() + [0, 0, within]) * region.spacing_mm
+    total = float(totals.sum())
+    z, y, x = (side.start * total for side in region.box)
+    return total, (starts @ totals + (z, y, x + within)) * region.spacing_mm
 
 
 @vector_kernel

@@ -57,7 +57,7 @@ class CentredGrid:
             Refusal: If rounding would coarsen the intensities.
         """
         if self.settings.round_intensities:
-            _check_rounding(self.drawn.values(image))
+            _check_rounding(image, self.drawn)
         if self._is_own:
             image = image.crop(self.box)
             return image.then(np.rint) if self.settings.round_intensities else image
@@ -75,7 +75,12 @@ class CentredGrid:
             yield part, np.rint(slab, out=slab) if self.settings.round_intensities else slab
 
 
-def _check_rounding(values: Array) -> None:
+def _check_rounding(image: Field, region: Region) -> None:
+    middle = len(region.inside) // 2
+    values = image.crop(region.box).read((middle, region.inside[middle]))
+    if len(values) and np.ptp(values) >= ROUNDED_SPAN:  # One slice usually settles it.
+        return
+    values = region.values(image)
     low, high = values.min(), values.max()
     if high - low < ROUNDED_SPAN and (np.abs(values - np.rint(values)) > 0.01).any():
         raise Refusal(
@@ -106,25 +111,21 @@ def plan_grid(image: Volume, drawn: Region, params: Params) -> CentredGrid:
         own if asked == 0 or size == 1 or abs(asked - own) < SAME * own else asked
         for own, asked, size in zip(drawn.spacing_mm, settings.spacing_mm[::-1], shape, strict=True)
     )
-    steps = np.divide(spacing, drawn.spacing_mm)
-    sizes = np.ceil(shape / steps * (1 - SAME))
-    reach = params.reach(spacing)
+    steps = [new / old for new, old in zip(spacing, drawn.spacing_mm, strict=True)]
+    whole = tuple(math.ceil(size / step * (1 - SAME)) for size, step in zip(shape, steps, strict=True))
+    reach = params.reach(spacing) or whole
     if spacing != drawn.spacing_mm:
-        read = (
-            sizes
-            if reach is None
-            else np.minimum(np.ceil(drawn.inside.shape / steps) + np.multiply(reach, 2), sizes)
-        )
+        axes = zip(drawn.inside.shape, steps, reach, whole, strict=True)
+        read = [min(math.ceil(size / step) + 2 * margin, limit) for size, step, margin, limit in axes]
         check_size(read[::-1], spacing[::-1], "spacing_mm")
     positions = tuple(
         (old - 1 - step * (new - 1)) / 2 + step * np.arange(new)
-        for old, new, step in zip(shape, sizes, steps, strict=True)
+        for old, new, step in zip(shape, whole, steps, strict=True)
     )
     region = (
         drawn if spacing == drawn.spacing_mm else _resample_mask(drawn, shape, positions, spacing, settings)
     )
-    whole = tuple(map(len, positions))
-    box = grow(region.box, whole if reach is None else reach, whole)
+    box = grow(region.box, reach, whole)
     return CentredGrid(settings, drawn, positions, box, region.within(box))
 
 
