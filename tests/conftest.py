@@ -6,7 +6,13 @@ from pathlib import Path
 import pytest
 from rich.console import Console
 
+from tests import loopback
+
 SHARED = Path(__file__).parents[2] / "shared"
+
+
+def pytest_configure():
+    loopback.confine()
 
 
 @pytest.fixture(scope="session")

@@ -27,8 +27,6 @@ def cluster(small, tmp_path_factory):
     subprocess.run([script, "start", folder], env=os.environ | {"PYTHON": sys.executable}, check=True)
     try:
         with pytest.MonkeyPatch.context() as patch:
-            for name in [name for name in os.environ if name.startswith("AWS_")]:
-                patch.delenv(name)
             for line in (folder / "env").read_text().splitlines():
                 patch.setenv(*shlex.split(line)[1].split("=", 1))
             yield folder
