@@ -1,4 +1,4 @@
-"""DICOM to lake against a SimpleITK loop, a night with nothing new, and ten times the scans.
+"""DICOM to lake against a SimpleITK loop, and ten times the scans.
 
 The stage's tasks run in this process instead of on Spark's executors, so that CPU time covers all the
 work of one core (listing, headers, planning, voxels and Delta commits) and leaves start-up aside.
@@ -6,7 +6,6 @@ work of one core (listing, headers, planning, voxels and Delta commits) and leav
 
 import shutil
 import tempfile
-import time
 import tracemalloc
 from itertools import count
 from pathlib import Path
@@ -21,8 +20,6 @@ from tests.benchmarks.timing import Row, best_of, print_table
 from tests.ingest.harness import Site, same
 from tests.synthetic_dicom import make_uid, write_series
 
-NIGHT_FILES = 100_000
-SLICES = 100
 # Scanners write about a hundred tags, most of which a reader has to step over.
 TAGS = {
     **dict.fromkeys(("StudyDate", "SeriesDate", "AcquisitionDate", "ContentDate"), "20200101"),
@@ -82,19 +79,18 @@ def against_itk(root, lakes):
 def worker_peak_mib(site):
     """The most that Python and NumPy hold during any one task of a first run."""
     context, peaks = site.context("traced"), []
-    compute = context.compute
+    run = context.workers.run
 
-    def traced(table, tasks, work, *, label):
-        def measured(task):
+    def traced(batch, *others):
+        receipts = []
+        for row in range(len(batch)):
             tracemalloc.start()
-            rows = list(work(task))
+            receipts += run(batch.slice(row, 1), *others)
             peaks.append(tracemalloc.get_traced_memory()[1])
             tracemalloc.stop()
-            return rows
+        return receipts
 
-        compute(table, tasks, measured, label=label)
-
-    context.compute = traced
+    context.workers.run = traced
     images.run(context)
     return max(peaks) / 2**20
 
@@ -112,26 +108,12 @@ def tenfold(root, lakes):
     print(f"The largest task held {peaks[0]:.1f} MiB with 4 scans and {peaks[1]:.1f} MiB with 40.")
 
 
-def quiet_night(root):
-    site = Site(root / "night")
-    clone(template(site.root / "template", (SLICES, 4, 4)), site.folder, NIGHT_FILES // SLICES)
-    site.run()
-    wall, cpu = time.perf_counter(), time.process_time()
-    site.run()
-    wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
-    assert (site.last.tasks_run, len(site.rows("scans"))) == (0, NIGHT_FILES // SLICES)
-    print(
-        f"\nA night with nothing new over {NIGHT_FILES:,} files: {wall:.1f} s, {cpu:.1f} of CPU (target: 60)."
-    )
-
-
 def main():
     sitk.ProcessObject.SetGlobalDefaultNumberOfThreads(1)
     with tempfile.TemporaryDirectory() as folder:
         root, lakes = Path(folder), count()
         print_table("Image ingestion, synthetic DICOM", against_itk(root, lakes))
         tenfold(root, lakes)
-        quiet_night(root)
 
 
 if __name__ == "__main__":

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 from radlake.keys import person_id
 from radlake.readers.centres import centre_spellings
-from radlake.readers.source_options import Source
 
+_JSON = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"))
 _WILDCARDS = {"**/": "(?:[^/]+/)*", "**": ".*", "*": "[^/]*", "?": "[^/]"}
 
 
@@ -49,7 +49,7 @@ class Assignment(NamedTuple):
             for name, value in zip(self._fields, self, strict=True)
             if value is not None and (name not in defaults or value != defaults[name])
         }
-        return json.dumps(stated, ensure_ascii=False, separators=(",", ":"))
+        return _JSON.encode(stated)
 
     @classmethod
     def load(cls, text: str) -> "Assignment":
@@ -93,7 +93,9 @@ def _compiled(pattern: str) -> tuple[re.Pattern[str], int]:
     return re.compile(expression, re.IGNORECASE), literal
 
 
-def assignments_by_path(source: Source, name: str, member: str | None = None) -> list[Assignment]:
+def assignments_by_path(
+    patterns: list[tuple[str, str]], centre: str | None, name: str, member: str | None = None
+) -> list[Assignment]:
     """Match a file, or a member of a zip file, against a source's patterns.
 
     The pattern with most literal characters wins, so `{subject}/seg.nii.gz` takes its file away from
@@ -106,12 +108,12 @@ def assignments_by_path(source: Source, name: str, member: str | None = None) ->
     for path in paths:
         found: list[tuple[tuple[int, bool], str, Any]] = [
             ((literal, role != "image"), role, match.groupdict())
-            for role, pattern in source.patterns
+            for role, pattern in patterns
             for expression, literal in [_compiled(pattern)]
             if (match := expression.fullmatch(path))
         ]
         if found:
             best = max(rank for rank, _, _ in found)
-            common = {"centre": source.centre}
+            common = {"centre": centre}
             return [Assignment(role=role, **common | fields) for rank, role, fields in found if rank == best]
     return []

@@ -154,7 +154,11 @@ class _Reader:
         if request.person_id or not self.source.patterns:
             yield self._unpacked(request, archive, position, name)
             return
-        if not (assignments := assignments_by_path(self.source, request.file.name, name)):
+        if not (
+            assignments := assignments_by_path(
+                self.source.patterns, self.source.centre, request.file.name, name
+            )
+        ):
             yield _useless("other", "it matches no path pattern")
         for assignment in assignments:
             owner = self.people.identify(assignment.centre, assignment.subject)

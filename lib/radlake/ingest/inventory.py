@@ -22,10 +22,8 @@ from radlake.keys import KEY_LENGTH, NONE, digest
 from radlake.readers.source_options import Source
 from radlake.study.study import Study
 
-IN_TRANSIT = re.compile(
-    r"\.(part|partial|filepart|crdownload|tmp)$|(^|/)\.[^/]+\.[a-z0-9]{6}$", re.IGNORECASE
-)
-"""The names that rsync, SFTP clients and browsers give a file until it is whole."""
+_UNFINISHED = (".part", ".partial", ".filepart", ".crdownload", ".tmp")
+_RSYNC = re.compile(r"\..+\.[a-z0-9]{6}")
 ROWS_AT_ONCE = 20_000
 
 
@@ -119,6 +117,7 @@ class _Lister:
         self.verdicts: list[Verdict] = []
         self.settled_ns = time.time_ns() - source.settle_minutes * 60e9
         self._folder, self._patterns = source.location, source.patterns
+        self._last: tuple[Assignment, str, str] | None = None
 
     def rows(self) -> Iterator[Listed]:
         try:
@@ -133,7 +132,7 @@ class _Lister:
         unreadable: list[str] = []
         try:
             for file in list_files(self._folder, self.study.lake, unreadable):
-                if self._patterns and not IN_TRANSIT.search(file.name):
+                if self._patterns and not _in_transit(file.name):
                     yield from self._matched(file)
                 else:
                     yield self._row(file)
@@ -144,7 +143,10 @@ class _Lister:
             yield Listed(self.key, name, status="refused", reason="it cannot be read; check its permissions")
 
     def _matched(self, file: File) -> Iterator[Listed]:
-        anchor, assignments = _hash(file.stamp), assignments_by_path(self.source, _printable(file.name))
+        anchor, assignments = (
+            _hash(file.stamp),
+            assignments_by_path(self._patterns, self.source.centre, _printable(file.name)),
+        )
         for assignment in assignments:
             yield self._row(file, assignment, anchor)
         if not assignments and file.name.lower().endswith(".zip"):
@@ -183,15 +185,31 @@ class _Lister:
         partner = file.partner and _printable(file.partner.name)
         person = stated = None
         if assignment:
-            person = self.people.identify(assignment.centre, assignment.subject)
-            stated = assignment._replace(centre=self.people.centre(assignment.centre)).dump()
+            person, stated = self._stated(assignment)
         is_transform = bool(assignment and assignment.role == "transform")
         # Stored rows of `files` and `accepted_files` depend on this text.
         key = _hash(f"1|{self.key}|{person}|{is_transform}|{patterns}|{file.stamp}")
         row = Listed(self.key, name, file.size, file.modified_ns, whole, partner, key, anchor, person, stated)
-        if IN_TRANSIT.search(name) or (self.source.settle_minutes and file.modified_ns > self.settled_ns):
+        if _in_transit(name) or (self.source.settle_minutes and file.modified_ns > self.settled_ns):
             return row._replace(key=None, status="waiting", reason="it is still being copied")
         return row
+
+    def _stated(self, assignment: Assignment) -> tuple[str, str]:
+        """Return a file's owner and its assignment as JSON, which the slices of a folder share."""
+        if self._last is None or self._last[0] != assignment:
+            person = self.people.identify(assignment.centre, assignment.subject)
+            self._last = (
+                assignment,
+                person,
+                assignment._replace(centre=self.people.centre(assignment.centre)).dump(),
+            )
+        return self._last[1:]
+
+
+def _in_transit(path: str) -> bool:
+    """Recognise the names that rsync, SFTP clients and browsers give a file until it is whole."""
+    name = path.rpartition("/")[2].lower()
+    return name.endswith(_UNFINISHED) or _RSYNC.fullmatch(name) is not None
 
 
 def _printable(name: str) -> str:
