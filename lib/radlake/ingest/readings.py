@@ -168,7 +168,9 @@ class Readings(ExitStack):
         for key in filter(None, keys if self._is_new else ()):
             for reading in self._readings.values():
                 if reading.volume_key == key and grid in (None, _volume(reading).grid):
-                    return self._add(replace(reading, key=job.key))
+                    details = json.loads(reading.details)
+                    details["notes"].append("it is as an earlier release read it")
+                    return self._add(replace(reading, key=job.key, details=json.dumps(details)))
         raise Incomplete("it must be read again, and has left the source; deliver it again")
 
     def _read(self, job: Job) -> Reading:
