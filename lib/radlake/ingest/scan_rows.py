@@ -34,8 +34,9 @@ def scan_row(chosen: Chosen) -> tuple[ScanRow, list[str]]:
             remarks.append(f"its voxels are {size} mm, so three-dimensional texture needs resampling")
     tesla = row.get("field_strength") and f"{row['field_strength']:.2g} T"
     scanner = " ".join(filter(None, (row.get("manufacturer"), row.get("model"), tesla)))
+    row["scanner"] = row.get("scanner") or scanner or None
     return ScanRow(
-        **row | {"scanner": row.get("scanner") or scanner or None},
+        **row,
         scan_id=image.identity.scan_id,
         person_id=image.delivery.person_id,
         attributes=json.dumps(attributes, sort_keys=True),

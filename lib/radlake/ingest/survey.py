@@ -1,10 +1,10 @@
 """Joins the listing with the stored descriptions: which files must be read, and whose each file is."""
 
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import astuple
 from itertools import chain
-from typing import Any, Protocol
+from typing import Any
 
 import pyarrow as pa
 
@@ -92,14 +92,9 @@ SELECT DISTINCT unnest([
   )
 )
 """
+Query = Callable[..., pa.Table]
+"""Answers SQL, given its parameters, over the lake's tables and the Arrow tables that are passed by name."""
 _VERDICTS = pa.schema((name, pa.string()) for name in Verdict.__dataclass_fields__ if name != "table")
-
-
-class Query(Protocol):
-    """Answers SQL over the lake's tables, and over the Arrow tables that are passed by name."""
-
-    def __call__(self, query: str, params: Any = None, /, **tables: pa.Table) -> pa.Table:
-        """Run the query."""
 
 
 def rows_of(table: pa.Table) -> Iterator[dict[str, Any]]:
@@ -129,7 +124,8 @@ class Survey:
 
     def query(self, query: str, params: Any = None, /, **tables: pa.Table) -> pa.Table:
         """Answer SQL over the lake and this survey's tables."""
-        return self._query(query, params, **self._tables, **tables)
+        named = {name: table for name, table in self._tables.items() if name in query}
+        return self._query(query, params, **named, **tables)
 
     def unread(self) -> pa.Table:
         """Return the files that have no current description, as rows of `HeaderTask`."""
@@ -150,9 +146,10 @@ class Survey:
             set(self._busy()), pa.schema({"source": pa.string(), "folder": pa.string()})
         )
         places = self.query(_PLACES)
+        centres = [*places["centre"].unique().to_pylist(), *(one.centre for one in self.sources.values())]
         self._paths = Paths(
             {*places["person_id"].unique().to_pylist(), *self._kept_out},
-            {*places["centre"].unique().to_pylist(), *(one.centre for one in self.sources.values())} - {None},
+            set(filter(None, centres)),
             self.query(_PERSONAL)["text"].to_pylist(),
         )
         columns = pa.schema(dict.fromkeys(("person_id", "path", "shown"), pa.string()))

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import Any
 
 from radlake.errors import Refusal
@@ -83,13 +84,14 @@ class Ingester:
         yield from sorted(
             dormant | person.account.accepted({one.record for one in deliveries if one.accepted})
         )
-        yield from (*person.scans, *person.regions, *person.companions, *person.account.rows())
+        yield from chain(person.scans, person.regions, person.companions, person.account.rows())
         if not readings.must_retry:
             yield Decided(task.person_id)
 
     def _deliveries(self, person: str, rows: list[dict[str, Any]], headers: dict[int, Any]) -> list[Delivery]:
         """Return the files that are there, those that have departed, and those that are awaited."""
-        deliveries, awaited, unfilled = {}, [], defaultdict(list)
+        deliveries: dict[AcceptedFile, Delivery] = {}
+        awaited, unfilled = [], defaultdict(list)
         for row in (row for row in rows if row["source"] in self.sources):
             if row["reason"]:
                 awaited.append(

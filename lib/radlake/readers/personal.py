@@ -74,7 +74,7 @@ def identity_marks(tags: Mapping[str, str]) -> dict[str, str]:
 def _personal_words(dataset: Dataset) -> re.Pattern[str]:
     """Match the patient's names and birth date, apart from initials and words of their identifier."""
     identifier = text(dataset, "PatientID").casefold()
-    expressions = []
+    expressions: list[str] = []
     for script in unicodedata.normalize("NFC", text(dataset, "PatientName")).split("="):
         words = [word for word in WORD.findall(script) if len(word) > 1 or _is_ideographic(word)]
         if names := [word for word in words if not _is_part_of(identifier, word.casefold())]:
