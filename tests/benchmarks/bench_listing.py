@@ -2,10 +2,11 @@
 
     python -m tests.benchmarks.bench_listing [DICOM_FILES [NIFTI_SCANS]] [--pattern]
 
-Reading a million files would take long, so the lakes are seeded. Every subject's folder holds hard links to the
-files of one synthetic subject. That subject is ingested; their rows are copied for the others, under the keys
-that the listing gives; and ingestion's own query then marks everyone as decided. Each night runs in a fresh
-process, whose CPU time and peak memory are reported. Hard links share their inodes, so a real disk lists slower.
+Reading a million files would take long, so the lakes are seeded. Every subject's folder holds hard links to
+the files of one synthetic subject. That subject is ingested; their rows are copied for the others, under the
+keys that the listing gives; and ingestion's own query then marks everyone as decided. Each night runs in a
+fresh process, whose CPU time and peak memory are reported. Hard links share their inodes, so a real disk
+lists slower.
 """
 
 import argparse
@@ -82,8 +83,9 @@ def night(root, source):
     written = sum(file.stat().st_size for file in set((root / "lake").rglob("*")) - before)
     start = time.process_time()
     count = sum(1 for _ in list_files(str(root / "in"), "", []))
+    walking = time.process_time() - start
     return (
-        f"{count:,} files, {seconds:.1f} s of CPU (walking the folders alone: {time.process_time() - start:.1f}), "
+        f"{count:,} files, {seconds:.1f} s of CPU (walking the folders alone: {walking:.1f}), "
         f"{peak:.2f} GB, {context.tasks_run} tasks, {written / 1000:.0f} KB written"
     )
 

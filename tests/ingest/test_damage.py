@@ -58,5 +58,5 @@ def test_damaged_image_files(tmp_path):
     assert same(
         site.run(images="{subject}/t1.*", masks="{subject}/seg.*", sequence="T1w").masks()["P0/T1w"], MASK
     )
-    assert len({row["item"] for row in site.rows("deliveries")}) == 300
+    assert len({row["item"] for row in site.rows("deliveries") if row["stage"] == "images"}) == 300
     assert site.run().last.tasks_run == 0

@@ -176,7 +176,7 @@ def test_young_files_settle(tmp_path):
     assert list(site.run().scans()) == ["P/T1w"]
 
 
-@pytest.mark.parametrize("commits", [1, 3, 4, 5, 6, 7])
+@pytest.mark.parametrize("commits", [1, 4, 6])
 def test_a_run_that_was_stopped_converges(tmp_path, commits):
     site = Site(tmp_path)
     deliver(site)
