@@ -103,6 +103,10 @@ class Study(Section):
     def model_post_init(self, context: Any) -> None:
         self._folder, self._given, self._defaults = map((context or {}).get, ("folder", "given", "defaults"))
 
+    def __eq__(self, other: object) -> bool:
+        """Compare the settings, not how the file spelled them."""
+        return isinstance(other, Study) and vars(self) == vars(other)
+
     def under(self, defaults: Defaults) -> Self:
         """Return the study as its file reads when omitted keys take these values."""
         if defaults == (self._defaults or current_defaults()):
