@@ -1,7 +1,7 @@
 Normalization:
   method: none
   name: null
-  over: auto              # the brain if it is known, else the foreground
+  over: auto              # the brain or the foreground, decided for each sequence
   bin_widths: []
   allow_ct: false
   centres: []

@@ -1,7 +1,7 @@
 """The cell: what a feature vector was measured on, and by which methods."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, fields
+from dataclasses import dataclass, fields
 from typing import Any, Self
 
 from radlake.keys import NONE
@@ -28,9 +28,9 @@ class Cell:
         """Take the cell from a row that has its columns."""
         return cls(**{name: row[name] for name in cls.columns() if name in row})
 
-    def as_dict(self) -> dict[str, str]:
+    def as_dict(self) -> dict[str, Any]:
         """Give its parts by column."""
-        return asdict(self)
+        return {name: getattr(self, name) for name in self.columns()}
 
     def __str__(self) -> str:
         return "/".join(part for part in self.as_dict().values() if part != NONE)

@@ -182,7 +182,7 @@ class VisitMaps:
 
     @cached_property
     def _t1(self) -> Scan | None:
-        return self._lender and self._lender.load(self._read)
+        return self._lender.load(self._read) if self._lender else None
 
 
 def _borrows(entry: Normalization) -> bool:

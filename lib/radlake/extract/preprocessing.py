@@ -123,7 +123,7 @@ def preprocess(
     results = preprocess_visit(list(map(store.series, visit.scans)), settings, seed=seed, run=store.run)
     for scan, result in zip(visit.scans, results, strict=True):
         output = partial(OutputRow, visit.key, visit.person_id, scan.scan_id)
-        yield output("image", "image", result.image and store.saved(result.image), result.refusal)
+        yield output("image", "image", store.saved(result.image) if result.image else None, result.refusal)
         yield from (output(role, role, store.saved(volume)) for role, volume in result.companions.items())
         yield from (output("region", name, store.saved(mask)) for name, mask in result.regions.items())
         yield from (output("region", name, None, why) for name, why in result.refused_regions.items())

@@ -156,6 +156,8 @@ class Lake:
     def select(self, table: str, keys: Values, columns: Sequence[str], by: str = "key") -> pa.Table:
         """Return these columns of the rows that have one of the keys, opening only the files with any."""
         keys = keys if isinstance(keys, pa.Array | pa.ChunkedArray) else list(keys)
+        if not len(keys):
+            return self.dataset(table, []).to_table(list(columns), ds.scalar(False))
         narrow = set(columns) <= {by, "__filename"} or self.awaits_upgrade(table)
         files = None if narrow else self.files_with(table, keys, by=by)
         return self.dataset(table, files).to_table(list(columns), among(by, keys), fragment_readahead=1)

@@ -100,7 +100,8 @@ def commit(lake: Lake, table: str, *, add: Iterable[DataFile] = (), remove: Coll
     """Add files to a table and remove others, in one commit."""
     now = int(time.time() * 1000)
     removals = [RemoveAction(path=name, data_change=True, deletion_timestamp=now) for name in remove]
-    if actions := [*additions(add), *removals]:
+    actions: list[AddAction | RemoveAction] = [*additions(add), *removals]
+    if actions:
         delta = lake.delta(table) or create(lake, table)
         delta.create_write_transaction(actions, "append", delta.schema())
 

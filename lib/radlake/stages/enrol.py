@@ -70,8 +70,12 @@ def run(context: Context, *, variable: str, level: str) -> None:
     )
     if not ready:
         raise RadlakeError(shortage)
+    # Until the stage has run with the new fits, it must not count as up to date.
+    ran_with = context.record.stages.get(STAGE)
+    context.record.outdate(context.study, STAGE)
     _enrol(context, cohort, fits, ready)
     harmonize.run(context)
+    context.record.stages |= {STAGE: ran_with} if ran_with else {}
     context.say(f"Enrolled {variable} '{level}' in {len(ready):,} fits. Earlier values are unchanged.")
     if cells:
         context.say(shortage)

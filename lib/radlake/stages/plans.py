@@ -6,6 +6,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from radlake.errors import DamageError
 from radlake.imaging.volume import Volume
 from radlake.lake.voxels import Address
 from radlake.readers.centres import centre_spellings
@@ -15,12 +16,9 @@ from radlake.stages.context import Context
 ITEM = "concat_ws('/', subject, nullif(visit, 'none'), nullif(sequence, 'none'), nullif(phase, 'none'))"
 """The SQL for a scan's name in `deliveries`."""
 
-CELL = ["sequence", "phase", "region", "normalization", "discretization"]
-UNHARMONIZED = f"SELECT scan_id, {', '.join(CELL)}, key, names_key FROM raw_vectors ORDER BY scan_id"
-
 ADDRESSES = """
-SELECT person_id, map_from_entries(list((key, address))) AS addresses FROM addresses
-SEMI JOIN batch USING (person_id) GROUP BY person_id
+SELECT person_id, map_from_entries(coalesce(list((key, address)) FILTER (key IS NOT NULL), [])) AS addresses
+FROM addresses RIGHT JOIN (SELECT DISTINCT person_id FROM batch) USING (person_id) GROUP BY person_id
 """
 """The SQL for where the volumes of each person in a batch are stored."""
 
@@ -33,6 +31,8 @@ class Located:
 
     def read(self, key: str) -> Volume:
         """Fetch and decode a volume."""
+        if key not in self.addresses:
+            raise DamageError(f"the table volumes lacks the row {key}")
         return self.addresses[key].load()
 
 

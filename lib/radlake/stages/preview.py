@@ -46,7 +46,7 @@ class Preview:
 def preview(study: Study, lake: Lake) -> Preview:
     """Validate a study and judge its sources by their headers."""
     validate(study)
-    Record.read(study)
+    study = Record.read(study).pinned(study)
     image_rows, scans = images.preview(study, lake)
     tables = sheets.preview(study, lake, scans)
     rows = [*image_rows.to_pylist(), *tables.deliveries.to_pylist()]

@@ -104,7 +104,9 @@ class _Population:
 
     def settle_units(self) -> None:
         """Take each sequence's commonest unit; for PET, SUV if any scan has it."""
-        commonest = dict(map(dict.values, self._lake.rows(_UNITS, prepared_scans=self._visits.scans)))
+        commonest = {
+            row["sequence"]: row["unit"] for row in self._lake.rows(_UNITS, prepared_scans=self._visits.scans)
+        }
         for sequence, how in self._how.items():
             self._how[sequence] = replace(how, unit=self._decide("unit", sequence, commonest.get(sequence)))
 

@@ -123,9 +123,8 @@ def settle_fits(context: Context, cohort: Cohort) -> list[Fit]:
 def diagnoses_of(context: Context, fits: Sequence[Fit]) -> dict[Fit, Diagnosis]:
     """Read the diagnosis of each fit that has one."""
     keys = {fit: _diagnosis_key(context, fit) for fit in fits if fit.details}
-    stored = dict(
-        map(dict.values, context.lake.select("diagnoses", keys.values(), ["key", "diagnosis"]).to_pylist())
-    )
+    rows = context.lake.select("diagnoses", keys.values(), ["key", "diagnosis"]).to_pylist()
+    stored = {row["key"]: row["diagnosis"] for row in rows}
     return {fit: _DIAGNOSIS.validate_json(stored[key]) for fit, key in keys.items() if stored[key]}
 
 
