@@ -1,5 +1,9 @@
 -- The volumes that extraction reads, all of one scan on one grid: preprocessed, or as delivered when every step is off.
+-- The derived regions are among them.
 SELECT scan_id, person_id, role, name, key FROM preprocessed WHERE key IS NOT NULL
+UNION ALL
+SELECT d.scan_id, d.person_id, 'region' AS role, d.region AS name, d.key
+FROM derived_regions d JOIN current_tasks t ON t.key = d.task WHERE d.key IS NOT NULL
 UNION ALL
 SELECT scan_id, person_id, role, name, key
 FROM (

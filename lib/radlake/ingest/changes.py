@@ -138,7 +138,7 @@ class Changes:
         study, steps = survey.study, survey.study.preprocessing
         self._settings = digest(
             VERSION,
-            study.regions,
+            study.drawn_regions,
             steps.reconstruct,
             steps.target,
             bool(steps.registration),

@@ -58,7 +58,7 @@ class Describer:
         patterns: list[str] = []
         for source in sources.values():
             patterns += [*source.series, *source.ignore_series, *sum(source.sequences.values(), ())]
-            for name, region in (source.regions or study.regions).items():
+            for name, region in (source.regions or study.drawn_regions).items():
                 patterns += region.names or [name]
         return cls(sources, people, vocabulary_of(patterns))
 

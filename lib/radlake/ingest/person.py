@@ -65,7 +65,7 @@ class _Planner:
         scans.sort(key=lambda scan: scan.main.image.columns["modality"] != "CT")
         for scan in scans:
             image = scan.main.image
-            declared = image.delivery.source.regions or self.study.regions
+            declared = image.delivery.source.regions or self.study.drawn_regions
             shared = _shared(scan, scans, regions)
             finder = RegionFinder(scan, links[image.identity], declared, self.readings, self.account, shared)
             regions[image.identity] = finder.find()

@@ -86,6 +86,11 @@ class Scan:
             self._tissue_means[tissue] = float(np.multiply(values, weights, dtype=np.float64).sum()) / total
         return self._tissue_means[tissue]
 
+    @property
+    def brain(self) -> NDArray[np.bool_] | None:
+        """The brain's voxels, if a mask, the tissue maps or a stripped image show them."""
+        return None if self._brain is None else self._brain_mask
+
     def _tissue_source(self, tissue: str) -> Scan:
         if tissue in self.tissues:
             return self

@@ -6,6 +6,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from radlake.errors import RadlakeError
 from radlake.features.options import Extraction
+from radlake.imaging.derived import DerivedRegion
 from radlake.imaging.options import Preprocessing
 from radlake.keys import NONE, digest
 from radlake.models.predictors import Linear
@@ -76,6 +77,7 @@ class Method(_Data):
         standards: For each block, the targets of a matching method; None for other methods.
         extraction: Holds the parameter file's content, and the one discretization that was chosen.
         regions: How each region is read from a label map.
+        derived: The regions that are made from those, each after its own inputs.
         algorithms: The versions of radlake's preprocessing, normalization and features.
     """
 
@@ -89,6 +91,7 @@ class Method(_Data):
     extraction: Extraction
     regions: dict[str, Region]
     algorithms: tuple[int, ...]
+    derived: dict[str, DerivedRegion] = Field(default_factory=dict)
 
     def entry(self) -> Normalization:
         """Return the normalization, whose omitted keys mean what they did in format 1."""

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any
 
 from radlake.features.options import Extraction
+from radlake.imaging.derived import lineage
 from radlake.keys import digest
 from radlake.models.recipe import Block, Recipe
 from radlake.normalize.options import Normalization
@@ -81,6 +82,7 @@ class Bundler:
         # This loads the imaging code, which a study of tables can do without.
         from radlake.extract.methods import ALGORITHMS, method_key
 
+        drawn, derived = lineage([block.region for block in blocks], self.study.derived_regions)
         return Method(
             preprocessing=self.study.preprocessing,
             seed=self.study.seed,
@@ -88,7 +90,8 @@ class Bundler:
             code=method_key(entry) if entry.is_custom else None,
             standards=tuple(self.standard(entry, block) for block in blocks),
             extraction=extraction,
-            regions={block.region: self._region(block.region) for block in blocks},
+            regions={name: self._region(name) for name in drawn},
+            derived=derived,
             algorithms=ALGORITHMS,
         )
 
@@ -113,7 +116,7 @@ class Bundler:
         return extraction.model_copy(update={"params": content, **own})
 
     def _region(self, name: str) -> Region:
-        declared = [self.study.regions, *(source.regions or {} for source in self.study.image_sources)]
+        declared = [self.study.drawn_regions, *(source.regions or {} for source in self.study.image_sources)]
         region = next((each[name] for each in declared if name in each), Region.model_validate({}))
         return region.model_copy(update={"names": (), "merge": False})
 

@@ -6,10 +6,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from radlake.errors import RadlakeError, Refusal
+from radlake.extract.derived import derive
 from radlake.extract.maps import VisitMaps
 from radlake.extract.methods import ALGORITHMS, Learned, Measuring, Normalizing, method_key, slot_of
 from radlake.extract.scans import PreparedScan
 from radlake.extract.vectors import VisitVectors
+from radlake.imaging.derived import lineage
 from radlake.imaging.series import Series
 from radlake.imaging.volume import Volume
 from radlake.keys import NONE, digest
@@ -62,6 +64,8 @@ class Extractor:
             visit = self._preprocess(visit)
         volumes: dict[str, Volume] = {}
         scans = {place: _listed(place, series, volumes) for place, series in visit.items()}
+        for place, scan in scans.items():
+            scans[place] = self._with_derived(scan, volumes)
         vectors = VisitVectors(VisitMaps(list(scans.values()), volumes.__getitem__), volumes.__getitem__)
         blocks = zip(self.blocks, self.method.standards, strict=True)
         return np.concatenate(
@@ -118,6 +122,19 @@ class Extractor:
                 f"the study registers each scan to {' or '.join(targets)}; give that image too, as in "
                 f"{targets[0]}=FILE, or say that the scan is preprocessed"
             )
+
+    def _with_derived(self, scan: PreparedScan, volumes: dict[str, Volume]) -> PreparedScan:
+        """Add the derived regions that the model reads of a scan."""
+        read = [
+            each.region for each in self.blocks if (each.sequence, each.phase) == (scan.sequence, scan.phase)
+        ]
+        keys = {}
+        for name, mask in derive(scan, volumes.__getitem__, lineage(read, self.method.derived)[1]):
+            if isinstance(mask, Refusal):
+                raise Refusal(f"{scan.sequence}/{name}: {mask}")
+            keys[name] = digest(scan.scan_id, "derived", name)
+            volumes[keys[name]] = mask
+        return replace(scan, regions=scan.regions | keys)
 
     def _extract(
         self, block: Block, targets: tuple[float, ...] | None, scan: PreparedScan, vectors: VisitVectors

@@ -22,6 +22,23 @@ FROM addresses RIGHT JOIN (SELECT DISTINCT person_id FROM batch) USING (person_i
 """
 """The SQL for where the volumes of each person in a batch are stored."""
 
+PREPARED_SCAN = """struct_pack(scan_id, sequence, phase, modality, volumes, regions := masks, unit)"""
+"""The SQL for a `PreparedScan`, given a row of `prepared_scans`."""
+
+
+def prepared_scans(volumes: str = "prepared") -> str:
+    """Return the SQL for the scans among some rows of `prepared`, with their `volumes` and `masks`."""
+    return f"""
+        SELECT scan_id, person_id, centre, subject, visit, sequence, phase, modality, unit, volumes,
+          coalesce(masks, MAP {{}}) AS masks
+        FROM scans JOIN (
+          SELECT scan_id,
+            map_from_entries(list_sort(list((role, key)) FILTER (role <> 'region'))) AS volumes,
+            map_from_entries(list_sort(list((name, key)) FILTER (role = 'region'))) AS masks
+          FROM {volumes} GROUP BY scan_id HAVING bool_or(role = 'image')
+        ) USING (scan_id)
+    """
+
 
 @dataclass(frozen=True)
 class Located:
@@ -52,6 +69,16 @@ def pending(context: Context, plan: pa.Table, table: str) -> pa.Table:
 def make_current(context: Context, stage: str, plan: pa.Table) -> None:
     """Have the views show the rows of these tasks, and of no other task of the stage."""
     context.publish("current_tasks", plan.select(["key", "person_id"]), stage)
+
+
+def retire(context: Context, stage: str) -> None:
+    """Take a step that the study no longer asks for out of the views."""
+    left = " UNION ALL ".join(
+        f"SELECT 1 FROM {name} WHERE stage = $stage" for name in ("current_tasks", "deliveries")
+    )
+    if context.lake.rows(f"{left} LIMIT 1", {"stage": stage}):
+        context.publish("current_tasks", [], stage)
+        context.account(stage, [])
 
 
 def reference_scans(context: Context) -> pa.Table:

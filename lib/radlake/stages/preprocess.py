@@ -7,6 +7,7 @@ import pyarrow as pa
 from radlake.extract import preprocessing
 from radlake.imaging.options import ALGORITHM
 from radlake.keys import digest
+from radlake.stages import derive
 from radlake.stages.context import Context
 from radlake.stages.plans import ADDRESSES, ITEM, Located, make_current, pending, reading
 
@@ -61,6 +62,7 @@ def run(context: Context) -> None:
         _preprocess(context, due)
     make_current(context, STAGE, visits)
     context.account(STAGE, context.lake.arrow(_REFUSED))
+    derive.run(context)
 
 
 def _preprocess(context: Context, visits: pa.Table) -> None:

@@ -19,6 +19,7 @@ from pydantic import (
 
 from radlake.features.options import Extraction
 from radlake.harmonize.options import Harmonization
+from radlake.imaging.derived import DerivedRegion, in_order
 from radlake.imaging.options import Preprocessing
 from radlake.keys import FOR_KEY
 from radlake.models.kinds import Experiment
@@ -36,6 +37,12 @@ def _kind_of_source(source: Any) -> str:
     return "TableSource" if "features" in keys or isinstance(source, TableSource) else "Source"
 
 
+def _kind_of_region(region: Any) -> str:
+    keys = {str(key).lower() for key in region} if isinstance(region, dict) else set()
+    derived = keys & {"from", "ring_mm", "minus"} or isinstance(region, DerivedRegion)
+    return "DerivedRegion" if derived else "Region"
+
+
 def _property(value: Any) -> Any:
     return str(value).lower() if isinstance(value, bool) else value
 
@@ -50,6 +57,10 @@ def _delta_can_open(lake: str) -> str:
 AnySource = Annotated[
     Annotated[Source, Tag("Source")] | Annotated[TableSource, Tag("TableSource")],
     Discriminator(_kind_of_source),
+]
+AnyRegion = Annotated[
+    Annotated[Region, Tag("Region")] | Annotated[DerivedRegion, Tag("DerivedRegion")],
+    Discriminator(_kind_of_region),
 ]
 
 
@@ -81,7 +92,7 @@ class Study(Section):
     name: Annotated[str, Field(min_length=1, max_length=200)]
     lake: Annotated[Location, AfterValidator(_delta_can_open)]
     sources: Annotated[tuple[AnySource, ...], OneOrMany]
-    regions: dict[str, Region]
+    regions: dict[str, AnyRegion]
     clinical: Annotated[tuple[Sheet, ...], OneOrMany]
     variables: dict[str, Variable]
     cohort: Cohort
@@ -143,6 +154,23 @@ class Study(Section):
     def _experiments_suit_the_study(self) -> Self:
         check_experiments(self)
         return self
+
+    @model_validator(mode="after")
+    def _regions_can_be_derived(self) -> Self:
+        _ = self.derived_regions
+        return self
+
+    @property
+    def drawn_regions(self) -> dict[str, Region]:
+        """The entries of `regions` that masks deliver."""
+        return {name: each for name, each in self.regions.items() if isinstance(each, Region)}
+
+    @property
+    def derived_regions(self) -> dict[str, DerivedRegion]:
+        """The other entries, each after those that it is made from."""
+        derived = {name: each for name, each in self.regions.items() if isinstance(each, DerivedRegion)}
+        by_source = [name for source in self.image_sources for name in source.regions or ()]
+        return in_order(derived, [*self.drawn_regions, *by_source])
 
     @property
     def image_sources(self) -> tuple[Source, ...]:

@@ -14,29 +14,25 @@ from radlake.keys import digest
 from radlake.lake import schemas
 from radlake.lake.reader import among
 from radlake.stages.context import Context
-from radlake.stages.plans import ADDRESSES, Located, pending, reading, reference_scans
+from radlake.stages.plans import (
+    ADDRESSES,
+    PREPARED_SCAN,
+    Located,
+    pending,
+    prepared_scans,
+    reading,
+    reference_scans,
+)
 
-_SCANS = """
-SELECT scan_id, person_id, centre, subject, visit, sequence, phase, modality, unit, volumes,
-  coalesce(masks, MAP {}) AS masks, scan_id IN (FROM reference) AS in_reference
-FROM scans JOIN (
-  SELECT scan_id,
-    map_from_entries(list_sort(list((role, key)) FILTER (role <> 'region'))) AS volumes,
-    map_from_entries(list_sort(list((name, key)) FILTER (role = 'region'))) AS masks
-  FROM prepared GROUP BY scan_id HAVING bool_or(role = 'image')
-) USING (scan_id)
-"""
-_VISITS = """
+_SCANS = f"SELECT *, scan_id IN (FROM reference) AS in_reference FROM ({prepared_scans()})"
+_VISITS = f"""
 SELECT digest(json_array(list_sort(list(methods.key)), visit_scans)) AS key, person_id, visit_scans AS scans
 FROM (
-  SELECT *, list_sort(list({{
-    'scan_id': scan_id, 'sequence': sequence, 'phase': phase, 'modality': modality, 'volumes': volumes,
-    'regions': masks, 'unit': unit
-  }}) OVER (PARTITION BY person_id, visit)) AS visit_scans
+  SELECT *, list_sort(list({PREPARED_SCAN}) OVER (PARTITION BY person_id, visit)) AS visit_scans
   FROM prepared_scans
 ) AS s
 JOIN methods ON methods.sequence = s.sequence AND methods.modality IS NOT DISTINCT FROM s.modality
-WHERE {condition} GROUP BY person_id, visit_scans
+WHERE {{condition}} GROUP BY person_id, visit_scans
 """
 _INPUTS = f"""
 SELECT batch.*, a.addresses, coalesce(m.rows, []) AS stored_maps, coalesce(v.rows, []) AS stored_vectors
