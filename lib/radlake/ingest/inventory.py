@@ -111,6 +111,27 @@ class Listing:
         )
 
 
+def fingerprint(study: Study) -> str:
+    """Hash the name, size and time of every file of the sources, holding none of them in memory."""
+    total = hashlib.sha256()
+    for source in study.image_sources:
+        unreadable: list[str] = []
+        try:
+            found = (
+                read_manifest(source, study)[0]
+                if source.manifest
+                else list_files(source.location, study.lake, unreadable)
+            )
+            for each in found:
+                total.update(
+                    (each.stamp if isinstance(each, File) else repr(each)).encode(errors="surrogateescape")
+                )
+        except (OSError, Refusal) as error:
+            unreadable.append(str(error))
+        total.update(ascii(unreadable).encode())
+    return total.hexdigest()
+
+
 class _Lister:
     def __init__(self, key: str, source: Source, study: Study, people: People) -> None:
         self.key, self.source, self.study, self.people = key, source, study, people

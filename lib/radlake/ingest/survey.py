@@ -155,6 +155,11 @@ class Survey:
         columns = pa.schema(dict.fromkeys(("person_id", "path", "shown"), pa.string()))
         tables["hidden"] = self.query("SELECT DISTINCT * FROM h", h=table_of(self._hidden(places), columns))
 
+    def is_settled(self) -> bool:
+        """Tell whether waiting alone would change nothing: no file is being copied, and all could be read."""
+        waiting = self.query("FROM found WHERE status = 'waiting' AND size IS NOT NULL LIMIT 1")
+        return not (len(waiting) or len(self._tables["busy"]))
+
     def _busy(self) -> Iterator[tuple[str, str]]:
         """Yield the folders that hold an unfinished file, or have changed since the listing began."""
         folders = f"""

@@ -11,9 +11,11 @@ import pyarrow as pa
 from radlake.imaging.volume import Volume
 from radlake.ingest.changes import LISTING, Changes
 from radlake.ingest.headers import HeaderTask
+from radlake.ingest.inventory import fingerprint
 from radlake.ingest.rows import STAGE, PersonRow, VolumeRow
 from radlake.ingest.survey import Survey, rows_of
 from radlake.ingest.task import Ingester, PersonTask
+from radlake.keys import digest
 from radlake.lake.reader import Lake
 from radlake.lake.tasks import Block, Outputs
 from radlake.lake.voxels import Address
@@ -22,24 +24,35 @@ from radlake.stages.centres import known_centres
 from radlake.stages.context import Context
 from radlake.study.study import Study
 
+_OWN_TABLES = ("files", "readings", "accepted_files", "decided", "regions", "companions", "forgotten")
 _PERSONAL_TABLES = ("accepted_files", "scans", "regions", "companions", "deliveries", "decided")
 
 
 def run(context: Context) -> None:
     """Read the headers of new files, then decide and store the scans of the people who have changed."""
-    lake = context.lake
-    survey = _survey(context.study, lake)
+    study, lake, record = context.study, context.lake, context.record
+    inputs = [record.code, record.repairs, study.settings(for_key=True), fingerprint(study)]
+
+    def stamp() -> str:
+        return digest(inputs, known_centres(study, lake), lake.state(_OWN_TABLES))
+
+    if record.stamps.get(STAGE) == stamp():
+        return
+    survey = _survey(study, lake)
     context.map(
         survey.unread(), HeaderTask, survey.describer, into=["files"], label="Reading headers", crashed=_later
     )
     survey.join()
     changes = Changes(survey, lake.addresses)
-    for people in changes.groups():
-        _ingest(context, changes, people, Ingester(context.study, survey.sources, _load))
+    ingester = Ingester(study, survey.sources, _load)
+    finished = [_ingest(context, changes, people, ingester) for people in changes.groups()]
     context.account(LISTING, changes.listing_verdicts())
+    if all(finished) and survey.is_settled():
+        record.stamps[STAGE] = stamp()
 
 
-def _ingest(context: Context, changes: Changes, people: pa.Table, ingester: Ingester) -> None:
+def _ingest(context: Context, changes: Changes, people: pa.Table, ingester: Ingester) -> bool:
+    """Decide and store some people's scans. Tell whether that is final for all of them."""
     returned = context.map(
         changes.tasks(people),
         PersonTask,
@@ -61,6 +74,7 @@ def _ingest(context: Context, changes: Changes, people: pa.Table, ingester: Inge
     context.publish("companions", rows["companions"], people=whose)
     context.account(STAGE, rows["deliveries"], whose)
     context.append("decided", changes.decided(rows["decided"]))
+    return len(rows["decided"]) == len(people)
 
 
 def preview(study: Study, lake: Lake) -> tuple[pa.Table, pa.Table]:
