@@ -5,7 +5,6 @@ three centres, under 15 normalizations × 5 bin counts, four first-order feature
 freezes the lake, then runs a quiet night and a night with ten new scans.
 """
 
-import os
 import subprocess
 import sys
 import tempfile
@@ -78,21 +77,22 @@ def sizes(lake):
 
 def measured(*arguments, lake):
     """Run a command, sampling the CPU time of each process that it starts."""
-    before, began, seconds = sizes(lake), time.perf_counter(), {}
+    before, began, seconds, peak = sizes(lake), time.perf_counter(), {}, 0
     run = psutil.Popen([sys.executable, "-m", "radlake", *arguments], stdout=subprocess.DEVNULL)
-    while not (ended := os.wait4(run.pid, os.WNOHANG))[0]:
+    while run.poll() is None:
         try:
+            peak = max(peak, run.memory_info().rss)
             seconds |= {each.pid: sum(each.cpu_times()[:2]) for each in [run, *run.children(recursive=True)]}
         except psutil.NoSuchProcess:
             continue
-        time.sleep(0.2)
-    assert ended[1] == 0
+        time.sleep(0.1)
+    assert run.returncode == 0
     new = {file: size for file, size in sizes(lake).items() if file not in before}
     return Cost(
         time.perf_counter() - began,
         seconds[run.pid],
         sum(seconds.values()),
-        ended[2].ru_maxrss / 1024,
+        peak / 1e6,
         sum(new.values()) / 1e6,
         sum(file.suffix == ".json" for file in new),
     )
