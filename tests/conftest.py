@@ -42,7 +42,15 @@ def run_study():
         elif isinstance(study, str | Path):
             study = load_study(study, lake=lake)
         context = (Context if spark else InProcess)(study, console=Console(file=io.StringIO(), width=200))
-        for module in modules or ("images", "sheets", "preprocess", "extract", "harmonize", "evaluate"):
+        for module in modules or (
+            "images",
+            "sheets",
+            "preprocess",
+            "extract",
+            "harmonize",
+            "robustness",
+            "evaluate",
+        ):
             import_module(f"radlake.stages.{module}").run(context)
         return context
 

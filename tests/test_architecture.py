@@ -22,7 +22,7 @@ LAYERS = (
         "study",
         "readers",
     ),
-    *("models", "harmonize", "normalize", "features", "imaging", "demo"),
+    *("models", "robustness", "harmonize", "normalize", "features", "imaging", "demo"),
     *("packed", "cell", "registry", "options", "storage", "jit", "exports", "resources", "keys", "errors"),
 )
 UPWARD = {

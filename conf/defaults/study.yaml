@@ -8,6 +8,7 @@ Study:
   extraction: {}
   reference: {}
   harmonization: {}
+  robustness: {}
   protocol: nested
   experiments: []
   seed: 0

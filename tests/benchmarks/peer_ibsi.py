@@ -3,6 +3,7 @@
 Usage: peer_ibsi.py PEER JOBS
 JOBS is JSON: a list of [image, mask, settings], the settings under radlake's IBSI keys, with `spatial` true
 for Moran's I, Geary's C and local intensity. Prints each job's CPU seconds and features as JSON.
+MIRP also takes its own options under `mirp`, with the `n_rows` that they must give.
 """
 
 import json
@@ -131,8 +132,9 @@ def mirp(image, mask, settings):
         new_spacing=float(settings["spacing_mm"][0]),
         spline_order={"spline": 3, "linear": 1}[settings.get("interpolation", "linear")],
         anti_aliasing=False,
-        **options,
+        **options | settings.get("mirp", {}),
     )
+    assert len(found) == settings.get("n_rows", 1)
     return time.process_time() - start, found.select_dtypes("number").iloc[0].to_dict()
 
 

@@ -22,7 +22,7 @@ _STAGE_HELP = {
     "preprocess": "Correct, reconstruct, register and mask MR images.",
     "extract": "Normalize the images and compute their features.",
     "harmonize": "Remove batch effects from the features.",
-    "evaluate": "Run the experiments and log them to MLflow.",
+    "evaluate": "Measure robustness, run the experiments and log them to MLflow.",
     "report": "Write the study's report and the page of mask overlays.",
 }
 

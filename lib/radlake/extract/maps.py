@@ -112,7 +112,7 @@ class VisitMaps:
         entries = [each for each in normalizations if reaches(each, scan.sequence, scan.modality)]
         if all(each.method == NONE for each in entries):
             return [ScanMap(each, None, None) for each in entries]
-        lends = any(map(_borrows, entries)) and not scan.has_tissues and self._lender is not scan
+        lends = any(map(borrows_tissues, entries)) and not scan.has_tissues and self._lender is not scan
         maps = [
             ScanMap(entry, region, self._following(scan, entry, region, over, lends))
             for entry in entries
@@ -150,7 +150,7 @@ class VisitMaps:
         return self._row(scan, entry.model_copy(update={"over": over}), region, lends)
 
     def _row(self, scan: PreparedScan, entry: Normalization, region: str | None, lends: bool) -> MapRow:
-        t1 = self._lender.volumes if self._lender and lends and _borrows(entry) else None
+        t1 = self._lender.volumes if self._lender and lends and borrows_tissues(entry) else None
         inputs = (scan.scan_id, scan.modality, scan.volumes, region and (region, scan.regions[region]), t1)
         key = digest("map", ALGORITHM, inputs, method_key(entry), entry.over, entry.options)
         if key not in self._rows:
@@ -185,5 +185,6 @@ class VisitMaps:
         return self._lender.load(self._read) if self._lender else None
 
 
-def _borrows(entry: Normalization) -> bool:
+def borrows_tissues(entry: Normalization) -> bool:
+    """Tell whether a normalization may read the tissues of the visit's T1-weighted scan."""
     return entry.is_custom or entry.method in TISSUE_METHODS

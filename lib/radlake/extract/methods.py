@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, NamedTuple
+from importlib import import_module
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from radlake.features.options import Extraction
 from radlake.features.params import Discretization, Params
@@ -16,6 +17,13 @@ from radlake.normalize import fitting
 from radlake.normalize.matching import Standard
 from radlake.normalize.options import Normalization
 from radlake.normalize.registry import NORMALIZATIONS
+
+if TYPE_CHECKING:
+    from radlake.errors import Refusal
+    from radlake.features.cells import Cells, Extracted
+    from radlake.imaging.volume import Volume
+
+_ENGINES = {"radlake": "radlake.features.grid", "pyradiomics": "radlake.features.reference"}
 
 ALGORITHMS = (imaging.ALGORITHM, fitting.ALGORITHM, ALGORITHM)
 """The versions of preprocessing, normalization and features."""
@@ -92,6 +100,11 @@ class Measuring:
         params = extraction.load_params()
         bins = {each.label: extraction.discretizations(each, params) for each in normalizations}
         return cls(params, extraction.engine, bins, memory_bytes)
+
+    def extract(self, image: Volume, mask: Volume, cells: Cells) -> list[Extracted | Refusal]:
+        """Compute a region's features under each pair of an intensity map and a discretization."""
+        engine = import_module(_ENGINES[self.engine])
+        return list(engine.extract_grid(image, mask, self.params, cells, memory_bytes=self.memory_bytes))
 
     @cached_property
     def settings_key(self) -> str:

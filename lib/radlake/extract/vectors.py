@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cache, partial
-from importlib import import_module
 from typing import Any, ClassVar
 
 from radlake.errors import Refusal
@@ -17,8 +16,6 @@ from radlake.keys import digest
 from radlake.normalize.fitting import LEFT_ALONE, reaches
 from radlake.normalize.maps import Map
 
-_ENGINES = {"radlake": "radlake.features.grid", "pyradiomics": "radlake.features.reference"}
-
 
 @dataclass(frozen=True)
 class VectorRow:
@@ -28,7 +25,7 @@ class VectorRow:
 
     key: str
     names_key: str
-    grey_levels: int
+    grey_levels: int | None
     reason: str | None
     person_id: str | None = None
     vector: Any = None
@@ -135,10 +132,9 @@ class VisitVectors:
         what: Measuring,
     ) -> dict[str, Refusal]:
         parse = cache(Map.from_json)  # The engine shares work between cells that pass the same object.
-        cells = [(text and parse(text), bins) for text, bins in missing.values()]
+        cells = [(parse(text) if text else None, bins) for text, bins in missing.values()]
         image, mask = self._read(scan.volumes["image"]), self._read(scan.regions[region])
-        engine = import_module(_ENGINES[what.engine])
-        results = engine.extract_grid(image, mask, what.params, cells, memory_bytes=what.memory_bytes)
+        results = what.extract(image, mask, cells)
         refused = {}
         for key, result in zip(missing, results, strict=True):
             if isinstance(result, Refusal):

@@ -27,7 +27,7 @@ STAGE_SECTIONS = {
     "preprocess": ("seed", "worker_memory_gb"),
     "extract": ("normalizations", "extraction", "reference"),
     "harmonize": ("cohort", "harmonization"),
-    "evaluate": ("protocol", "experiments"),
+    "evaluate": ("robustness", "protocol", "experiments"),
     "report": (),
 }
 """The stages in order, each with the sections of the study file that it is the first to read."""

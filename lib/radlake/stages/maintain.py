@@ -9,6 +9,7 @@ _SUPERSEDED_TASKS = "SELECT DISTINCT task FROM {} EXCEPT SELECT key FROM current
 _UNUSED_VECTORS = """
 SELECT key FROM vectors
 EXCEPT SELECT key FROM current_vectors
+EXCEPT SELECT unnest([mean_key, sd_key]) FROM perturbed
 EXCEPT SELECT unnest(vector_keys) FROM result_subjects
 """
 

@@ -25,7 +25,7 @@ from radlake.stages.context import Context
 from radlake.study.study import Study
 
 STAGES = tuple(STAGE_SECTIONS)
-_MODULES = {"ingest": ("images", "sheets"), "evaluate": ("evaluate", "models", "track")}
+_MODULES = {"ingest": ("images", "sheets"), "evaluate": ("robustness", "evaluate", "models", "track")}
 _LOOKING_OUTSIDE = ("images", "sheets", "track", "report")
 """The modules that depend on more than the lake's tables, and so run even when their stage is up to date."""
 

@@ -28,6 +28,7 @@ from radlake.normalize.options import Normalizations
 from radlake.options import Defaults, Location, Names, OneOrMany, Section, current_defaults
 from radlake.readers.source_options import Region, Source
 from radlake.readers.table_options import Cohort, Sheet, TableSource, Variable
+from radlake.robustness.options import Robustness
 from radlake.storage import is_remote
 from radlake.study.experiment_checks import check_experiments
 
@@ -101,6 +102,7 @@ class Study(Section):
     extraction: Extraction
     reference: Reference
     harmonization: Harmonization
+    robustness: Robustness
     protocol: Protocol
     experiments: Annotated[tuple[Experiment, ...], OneOrMany]
     seed: NonNegativeInt
@@ -158,6 +160,14 @@ class Study(Section):
     @model_validator(mode="after")
     def _regions_can_be_derived(self) -> Self:
         _ = self.derived_regions
+        return self
+
+    @model_validator(mode="after")
+    def _repeats_suit_the_study(self) -> Self:
+        if self.robustness.perturbations and self.table_sources and not self.image_sources:
+            raise ValueError("robustness.perturbations needs images, and every source is a table; remove it")
+        by_source = [name for source in self.image_sources for name in source.regions or ()]
+        self.robustness.check_readers([] if self.table_sources else [*self.regions, *by_source])
         return self
 
     @property

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import json
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -68,6 +68,19 @@ def current_standard(lake: Lake, normalization: Normalization, sequence: str, re
 def current_over(lake: Lake, sequences: Iterable[str]) -> dict[str, str]:
     """Return what `over: auto` means for those of these sequences that any normalization has asked it of."""
     return {name: json.loads(text) for name in sequences if (text := _current(lake, digest("over", name)))}
+
+
+def current_normalizing(
+    lake: Lake, entries: Sequence[Normalization], sequence: str, regions: Iterable[str]
+) -> Normalizing:
+    """Return how the current features of a sequence's regions were normalized."""
+    standards = {
+        slot_of(entry, sequence, region): Learned(digest(standard.targets), standard)
+        for region in regions
+        for entry in entries
+        if entry.is_matching and (standard := current_standard(lake, entry, sequence, region))
+    }
+    return Normalizing(entries, current_over(lake, [sequence]).get(sequence), None, standards)
 
 
 def _current(lake: Lake, slot: str) -> str | None:

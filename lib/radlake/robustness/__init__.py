@@ -1,0 +1,1 @@
+"""How well features survive another contour or another scan: repeats, and their intraclass correlations."""
