@@ -15,7 +15,7 @@ from radlake.tracking.results import parent_runs
 
 SURVIVAL = {
     **{"normalization": "zscore", "harmonization": "combat", "reason": "performance", "n_tied": 2},
-    **{"corrected_value": 0.7, "corrected_ci_low": 0.6, "corrected_ci_high": 0.8, "untreated_tied": False},
+    **{"corrected_value": 0.7, "corrected_ci_low": 0.6, "corrected_ci_high": 0.8, "untreated_tied": None},
     **{"centre_signal": 0.06, "untreated_centre_signal": 0.4, "worst_centre": "a", "calibration_centre": "b"},
     "discretization": "count:32",
 }
@@ -38,9 +38,9 @@ def test_an_answer_says_what_why_how_sure_and_whether_it_holds(words):
         "Use zscore normalization with combat harmonization, because it scores best (C-index 0.70, 95% "
         "interval 0.60 to 0.80, chance 0.50); it cannot be told apart from 2 of the other 5 methods; the "
         "model holds at a new centre (0.66 at centres left out of training). It leaves features differing by "
-        "centre: 6% in held-out patients, against 40% untreated and 5% by chance. From its training centres "
-        "to a new one, the score changes by −0.01 (−0.04 to +0.02); at the worst, a, by −0.06 (−0.16 to "
-        "+0.04, allowing for its having been picked). Calibration shifts: b, the furthest off, had 1.50 "
+        "centre: 6% in held-out patients, against 40% untreated and 5% by chance. Change in score at a "
+        "new centre: −0.01 (−0.04 to +0.02); at the worst, a, −0.06 (−0.16 to +0.04, allowing for the "
+        "pick). Calibration shifts: b, the furthest off, had 1.50 "
         "times the predicted events (1.10 to 2.00). Its best discretization is a bin count of 32. "
         "<Tied with 2 others> <holds at a new centre>"
     )
@@ -49,6 +49,7 @@ def test_an_answer_says_what_why_how_sure_and_whether_it_holds(words):
 @pytest.mark.parametrize(
     ("changes", "said", "unsaid"),
     [
+        ({"untreated_tied": False}, "but is clearly ahead of doing nothing", "included"),
         ({"n_tied": 0}, "clearly ahead of the other 5 methods", "Tied"),
         ({"n_tied": 5, "untreated_tied": True}, "the other 5 methods, doing nothing included", "Clear"),
         ({"certainty": "only method", "n_methods": 1, "n_tied": 0}, "Only zscore", "Use"),

@@ -211,9 +211,8 @@ def _how_sure(row: Row) -> Iterator[str]:
         yield "that score is not clearly above chance"
     if n_tied:
         tied = others if n_tied == n_others else f"{n_tied:,} of {others}"
-        yield f"it cannot be told apart from {tied}" + ", doing nothing included" * bool(
-            row["untreated_tied"] and n_others > 1
-        )
+        nothing = {True: ", doing nothing included", False: ", but is clearly ahead of doing nothing"}
+        yield f"it cannot be told apart from {tied}" + nothing.get(row["untreated_tied"], "") * (n_others > 1)
     elif n_others:
         yield f"it is clearly ahead of {others}"
 
@@ -284,10 +283,10 @@ def _new_centres(row: Row) -> Iterator[str]:
     if pd.notna(row["new_centre_drop_ci_low"]):
         worst = ""
         if row["n_new_centres"] > 1 and pd.notna(row["worst_centre_drop_ci_low"]):
-            worst = f"; at the worst, {row['worst_centre']}, by {change('worst_centre_drop')}"
-            worst += ", allowing for its having been picked)"
+            worst = f"; at the worst, {row['worst_centre']}, {change('worst_centre_drop')}"
+            worst += ", allowing for the pick)"
         overall = change("new_centre_drop")
-        yield f"From its training centres to a new one, the score changes by {overall}){worst}."
+        yield f"Change in score at a new centre: {overall}){worst}."
     if pd.notna(row["calibration_ratio"]):
         off = row["calibration_ci_low"] > 1 or row["calibration_ci_high"] < 1
         cases = "events" if row["kind"] == "survival" else "positive cases"

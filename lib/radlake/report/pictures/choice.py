@@ -92,7 +92,7 @@ pairs AS MATERIALIZED (
 ),
 compared AS (
   SELECT *, ln(size) - median(ln(size)) OVER alike AS deviation,
-    abs(deviation) / greatest(1.4826 * mad(ln(size)) OVER alike, if(kind = 'brain mask', 0.08, 0.2)) AS sds,
+    abs(deviation) / greatest(1.4826 * mad(ln(size)) OVER alike, if(kind = 'brain mask', 0.08, 0.3)) AS sds,
     median(agreement) OVER alike AS usual_agreement
   FROM (SELECT * REPLACE (coalesce(kind, 'scan') AS kind) FROM images LEFT JOIN pairs USING (scan_id))
   WINDOW alike AS (PARTITION BY kind, sequence, phase, region)

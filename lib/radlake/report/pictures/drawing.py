@@ -16,7 +16,7 @@ Array = NDArray[Any]
 
 TILE = 240
 """Pixels along each side of a slice."""
-OUTLINE = (255, 196, 0)
+OUTLINE = (255, 100, 0)
 EDGES = (255, 60, 60)
 FULL_BIAS = 1.3
 """The factor at which the colour of a bias field saturates."""
