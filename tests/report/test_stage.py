@@ -36,6 +36,7 @@ def test_only_what_changed_is_written_again(tmp_path):
 
     context.publish("batch_effects", [])
     report.run(context)
+    assert "a fixed bin count of 32" in Path(context.study.lake, "report/report.html").read_text("utf-8")
     assert {"figures/batch-effects.svg", "figures/batch-effects.csv"} <= first.keys() - stamps(context).keys()
 
 

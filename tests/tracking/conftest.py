@@ -9,6 +9,8 @@ from tests.predict.bundles import fitted
 from tests.report.lakes import Grid, context_of, write_lake
 
 GRID = Grid(normalizations=("none",), bin_counts=(32,), experiments=("survival",), protocols=("nested",))
+REFIT = "refit"
+"""The result key of the model, which is not that of the cell that it refits."""
 
 
 @pytest.fixture(autouse=True)
@@ -21,9 +23,10 @@ def give_model(context):
     """Store a model as that of the lake's recommended cell, and return it with its training rows."""
     (chosen,) = context.lake.rows("FROM recommendations WHERE kind = 'survival'")
     bundle, rows = fitted()
-    about = {name: chosen[name] for name in type(bundle.summary).model_fields}
+    about = {name: chosen[name] for name in type(bundle.summary).model_fields} | {"result_key": REFIT}
     bundle = bundle.model_copy(update={"summary": bundle.summary.model_copy(update=about)})
     details = f'{{"summary": {bundle.summary.model_dump_json()}}}'
+    context.append("result_scans", [{"key": REFIT}])
     context.append("fits", [{"key": bundle.key, "estimates": bundle.to_json(), "details": details}])
     context.publish("current_fits", [{"slot": bundle.slot, "key": bundle.key}], "models")
     return bundle, rows

@@ -19,7 +19,7 @@ from radlake.study.file import study_from
 from radlake.tracking import store
 from radlake.tracking.privacy import personal_content
 from tests.predict.bundles import fitted
-from tests.tracking.conftest import held
+from tests.tracking.conftest import REFIT, held
 
 pytestmark = pytest.mark.filterwarnings("ignore:::mlflow", "ignore:::sqlalchemy")
 
@@ -76,14 +76,14 @@ def test_a_purge_leaves_no_file_of_a_withdrawn_model(logged, mishap):
     logged.append("withdrawn_results", [{"result_key": "another"}])
     track.purge(logged)
     assert file.exists()
-    logged.append("withdrawn_results", logged.lake.rows("SELECT result_key FROM recommendations"))
+    logged.append("withdrawn_results", [{"result_key": REFIT}])
     track.purge(logged)
     assert model_files(logged) == held(logged)[2] == []
 
 
 def test_a_purge_fails_while_mlflow_is_locked(logged, monkeypatch):
     monkeypatch.setattr(store, "_LOCK_WAIT_SECONDS", 0.1)
-    logged.append("withdrawn_results", logged.lake.rows("SELECT result_key FROM recommendations"))
+    logged.append("withdrawn_results", [{"result_key": REFIT}])
     with closing(sqlite3.connect(f"{logged.lake.uri}/mlflow.db")) as other:
         other.execute("BEGIN EXCLUSIVE")
         with pytest.raises(RadlakeError, match=r"may still hold models .*locked.*`radlake forget` again"):

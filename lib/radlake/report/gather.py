@@ -32,6 +32,8 @@ def gather(
     levels = batch_levels(study, cohort)
     frames = {name: lake.sql(query) for name, query in queries.QUERIES.items()}
     frames |= {name: _by_cause(study, lake.sql(query)) for name, query in queries.REASONS.items()}
+    if not set(cohort["sequence"].unique()) <= set(frames["cells"]["sequence"]):
+        frames["cells"] = lake.sql(queries.CELLS.format(source="current_vectors"))
     # With one level there is nothing to differ between, and "0% affected" would mislead.
     varied = levels.columns[levels.nunique() > 1]
     frames["effects"] = frames["effects"][frames["effects"]["batch_variable"].isin(varied)]

@@ -9,17 +9,19 @@ _METHOD = "normalization, harmonization"
 _CHOSEN = f"(SELECT {_COMPARISON}, result_key, model FROM ranking WHERE place = 1) chosen"
 """Joined on the comparison too, because experiments with equal settings share their results."""
 
+CELLS = f"""
+SELECT DISTINCT sequence, {_METHOD}, discretization, imaged, modality FROM {{source}}
+JOIN (SELECT sequence, count(image_key) > 0 AS imaged, min(modality) AS modality FROM scans GROUP BY ALL)
+USING (sequence) ORDER BY ALL
+"""
+"""The cells that have features. `current_vectors` lists them all, but `batch_effects` is far smaller."""
+
 QUERIES = {
     "steps": """
         SELECT DISTINCT step FROM quality_figures
         WHERE figure <> 'coverage' AND (step <> 'reconstruct' OR (figure = 'stacks' AND value > 1))
     """,
-    "cells": f"""
-        SELECT DISTINCT sequence, {_METHOD}, discretization, imaged, modality FROM batch_effects
-        JOIN (
-          SELECT sequence, count(image_key) > 0 AS imaged, min(modality) AS modality FROM scans GROUP BY ALL
-        ) USING (sequence) ORDER BY ALL
-    """,
+    "cells": CELLS.format(source="batch_effects"),
     "models": "SELECT DISTINCT experiment, model FROM results WHERE value IS NOT NULL ORDER BY ALL",
     "associations": """
         SELECT sequence, variable, other, test, n_subjects, p_value FROM associations

@@ -100,7 +100,7 @@ def _delete(tracker: Tracker, model: LoggedModel) -> None:
 
 
 def _runs_of(summary: Summary, runs: Sequence[Run]) -> list[Run]:
-    """Find the run of a model's method, then its experiment's parent run."""
+    """Find the run of a model's method, unless the results have moved on since, and then its parent run."""
     own = [run for run in runs if run.data.params.get("experiment") == summary.experiment]
     wanted = summary.place | {"normalization": summary.normalization, "harmonization": summary.harmonization}
     children = [
@@ -108,7 +108,7 @@ def _runs_of(summary: Summary, runs: Sequence[Run]) -> list[Run]:
         for run in own
         if (wanted | {"protocol": "nested"}).items() <= run.data.params.items()
         and run.data.tags[STATUS_TAG] == "current"
-        and summary.result_key in run.data.tags[RESULTS_TAG]
+        and run.data.metrics.get("corrected_value") == summary.corrected_value
     ]
     return children + [run for run in own if PARENT_TAG not in run.data.tags]
 
