@@ -63,7 +63,7 @@ def test_morphology_and_peaks_equal_their_definitions(seed):
         "loc_peak_loc": means[values.argmax()],
         "loc_peak_glob": means.max(),
     }
-    assert {name: found[name] for name in expected} == pytest.approx(expected, rel=1e-9)
+    assert {name: found[name] for name in expected} == pytest.approx(expected, rel=1e-9, abs=3e-7)
 
 
 @pytest.mark.parametrize("semi_axes", [(8, 8, 8), (5, 9, 9), (9, 6, 6), (6, 9, 7)])

@@ -1,7 +1,8 @@
-"""Moran's I and Geary's C with inverse-distance weights, exactly, by Fourier transforms.
+"""Moran's I and Geary's C with inverse-distance weights, over all pairs, by Fourier transforms.
 
 Both are sums over all pairs of voxels of a(i) b(j) / distance(i, j). Within a pair of slices such a sum is a
-convolution, so by Parseval's theorem it is a weighted product of the two slices' spectra.
+convolution, so by Parseval's theorem it is a weighted product of the two slices' spectra. Those are held in
+single precision, which leaves an error of about 1e-7.
 """
 
 import math
@@ -34,7 +35,7 @@ def moran_and_geary(scan: Prepared) -> tuple[float, float]:
         )
     if values.min() == values.max():
         return math.nan, math.nan
-    scores = np.zeros(region.inside.shape)
+    scores = np.zeros(region.inside.shape, np.float32)
     scores[region.inside] = (values - values.mean()) / values.std()
     # The work grows with the square of the number of slices, so they are taken across the shortest axis.
     order = np.argsort(scores.shape, kind="stable")
@@ -44,7 +45,7 @@ def moran_and_geary(scan: Prepared) -> tuple[float, float]:
     return products / weights, (1 - 1 / len(values)) * (squares - products) / weights
 
 
-def _pair_sums(inside: Array, scores: Floats, spacing_mm: Floats) -> list[float]:
+def _pair_sums(inside: Array, scores: Array, spacing_mm: Floats) -> list[float]:
     """Return the weighted sums of 1 × 1, score × score and score² × 1, up to a common factor."""
     depth = len(scores)
     rows, columns = (fft.next_fast_len(max(size - 1, 1)) for size in scores.shape[1:])
@@ -52,29 +53,29 @@ def _pair_sums(inside: Array, scores: Floats, spacing_mm: Floats) -> list[float]
         (np.arange(size) * side) ** 2
         for size, side in zip((depth, rows + 1, columns + 1), spacing_mm, strict=True)
     )
-    distances = np.sqrt(x[:, None, None] + z[:, None] + y)
+    distances = np.sqrt(x[:, None, None] + z[:, None] + y, dtype=np.float32)
     distances[0, 0, 0] = np.inf
     spectrum = fft.dctn(np.reciprocal(distances, out=distances), type=1, axes=(0, 2), overwrite_x=True)
     spectrum[1:-1] *= 2  # These stand for the negative frequencies along x too.
-    along_x = np.empty((columns + 1, 3, *scores.shape[:2]), complex)
-    for index, field in enumerate((inside, scores, scores * scores)):
+    along_x = np.empty((columns + 1, 3, *scores.shape[:2]), np.complex64)
+    for index, field in enumerate((inside.astype(np.float32), scores, scores * scores)):
         np.fft.rfft(field, 2 * columns, out=along_x[:, index].transpose(1, 2, 0))
     # Each frequency along y has a real and an imaginary part, and the weights of its negative.
     folds = (rows - np.abs(rows - np.arange(2 * rows))).repeat(2)
-    sums, terms = np.zeros(3), np.empty((3, depth, 2 * rows), complex)
+    sums, terms = np.zeros(3), np.empty((3, depth, 2 * rows), np.complex64)
     for plane, weights in zip(along_x, spectrum, strict=True):
         np.fft.fft(plane, 2 * rows, out=terms)
-        _add_slice_pairs(terms.view(np.float64), weights.take(folds, axis=1), sums)
+        _add_slice_pairs(terms.view(np.float32), weights.take(folds, axis=1), sums)
     found: list[float] = sums.tolist()
     return found
 
 
 @vector_kernel
-def _add_slice_pairs(terms: Floats, weights: Floats, sums: Floats) -> None:
+def _add_slice_pairs(terms: Array, weights: Array, sums: Floats) -> None:
     """Add up every pair of slices' products of spectra, with the weights of their distance."""
     for one in range(terms.shape[1]):
         for other in range(one + 1):
-            ones = products = squares = 0.0
+            ones = products = squares = np.float32(0)
             for term in range(terms.shape[2]):
                 weight = weights[one - other, term]
                 first, second = weight * terms[0, one, term], terms[0, other, term]
