@@ -11,3 +11,6 @@ BaseExperiment:
 
 OutcomeExperiment:
   leave_one_centre_out: false
+
+Preprocessing:
+  n4: simpleitk

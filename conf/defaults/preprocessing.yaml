@@ -1,6 +1,7 @@
 Preprocessing:
   reorient: false
   bias_correction: false
+  n4: radlake
   brain_extraction: false
   strip_skull: false
   reconstruct: false

@@ -1,8 +1,13 @@
-"""N4 and registration of a four-sequence visit beside antspyx, and the time of each step at 1 mm."""
+"""Preprocessing beside SimpleITK's N4, release 0.2.0 and antspyx, and the time of each step at 1 mm.
+
+Name the parts to run, or get them all: `python -m tests.benchmarks.bench_preprocess n4 release antspyx
+steps`.
+"""
 
 import json
 import os
 import subprocess
+import sys
 import tempfile
 import time
 from collections import Counter
@@ -21,15 +26,18 @@ from radlake.imaging.resampling import reorient, resample_cubic
 from radlake.imaging.series import Series
 from radlake.imaging.visit import preprocess_visit
 from radlake.imaging.volume import Volume
+from tests import released
+from tests.benchmarks.glioma_cohort import acquisitions
 from tests.benchmarks.timing import Row, best_of, print_table
 from tests.conftest import SHARED
-from tests.imaging import heads, phantom
+from tests.imaging import heads
+from tests.imaging.recorded_visit import EVERY_STEP, compile_kernels, record_in
 
 PEER_PYTHON = Path(__file__).parents[2] / ".venv-peers/bin/python"
 SEQUENCES = ("T1POST", "T1", "T2", "FLAIR")
 SPACING_MM = (2.0, 2.0, 3.0)
 """Coarse, because the peer's time grows with the number of voxels: its N4 takes minutes a visit at 1 mm."""
-TARGET = 2
+TARGET = 9
 
 
 def simulate_visit(data):
@@ -119,18 +127,50 @@ def print_step_times(data):
         print(f"| {name} | {best_of(step, repeats=1):.2g} |", flush=True)
 
 
-def compile_kernels():
-    head = phantom.scan("T1w")
-    settings = Preprocessing(register=True, brain_extraction=True, reconstruct=True, reconstruction_mm=4)
-    preprocess_visit([Series("T1w", head, stacks=[head]), Series("T2w", head)], settings)
+def beside_simpleitk(data):
+    head, brain = heads.patient01(data, "T1W"), heads.patient01_mask(data, "brainmask", "T1W")
+    fields = {}
+    theirs, ours = (
+        best_of(lambda n4=n4: fields.update({n4: fit_bias(head, brain, n4=n4)[0].array}), repeats=2)
+        for n4 in ("simpleitk", "radlake")
+    )
+    print_table("N4", [Row("Fitting one raw head, sampling included", "SimpleITK", theirs, ours, 10)])
+    print(f"\nThe log fields differ by at most {(gap := np.abs(np.subtract(*fields.values())).max()):.1g}.")
+    assert gap < 1e-3
 
 
-def main():
-    if not (data := SHARED / "data").is_dir():
-        print("\nThe preprocessing benchmark is skipped: the public data is absent.")
+def glioma_visit():
+    scans, regions = {}, {}
+    for sequence, _, image, tumour in acquisitions(0):
+        scans.setdefault(sequence, []).append(image.with_array(np.rint(image.array).astype(np.int16)))
+        regions[sequence] = {"tumour": tumour} if sequence == "CT" else {}
+    return [Series(name, main, regions=regions[name], stacks=more) for name, (main, *more) in scans.items()]
+
+
+def beside_the_release(data):
+    if not released.is_available():
+        print("\nThe comparison with 0.2.0 is skipped: this clone lacks its commit.")
         return
-    sitk.ProcessObject.SetGlobalDefaultNumberOfThreads(1)
-    compile_kernels()
+    visits = {
+        "A raw T1, T2 and FLAIR": [
+            Series(name, heads.patient01(data, name)) for name in ("T1W", "T2W", "FLAIR")
+        ],
+        "A synthetic glioma visit: four sequences, one in three stacks, and a CT": glioma_visit(),
+    }
+    with released.checkout() as tree:
+        rows = (
+            Row(
+                work,
+                "0.2.0",
+                *(record_in(each, visit, EVERY_STEP)["seconds"] for each in (tree, released.TODAY)),
+                3,
+            )
+            for work, visit in visits.items()
+        )
+        print_table("Every step of one visit", rows)
+
+
+def beside_antspyx(data):
     visit = simulate_visit(data)
     ours, peer = run_radlake(visit), run_peer(visit)
     lines = [
@@ -150,12 +190,23 @@ def main():
     print()
     for name, (removed, error_mm) in scores.items():
         print(f"{name} removed {removed:.0%} of the known field, and registered within {error_mm:.2f} mm.")
-    print_step_times(data)
     if peer:
         assert scores["radlake"][0] >= scores["antspyx"][0] - 0.02, "N4 is less accurate than the peer's"
         assert scores["radlake"][1] <= scores["antspyx"][1] + 0.1, (
             "registration is less accurate than the peer's"
         )
+
+
+def main():
+    if not (data := SHARED / "data").is_dir():
+        print("\nThe preprocessing benchmark is skipped: the public data is absent.")
+        return
+    sitk.ProcessObject.SetGlobalDefaultNumberOfThreads(1)
+    compile_kernels(EVERY_STEP)
+    parts = {"n4": beside_simpleitk, "release": beside_the_release, "antspyx": beside_antspyx}
+    parts["steps"] = print_step_times
+    for name in sys.argv[1:] or parts:
+        parts[name](data)
 
 
 if __name__ == "__main__":

@@ -20,6 +20,24 @@ def test_a_known_field_is_removed_from_a_synthetic_head_and_the_scale_is_kept():
     assert np.median(result[inside]) == pytest.approx(np.median(biased.array[inside]), rel=0.1)
 
 
+def assert_as_simpleitk(image, mask=None):
+    (ours, our_spread), (theirs, spread) = (fit_bias(image, mask, n4=n4) for n4 in ("radlake", "simpleitk"))
+    np.testing.assert_allclose(ours.array, theirs.array, atol=1e-3)
+    assert our_spread == pytest.approx(spread, rel=1e-3)
+
+
+@pytest.mark.parametrize("slices", [slice(None), slice(37, 39)], ids=["head", "two slices"])
+def test_the_field_is_simpleitks(slices):
+    head = heads.shaded(phantom.scan("T2w"), phantom.brain().array > 0, np.random.default_rng(1))
+    assert_as_simpleitk(head.with_array(head.array[slices]))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("sequence", ["T1W", "T2W", "FLAIR"])
+def test_the_field_of_a_raw_head_is_simpleitks(data, sequence):
+    assert_as_simpleitk(heads.patient01(data, sequence), heads.patient01_mask(data, "brainmask", sequence))
+
+
 def test_a_flat_image_is_left_as_it_is():
     flat = Volume(np.full((20, 20, 20), 7, np.int16), (2.0, 2.0, 2.0))
     np.testing.assert_array_equal(corrected(flat), flat.array)

@@ -3,11 +3,13 @@ import sys
 
 import numpy as np
 import pytest
+from scipy import ndimage
 
 from radlake.errors import RadlakeError, Refusal
 from radlake.imaging.brain import extract_brain, stripped_brain
 from radlake.imaging.cut import minimum_cut
 from radlake.imaging.hdbet import run_hd_bet
+from radlake.imaging.morphology import VOXEL_MM, eroded, shallow_depth_mm
 from radlake.imaging.resampling import reorient
 from radlake.imaging.volume import Volume
 from tests.imaging import heads, phantom
@@ -90,3 +92,13 @@ def test_hd_bet_is_called_through_its_command_line(tmp_path, monkeypatch):
     with pytest.raises(RadlakeError, match=r"(?s)hd-bet made no mask.*no such device") as raised:
         run_hd_bet(image, device="cuda")
     assert not isinstance(raised.value, Refusal)
+
+
+@pytest.mark.parametrize("share", [0.5, 0.999, 1])
+@pytest.mark.parametrize("limit_mm", [3, 4, 12])
+def test_shallow_depths_are_scipys(share, limit_mm):
+    mask = np.random.default_rng(0).random((5, 30, 40)) < share
+    expected = ndimage.distance_transform_edt(mask, sampling=VOXEL_MM)
+    found = shallow_depth_mm(mask, limit_mm)
+    np.testing.assert_array_equal(np.minimum(found, limit_mm), np.minimum(expected, limit_mm))
+    np.testing.assert_array_equal(eroded(mask, limit_mm), expected > limit_mm)

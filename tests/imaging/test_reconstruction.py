@@ -6,6 +6,7 @@ from radlake.imaging.geometry import Grid
 from radlake.imaging.options import Preprocessing
 from radlake.imaging.reconstruction import reconstruct
 from radlake.imaging.series import Series
+from radlake.imaging.slices import LayeredSlices, Slices
 from radlake.imaging.visit import preprocess_visit
 from tests.imaging import heads, phantom
 
@@ -32,6 +33,22 @@ def gain_db(truth, inside, *, thickness, voxel_mm):
 
 def test_moved_stacks_on_different_scales_beat_any_one_of_them():
     assert gain_db(phantom.scan("T1w"), phantom.brain().array > 0, thickness=3, voxel_mm=2.5) > 2
+
+
+@pytest.mark.parametrize(("axis", "depth"), [(0, 12), (1, 12), (2, 12), (1, 1)])
+def test_single_precision_slices_see_what_double_precision_ones_see(axis, depth):
+    random = np.random.default_rng(axis)
+    volume, values = (
+        random.uniform(1, 2, shape).astype(np.float32) for shape in ((depth, 15, 18), (5, 6, 7))
+    )
+    to_volume = heads.random_move(random, 25, 1) @ np.eye(4)[:, [1, 2, 0, 3]]
+    found = []
+    for kind in (Slices, LayeredSlices):
+        slices, spread = kind(values.shape, axis, 3, to_volume), np.zeros_like(volume)
+        slices.spread(values, spread)
+        found.append(np.r_[slices.average(volume).ravel(), spread.ravel()])
+    assert 0 < np.count_nonzero(found[1][: values.size]) < values.size
+    np.testing.assert_allclose(*found, atol=1e-4)
 
 
 @pytest.mark.slow

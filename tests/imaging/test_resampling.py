@@ -77,3 +77,14 @@ def test_reorienting_keeps_every_voxel_in_its_place():
     back = itk_resample(turned, sagittal, np.eye(4), sitk.sitkNearestNeighbor)
     np.testing.assert_array_equal(back.array, sagittal.array)
     assert resampling.reorient(turned) is turned
+
+
+@pytest.mark.parametrize("shift_mm", [0, 0.5, 0.3, 500])
+@pytest.mark.parametrize("degrees", [0, 1e-7, 30, 90, 180])
+def test_coverage_is_where_interpolation_gives_a_value(degrees, shift_mm):
+    source, grid = Volume(np.ones((9, 14, 17), np.float32)), Grid.of(Volume(np.zeros((12, 11, 20))))
+    move = random_move(np.random.default_rng(0), degrees, 0, centre=(8.0, 7.0, 4.0))
+    move[:3, 3] -= shift_mm
+    whole = resampling.regrid(source, (1, 1, 1)).filled(np.ones((1, 1, 1)))
+    expected = resampling.resample_linear(whole, grid, move).array > 0
+    np.testing.assert_array_equal(resampling.coverage(source, grid, move), expected)

@@ -7,6 +7,8 @@ from scipy.interpolate import make_interp_spline
 from radlake.errors import Refusal
 from radlake.imaging.field import Array
 from radlake.imaging.geometry import Grid
+from radlake.imaging.n4 import log_bias
+from radlake.imaging.options import N4
 from radlake.imaging.resampling import UNMOVED, Matrix, regrid, resample_mask, shape_at, shrink
 from radlake.imaging.separable import along
 from radlake.imaging.volume import Volume
@@ -21,7 +23,9 @@ TOLERANCE = 1e-4
 FOREGROUND = 0.1
 
 
-def fit_bias(image: Volume, mask: Volume | None = None, transform: Matrix = UNMOVED) -> tuple[Volume, float]:
+def fit_bias(
+    image: Volume, mask: Volume | None = None, transform: Matrix = UNMOVED, *, n4: N4 = "radlake"
+) -> tuple[Volume, float]:
     """Estimate the logarithm of the bias field, on a coarse grid over the image's field of view.
 
     The field averages zero over the fitted voxels, so that correction keeps the intensity scale.
@@ -30,6 +34,7 @@ def fit_bias(image: Volume, mask: Volume | None = None, transform: Matrix = UNMO
         image: An MR image.
         mask: The tissue to fit, on any grid; by default, whatever is not air.
         transform: Takes points of the image to the mask.
+        n4: Whose iterations to run.
 
     Returns:
         The field, and its standard deviation over the fitted voxels.
@@ -46,7 +51,7 @@ def fit_bias(image: Volume, mask: Volume | None = None, transform: Matrix = UNMO
     rows = ((_centres(new) * old).astype(int) for old, new in zip(tissue.shape, grid.shape, strict=True))
     picked = np.ix_(*rows)
     fitted = tissue[picked]
-    field = _n4(grid.filled(fine.array[picked]), fitted)
+    field = _n4(grid.filled(fine.array[picked]), fitted, n4)
     field -= field[fitted].mean()
     return grid.filled(np.clip(field, field[fitted].min(), field[fitted].max())), float(field[fitted].std())
 
@@ -64,10 +69,16 @@ def _centres(size: int) -> Array:
     return (np.arange(size) + 0.5) / size
 
 
-def _n4(small: Volume, fitted: Array) -> Array:
+def _n4(small: Volume, fitted: Array, n4: N4) -> Array:
     values = small.array[fitted]
     if not values.size or np.ptp(values) <= 1e-5 * values.max():
         return np.zeros(fitted.shape, np.float32)
+    if n4 == "simpleitk":
+        return _simpleitk(small, fitted)
+    return log_bias(small.array, fitted, iterations=ITERATIONS, tolerance=TOLERANCE).astype(np.float32)
+
+
+def _simpleitk(small: Volume, fitted: Array) -> Array:
     image = small.to_sitk()
     n4 = sitk.N4BiasFieldCorrectionImageFilter()
     n4.SetNumberOfWorkUnits(1)  # The order of its sums, and so the result, depends on this number.

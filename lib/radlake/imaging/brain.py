@@ -15,10 +15,18 @@ from radlake.errors import Refusal
 from radlake.imaging.cut import minimum_cut
 from radlake.imaging.field import Array
 from radlake.imaging.geometry import Grid
+from radlake.imaging.morphology import (
+    VOXEL_MM,
+    closed,
+    eroded,
+    full_depth_mm,
+    grown,
+    opened,
+    shallow_depth_mm,
+)
 from radlake.imaging.resampling import regrid, reorient, resample_linear, resample_mask, shape_at, shrink
 from radlake.imaging.volume import Volume
 
-VOXEL_MM = 2.0
 MAX_EXTENT_MM = 600.0
 AIR = 0.25
 CRANIUM_MM = 130.0
@@ -74,7 +82,7 @@ def stripped_brain(image: Volume) -> Volume | None:
     if np.count_nonzero(filled) * image.voxel_ml > LARGEST_STRIPPED_ML:
         return None
     small = _isotropic(image).array
-    depth_mm = _depth_mm(_filled_slices(_isotropic(image.with_array(filled)).array > 0.5))
+    depth_mm = full_depth_mm(_filled_slices(_isotropic(image.with_array(filled)).array > 0.5))
     if not (deep := small[depth_mm > CERTAIN_MM]).size:
         return None
     dark = small < BONE * np.median(deep)
@@ -94,20 +102,22 @@ def _isotropic(image: Volume) -> Volume:
 def _segment(image: Array) -> Array:
     anatomy = _anatomy(_head(image))
     tissue = _tissue(image, anatomy, anatomy.central)
-    tissue = _tissue(image, anatomy, _grown(tissue.core, BRIDGE_MM))
-    core = _closed(tissue.core, SULCUS_MM)
+    tissue = _tissue(image, anatomy, grown(tissue.core, BRIDGE_MM))
+    core = closed(tissue.core, SULCUS_MM)
     # Erosion left the core about BRIDGE_MM inside the brain, so the reward turns to a loss there.
-    reward = np.interp(_depth_mm(~core), [0, BRIDGE_MM + 0.5, 3 * BRIDGE_MM], [0.3, 0, -0.2])
+    reward = np.interp(
+        shallow_depth_mm(~core, 3 * BRIDGE_MM), [0, BRIDGE_MM + 0.5, 3 * BRIDGE_MM], [0.3, 0, -0.2]
+    )
     reward += np.where(tissue.brainlike, 0.04, -0.08)
     reward[~anatomy.possible] = -10
     enclosed = _largest(minimum_cut(tissue.surface_cost, reward, core, steps=200))
     solid = ndimage.binary_fill_holes(enclosed & (tissue.relative > 0.85 * tissue.darkest))
-    return np.asarray(ndimage.binary_fill_holes(_closed(_largest(_opened(solid, 3.0)), SULCUS_MM)))
+    return np.asarray(ndimage.binary_fill_holes(closed(_largest(opened(solid, 3.0)), SULCUS_MM)))
 
 
 def _head(image: Array) -> Array:
     solid = image > AIR * np.median(image[image >= image.mean()])
-    solid = _closed(np.pad(solid, ((0, 0), (5, 5), (5, 5))), 6.0)[:, 5:-5, 5:-5]
+    solid = closed(np.pad(solid, ((0, 0), (5, 5), (5, 5))), 6.0)[:, 5:-5, 5:-5]
     return _largest(_filled_slices(solid))
 
 
@@ -116,7 +126,7 @@ def _filled_slices(mask: Array) -> Array:
 
 
 def _anatomy(head: Array) -> _Anatomy:
-    depth_mm = _depth_mm(head)
+    depth_mm = full_depth_mm(head)
     axes_mm = np.ix_(*(VOXEL_MM * np.arange(size) for size in head.shape))
     below_top_mm = axes_mm[0][head.any(axis=(1, 2))].max() - axes_mm[0]
     cranium = depth_mm * (below_top_mm < CRANIUM_MM)
@@ -141,7 +151,7 @@ def _tissue(image: Array, anatomy: _Anatomy, sample: Array) -> _Tissue:
     brainlike = (relative > darkest) & (relative < brightest) & anatomy.possible
     slope = np.linalg.norm(np.gradient(relative), axis=0)
     steep = max(0.25, 2.5 * np.percentile(slope[sample], 75))
-    thick = (_depth_mm(brainlike & (slope < steep)) > BRIDGE_MM) & (anatomy.depth_mm > SKULL_MM)
+    thick = eroded(brainlike & (slope < steep), BRIDGE_MM) & (anatomy.depth_mm > SKULL_MM)
     # Bright voxels stay dearer than dark ones, so that an enhancing tumour is enclosed and not cut away.
     knots = [0.6 * darkest, 1.15 * darkest, brightest / 1.15, 1.15 * brightest]
     cost = 0.03 + np.interp(relative, knots, [0, 1, 1, 0.4]) / (1 + (slope / steep) ** 2)
@@ -156,22 +166,6 @@ def _shading(image: Array, sample: Array) -> Array:
     weights = np.linalg.lstsq(design, np.log(image[sample]))[0]
     field = np.asarray(sum(weight * term for weight, term in zip(weights, terms, strict=True)))
     return np.asarray(np.exp(np.clip(field, field[sample].min() - 0.3, field[sample].max() + 0.3)))
-
-
-def _depth_mm(mask: Array) -> Array:
-    return np.asarray(ndimage.distance_transform_edt(mask, sampling=VOXEL_MM))
-
-
-def _grown(mask: Array, radius_mm: float) -> Array:
-    return _depth_mm(~mask) <= radius_mm
-
-
-def _opened(mask: Array, radius_mm: float) -> Array:
-    return _grown(_depth_mm(mask) > radius_mm, radius_mm)
-
-
-def _closed(mask: Array, radius_mm: float) -> Array:
-    return ~_opened(~mask, radius_mm)
 
 
 def _largest(mask: Array) -> Array:

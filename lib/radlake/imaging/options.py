@@ -9,6 +9,8 @@ from radlake.options import Names, Section
 ALGORITHM = 1
 """Raise this whenever a change in `radlake.imaging` alters what preprocessing gives."""
 
+N4 = Literal["radlake", "simpleitk"]
+
 
 class Preprocessing(Section):
     """The steps that take a visit's raw MR series to aligned, brain-masked volumes.
@@ -16,6 +18,8 @@ class Preprocessing(Section):
     Attributes:
         reorient: Flip and permute every volume's axes to the nearest of LPS.
         bias_correction: Apply N4 to every MR scan, or to the listed sequences.
+        n4: Whose N4 to run. `simpleitk` also reconstructs in double precision. It is several times slower,
+            and gives the very voxels that release 0.2.0 gave.
         brain_extraction: Find a brain mask, with the built-in method or with HD-BET.
         strip_skull: Zero the voxels outside the brain mask and the regions.
         reconstruct: Merge a sequence's thick stacks into one isotropic volume.
@@ -35,6 +39,7 @@ class Preprocessing(Section):
 
     reorient: bool
     bias_correction: bool | Names
+    n4: N4
     brain_extraction: bool | Literal["hd-bet"]
     strip_skull: bool
     reconstruct: bool

@@ -15,9 +15,9 @@ from scipy.sparse.linalg import LinearOperator, cg
 
 from radlake.imaging.field import Array
 from radlake.imaging.geometry import Grid
-from radlake.imaging.interpolation import gather_linear, scatter_linear
 from radlake.imaging.resampling import Matrix, coverage, index_map, inverse, regrid, resample_linear, shrink
 from radlake.imaging.series import zero_filled
+from radlake.imaging.slices import LayeredSlices, Slices
 from radlake.imaging.volume import Volume
 
 SMOOTHING_MM2 = 0.03
@@ -40,31 +40,24 @@ class Reconstruction:
 class _Acquisition:
     """The linear map from the volume to one stack."""
 
-    def __init__(self, stack: Volume, transform: Matrix, grid: Grid) -> None:
+    def __init__(self, stack: Volume, transform: Matrix, grid: Grid, kind: type[LayeredSlices]) -> None:
         voxel_mm = min(grid.spacing_mm)
         stack, finite = _over_finite(stack, lambda each: shrink(each, voxel_mm))
-        self._axis = 2 - int(np.argmax(stack.spacing_mm))
-        self._layers = max(1, round(max(stack.spacing_mm) / voxel_mm))
+        axis, layers = 2 - int(np.argmax(stack.spacing_mm)), max(1, round(max(stack.spacing_mm) / voxel_mm))
         shape = list(stack.array.shape)
-        shape[self._axis] *= self._layers
-        self._shape = tuple(shape)
-        self._map = index_map(grid, regrid(stack, self._shape), inverse(transform))
+        shape[axis] *= layers
+        to_volume = index_map(grid, regrid(stack, tuple(shape)), inverse(transform))
+        self._slices = kind(stack.array.shape, axis, layers, to_volume)
         # A slice that leaves the grid holds signal that the volume cannot explain.
-        self.seen = (self._average(np.ones(grid.shape, np.float32)) > 0.999) & finite
+        self.seen = (self._slices.average(np.ones(grid.shape, np.float32)) > 0.999) & finite
         self.measured = stack.array * self.seen
-        self._weight = np.float32(math.prod(stack.spacing_mm) / math.prod(grid.spacing_mm) / self._layers)
-
-    def _average(self, volume: Array) -> Array:
-        layers = np.zeros(self._shape, np.float32)
-        gather_linear(volume, self._map, layers)
-        split = (*self._shape[: self._axis], -1, self._layers, *self._shape[self._axis + 1 :])
-        return np.asarray(layers.reshape(split).mean(axis=self._axis + 1))
+        self._weight = np.float32(math.prod(stack.spacing_mm) / math.prod(grid.spacing_mm) / layers)
 
     def simulate(self, volume: Array) -> Array:
-        return np.asarray(self._average(volume) * self.seen)
+        return np.asarray(self._slices.average(volume) * self.seen)
 
     def spread(self, slices: Array, into: Array) -> None:
-        scatter_linear(into, self._map, np.repeat(slices * self._weight, self._layers, self._axis))
+        self._slices.spread(slices * self._weight, into)
 
 
 def blend(stacks: Sequence[Stack], grid: Grid) -> Volume:
@@ -77,11 +70,15 @@ def covered_by(stacks: Sequence[Stack], grid: Grid) -> Array:
     return np.asarray(np.logical_or.reduce([_cover(stack, transform, grid) for stack, transform in stacks]))
 
 
-def reconstruct(stacks: Sequence[Stack], grid: Grid) -> Reconstruction:
-    """Find the volume on this grid that best explains the stacks, on the first one's intensity scale."""
+def reconstruct(stacks: Sequence[Stack], grid: Grid, *, double: bool = False) -> Reconstruction:
+    """Find the volume on this grid that best explains the stacks, on the first one's intensity scale.
+
+    With `double` it interpolates in double precision, which is slower and changes only the last digits.
+    """
+    kind = LayeredSlices if double else Slices
     start, gains = _blend(stacks, grid)
     models = [
-        _Acquisition(stack.with_array(stack.array * np.float32(gain)), transform, grid)
+        _Acquisition(stack.with_array(stack.array * np.float32(gain)), transform, grid, kind)
         for (stack, transform), gain in zip(stacks, gains, strict=True)
     ]
     covered = covered_by(stacks, grid)
@@ -140,7 +137,9 @@ def _roughness(volume: Array, covered: Array, spacing_mm: tuple[float, ...]) -> 
     result = np.zeros_like(volume)
     for axis, step_mm in enumerate(spacing_mm):
         values, known, out = (np.moveaxis(array, axis, 0) for array in (volume, covered, result))
-        pull = (values[1:] - values[:-1]) * (known[1:] & known[:-1]) * np.float32(SMOOTHING_MM2 / step_mm**2)
+        pull = values[1:] - values[:-1]
+        pull *= known[1:] & known[:-1]
+        pull *= np.float32(SMOOTHING_MM2 / step_mm**2)
         out[1:] += pull
         out[:-1] -= pull
     return result

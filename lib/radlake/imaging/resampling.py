@@ -80,7 +80,25 @@ def resample_cubic(source: Volume, grid: Grid, transform: Matrix = UNMOVED) -> V
 def coverage(source: Volume, grid: Grid, transform: Matrix = UNMOVED) -> NDArray[np.bool_]:
     """Mark the grid's voxels that lie in the source's field of view."""
     single = regrid(source, (1, 1, 1)).filled(np.ones((1, 1, 1)))
-    return np.asarray(resample_linear(single, grid, transform).array > 0)
+    to_single = index_map(single, grid, transform)
+    surely, possibly = (_spans(to_single, grid.shape, 0.5 + margin) for margin in (-1e-9, 1e-9))
+    if not np.array_equal(surely, possibly):
+        # Some voxel's centre lies on the border, where interpolation's own rounding must decide.
+        return np.asarray(resample_linear(single, grid, transform).array > 0)
+    columns = np.arange(grid.shape[2], dtype=np.int32)
+    return np.asarray((columns >= surely[0]) & (columns < surely[1]))
+
+
+def _spans(matrix: Matrix, shape: tuple[int, ...], reach: float) -> NDArray[np.int32]:
+    """Return the start and stop of the part of each row that an index map takes into a cube about zero."""
+    k, j = np.indices((*shape[:2], 1), sparse=True)[:2]
+    start, stop = np.zeros((*shape[:2], 1)), np.full((*shape[:2], 1), float(shape[2]))
+    for by_i, by_j, by_k, offset in matrix[:3]:
+        at = by_j * j + by_k * k + offset
+        ends = [(face - at) / (by_i or 1e-30) for face in (-reach, reach)]
+        start, stop = np.maximum(start, np.minimum(*ends)), np.minimum(stop, np.maximum(*ends))
+    spans = np.ceil(np.clip([start, stop], 0, shape[2])).astype(np.int32)
+    return np.asarray(spans * (spans[0] < spans[1]))
 
 
 def regrid(volume: Volume, shape: tuple[int, ...]) -> Grid:

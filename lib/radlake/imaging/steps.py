@@ -1,4 +1,8 @@
-"""The costly steps of preprocessing, as functions whose outcome depends only on their arguments."""
+"""The costly steps of preprocessing, as functions whose outcome depends only on their arguments.
+
+A stored outcome's key hashes the step's name and the arguments given, so neither may change. An argument that
+is added later defaults to the earlier behaviour, and is left out when it has that value.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -9,6 +13,7 @@ from radlake.imaging.bias import fit_bias, remove_bias
 from radlake.imaging.brain import extract_brain, stripped_brain
 from radlake.imaging.geometry import Grid
 from radlake.imaging.hdbet import run_hd_bet
+from radlake.imaging.options import N4
 from radlake.imaging.reconstruction import reconstruct
 from radlake.imaging.registration import register
 from radlake.imaging.resampling import Matrix, coincide, resample_cubic
@@ -48,20 +53,24 @@ def brain_mask(image: Volume, hd_bet_device: str | None) -> Outcome:
     return Outcome({"volume_ml": volume_ml, "already_stripped": float(stripped is not None)}, (mask,))
 
 
-def bias_field(image: Volume, mask: Volume | None, transform: Matrix) -> Outcome:
+def bias_field(image: Volume, mask: Volume | None, transform: Matrix, n4: N4 = "simpleitk") -> Outcome:
     """Fit the logarithm of the bias field."""
-    log_field, spread = fit_bias(image, mask, transform)
+    log_field, spread = fit_bias(image, mask, transform, n4=n4)
     return Outcome({"field_sd": spread}, (log_field,))
 
 
 def final_image(
-    stacks: Sequence[Volume], log_fields: Sequence[Volume], transforms: Sequence[Matrix], grid: Grid
+    stacks: Sequence[Volume],
+    log_fields: Sequence[Volume],
+    transforms: Sequence[Matrix],
+    grid: Grid,
+    n4: N4 = "simpleitk",
 ) -> Outcome:
     """Remove any bias from a scan's stacks on their own grids, and fill the grid from them in one step."""
     if log_fields:
         stacks = list(map(remove_bias, stacks, log_fields))
     if len(stacks) > 1:
-        made = reconstruct(list(zip(stacks, transforms, strict=True)), grid)
+        made = reconstruct(list(zip(stacks, transforms, strict=True)), grid, double=n4 == "simpleitk")
         return Outcome({"stacks": len(stacks), "residual": made.residual}, (made.volume,))
     image = zero_filled(stacks[0])
     if coincide(image, grid, transforms[0]):

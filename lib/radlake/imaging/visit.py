@@ -58,6 +58,11 @@ class _Visit:
     seed: int
     run: steps.Runner
 
+    @property
+    def _n4(self) -> tuple[str, ...]:
+        """The last argument of the steps that `n4` affects, unless it is their default."""
+        return () if self.settings.n4 == "simpleitk" else (self.settings.n4,)
+
     def prepare(self, scans: Sequence[Scan]) -> None:
         mr = [scan for scan in scans if scan.series.kind == "MR"]
         for scan in mr:
@@ -139,7 +144,7 @@ class _Visit:
             with scan.attempt("bias correction", "leave this sequence out of bias_correction"):
                 for stack, transform in scan.stacks:
                     to_brain = UNMOVED if brain is None else inverse(transform @ scan.transform)
-                    found = self.run(steps.bias_field, zero_filled(stack), brain, to_brain)
+                    found = self.run(steps.bias_field, zero_filled(stack), brain, to_brain, *self._n4)
                     plane = Grid.of(stack).plane if len(scan.stacks) > 1 else None
                     scan.result.note("bias_correction", found.figures, plane)
                     log_fields += found.volumes
@@ -150,7 +155,8 @@ class _Visit:
         if unmoved and not log_fields and len(scan.stacks) == 1:
             return scan.view
         transforms = [transform @ scan.transform for _, transform in scan.stacks]
-        made = self.run(steps.final_image, [stack for stack, _ in scan.stacks], log_fields, transforms, grid)
+        stacks, n4 = [stack for stack, _ in scan.stacks], self._n4 if len(scan.stacks) > 1 else ()
+        made = self.run(steps.final_image, stacks, log_fields, transforms, grid, *n4)
         scan.result.note("reconstruct", made.figures)
         return made.volumes[0]
 
