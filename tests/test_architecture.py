@@ -22,12 +22,9 @@ LAYERS = (
         "study",
         "readers",
     ),
-    *("models", "robustness", "harmonize", "normalize", "features", "imaging", "demo"),
+    *("models", "robustness", "harmonize", "normalize", "features", "formats", "imaging", "demo"),
     *("packed", "cell", "registry", "options", "storage", "jit", "exports", "resources", "keys", "errors"),
 )
-UPWARD = {
-    ("imaging", "readers"),
-}
 
 
 def imports():
@@ -51,7 +48,7 @@ def test_every_package_and_module_has_a_layer():
 
 def test_imports_run_one_way():
     own = {(layer, name.split(".")[1]) for layer, name in imports() if name.startswith("radlake.")}
-    assert {(layer, other) for layer, other in own if LAYERS.index(other) < LAYERS.index(layer)} <= UPWARD
+    assert not {(layer, other) for layer, other in own if LAYERS.index(other) < LAYERS.index(layer)}
 
 
 def test_only_the_top_layers_know_spark_and_delta():

@@ -22,10 +22,10 @@ from scipy.ndimage import center_of_mass
 from radlake import open_lake
 from radlake.demo import brains
 from radlake.features.grid import extract_grid
+from radlake.formats.volumes import read_image_file
 from radlake.normalize import Scan, fit_map
 from radlake.normalize.fitting import sample_for
 from radlake.normalize.matching import find_landmarks, learn
-from radlake.readers.volumes import read_image_file
 from radlake.resources import locate
 from radlake.study.file import load_study
 from tests.benchmarks.timing import Row, print_table

@@ -7,8 +7,8 @@ import numpy as np
 from radlake.features.filters import load_filter
 from radlake.features.region import Region
 from radlake.features.single import extract_features
+from radlake.formats.opening import open_volume
 from radlake.imaging.field import Field
-from radlake.imaging.opening import open_volume
 
 
 def _entry(name, **options):

@@ -9,8 +9,8 @@ import SimpleITK as sitk
 
 from radlake import extract_features
 from radlake.errors import Refusal
+from radlake.formats.volumes import read_volume
 from radlake.readers.contours import fill_traced, is_traced
-from radlake.readers.volumes import read_volume
 from tests.ingest.harness import Site, box, noise, same
 from tests.synthetic_dicom import outlines, rewrite, write_rtstruct, write_seg, write_series
 

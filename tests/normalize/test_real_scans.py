@@ -5,10 +5,10 @@ import numpy as np
 import pytest
 
 from radlake.errors import Refusal
+from radlake.formats.volumes import read_volume
 from radlake.normalize import fit_map, learn_standard, normalize_image, read_scan
 from radlake.normalize.options import Normalization
 from radlake.normalize.registry import MATCHING_METHODS
-from radlake.readers.volumes import read_volume
 from tests.normalize import ms_brain
 
 

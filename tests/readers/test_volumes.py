@@ -9,12 +9,12 @@ import SimpleITK as sitk
 from scipy.spatial.transform import Rotation
 
 from radlake.errors import Refusal
+from radlake.formats.archives import Archive
+from radlake.formats.isolation import isolated
+from radlake.formats.volumes import read_volume
 from radlake.imaging.volume import Volume
 from radlake.readers import label_maps
-from radlake.readers.archives import Archive
-from radlake.readers.isolation import isolated
 from radlake.readers.transforms import read_transform
-from radlake.readers.volumes import read_volume
 from tests.ingest.harness import noise, same
 
 OBLIQUE = tuple(Rotation.from_euler("xy", [80, 15], degrees=True).as_matrix().ravel())

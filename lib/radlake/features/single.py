@@ -13,9 +13,9 @@ from radlake.errors import Refusal
 from radlake.features.cells import Extracted
 from radlake.features.grid import extract_grid
 from radlake.features.params import Params, ParamsSource, load_params
+from radlake.formats.opening import Image, open_volume
 from radlake.imaging.field import Array
 from radlake.imaging.geometry import align_mask, bounding_box
-from radlake.imaging.opening import Image, open_volume
 from radlake.imaging.volume import Volume
 
 LISTED_LABELS = 10

@@ -6,6 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from radlake.errors import Refusal
+from radlake.formats import NiftiTransform
+from radlake.formats.volumes import ImageFile, read_image_file
 from radlake.imaging.geometry import Grid, align_mask, bounding_box, same_lattice
 from radlake.imaging.volume import Volume
 from radlake.ingest.listing import Blob, Opener
@@ -15,8 +17,6 @@ from radlake.readers.dicom_pixels import Pick, assemble, decode_files
 from radlake.readers.dicom_stacks import Layout
 from radlake.readers.rtstruct import Drawn, draw_rtstruct
 from radlake.readers.seg import read_segment
-from radlake.readers.source_options import NiftiTransform
-from radlake.readers.volumes import ImageFile, read_image_file
 
 
 def _image(volume: Volume, notes: list[str], padding: np.ndarray | None = None) -> Assembled:

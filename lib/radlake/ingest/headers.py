@@ -10,12 +10,13 @@ from pathlib import PurePosixPath
 from typing import IO, Any, NamedTuple, Self
 
 from radlake.errors import Refusal
+from radlake.formats import archives, volumes
 from radlake.ingest.assignments import People, assignments_by_path
 from radlake.ingest.inventory import file_of
 from radlake.ingest.listing import File, is_litter, on_disk, read_file, stream_of
 from radlake.ingest.rows import FileRow
 from radlake.keys import NONE, digest
-from radlake.readers import archives, dicom, transforms, volumes
+from radlake.readers import dicom, transforms
 from radlake.readers.dicom_fields import NO_SERIES
 from radlake.readers.dicom_headers import HeaderReader
 from radlake.readers.personal import WITHHELD, vocabulary_of

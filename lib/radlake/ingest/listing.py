@@ -14,8 +14,8 @@ from typing import IO, NamedTuple
 from pyarrow import fs
 
 from radlake import storage
-from radlake.readers.archives import Archive, check_file_size
-from radlake.readers.volumes import DETACHED
+from radlake.formats.archives import Archive, check_file_size
+from radlake.formats.volumes import DETACHED
 
 PLAIN = -1
 """The member number of a file that is not in an archive."""

@@ -9,6 +9,7 @@ from itertools import chain
 from typing import Any
 
 from radlake.errors import Refusal
+from radlake.formats.volumes import read_image_file
 from radlake.imaging.volume import Volume
 from radlake.ingest.assignments import Assignment
 from radlake.ingest.deliveries import Contents, Delivery
@@ -19,7 +20,6 @@ from radlake.ingest.readings import Readings
 from radlake.ingest.rows import AcceptedFile, Decided, PersonRow, Reading
 from radlake.keys import NONE
 from radlake.readers.source_options import Source
-from radlake.readers.volumes import read_image_file
 from radlake.study.study import Study
 
 

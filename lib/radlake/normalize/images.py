@@ -7,8 +7,8 @@ from collections.abc import Iterable, Mapping
 import SimpleITK as sitk
 
 from radlake.errors import StudyError
+from radlake.formats.opening import Image, open_volume
 from radlake.imaging.geometry import align_mask
-from radlake.imaging.opening import Image, open_volume
 from radlake.imaging.series import zero_filled
 from radlake.imaging.volume import Volume
 from radlake.normalize.fitting import MethodLike, as_normalization, fit_map, sample_for

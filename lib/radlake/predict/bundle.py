@@ -6,6 +6,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from radlake.errors import RadlakeError
 from radlake.features.options import Extraction
+from radlake.formats import NiftiTransform
 from radlake.imaging.derived import DerivedRegion
 from radlake.imaging.options import Preprocessing
 from radlake.keys import NONE, digest
@@ -13,7 +14,7 @@ from radlake.models.predictors import Linear
 from radlake.models.recipe import Block, Recipe
 from radlake.normalize.options import Normalization
 from radlake.options import Keyed, format_1_defaults
-from radlake.readers.source_options import NiftiTransform, Region
+from radlake.readers.source_options import Region
 from radlake.readers.table_options import Variable
 
 FORMAT = 2

@@ -14,9 +14,9 @@ from pydicom.filereader import read_dataset
 from pydicom.multival import MultiValue
 from pydicom.tag import BaseTag
 
+from radlake.formats.archives import check_deflated
+from radlake.formats.isolation import decoding
 from radlake.keys import digest
-from radlake.readers.archives import check_deflated
-from radlake.readers.isolation import decoding
 
 PREAMBLE = 132
 UNDEFINED_LENGTH = 0xFFFFFFFF

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from pydicom import Dataset, uid
 
 from radlake.errors import Refusal
+from radlake.formats.isolation import decoding
 from radlake.readers import dicom, dicom_comparison
 from radlake.readers.dicom import tag_of, text
 from radlake.readers.dicom_fields import LISTED, NO_SERIES, fields_of
@@ -13,7 +14,6 @@ from radlake.readers.dicom_frames import SLICE_TAGS, describe_frames
 from radlake.readers.dicom_layout import Elements
 from radlake.readers.dicom_pixels import PIXEL_TAGS, pixel_bytes, pixel_digest, pixel_format
 from radlake.readers.dicom_tags import Tags, frames_of, number, tags_of
-from radlake.readers.isolation import decoding
 from radlake.readers.personal import Personal, identity_marks
 from radlake.readers.rtstruct import describe_rtstruct
 from radlake.readers.seg import describe_seg

@@ -13,13 +13,13 @@ from pydicom.pixels.decoders.base import get_decoder
 from pydicom.pixels.utils import pixel_array
 
 from radlake.errors import Refusal
+from radlake.formats.isolation import decoding, isolated
 from radlake.imaging.geometry import check_size
 from radlake.imaging.volume import Volume
 from radlake.readers import dicom
 from radlake.readers.dicom_layout import Elements
 from radlake.readers.dicom_stacks import ROUNDING_PIXELS, Layout
 from radlake.readers.dicom_values import looked_up
-from radlake.readers.isolation import decoding, isolated
 
 PIXEL_TAGS = ("PixelData", "FloatPixelData", "DoubleFloatPixelData")
 FORMAT_TAGS = (

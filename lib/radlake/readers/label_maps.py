@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from radlake.errors import Refusal
+from radlake.formats.volumes import Segment
 from radlake.imaging.volume import Volume
 from radlake.readers.source_options import matches
-from radlake.readers.volumes import Segment
 
 ROUNDING = 1e-3
 SHOWN = 8

@@ -15,6 +15,7 @@ from pydantic import (
     model_validator,
 )
 
+from radlake.formats import NiftiTransform
 from radlake.options import Location, Names, OneOrMany, Section, Word
 
 PLACEHOLDER = re.compile(r"\{([^{}]*)\}")
@@ -42,7 +43,6 @@ Preference = Literal[
     "coronal",
     "sagittal",
 ]
-NiftiTransform = Literal["qform", "sform", "pixdim"]
 
 
 def _keyword(name: str) -> str:

@@ -8,9 +8,9 @@ import numpy as np
 from pydicom import Dataset
 
 from radlake.errors import Refusal
+from radlake.formats.isolation import decoding, isolated
 from radlake.imaging.geometry import Floats
 from radlake.readers import dicom
-from radlake.readers.isolation import decoding, isolated
 
 SUFFIXES = (".tfm", ".txt", ".mat", ".h5", ".hdf5")
 

@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 
 from radlake.errors import Refusal, StudyError
 from radlake.features.params import ParamsError, load_params
+from radlake.formats.volumes import SUFFIXES
 from radlake.readers.tables import parse_table
-from radlake.readers.volumes import SUFFIXES
 from radlake.scans.workers import run_each
 
 IMAGE, MASK, LABEL, CHANNEL, REGION = COLUMNS = ("Image", "Mask", "Label", "Label_channel", "Region")

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from radlake.errors import Refusal
 from radlake.features.single import Case, open_case
-from radlake.readers.volumes import SUFFIXES
+from radlake.formats.volumes import SUFFIXES
 
 
 def open_files(

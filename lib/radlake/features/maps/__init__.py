@@ -19,8 +19,8 @@ from radlake.features.preparation import prepare, require_finite
 from radlake.features.region import Region
 from radlake.features.resampling import Cropping, Resampling, plan_sampling
 from radlake.features.single import Case, open_case
+from radlake.formats.opening import Image
 from radlake.imaging.field import Array, Box, Field, Floats, grow, relative_to
-from radlake.imaging.opening import Image
 from radlake.imaging.volume import Volume
 
 MAX_HELD_BYTES = 2**31

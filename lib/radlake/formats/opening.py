@@ -7,6 +7,7 @@ from pathlib import Path
 import SimpleITK as sitk
 
 from radlake.errors import Refusal
+from radlake.formats.volumes import read_volume
 from radlake.imaging.volume import Volume
 
 Image = str | os.PathLike[str] | sitk.Image | Volume
@@ -23,8 +24,6 @@ def open_volume(source: Image, channel: int | None = None, *, labels: bool = Fal
         return _view(source, channel)
     if not isinstance(source, str | os.PathLike):
         raise Refusal(f"expected a path or a SimpleITK image, which have a voxel size, not {type(source)}")
-    from radlake.readers.volumes import read_volume
-
     return read_volume(Path(source), frame=channel, labels=labels)
 
 

@@ -5,8 +5,8 @@ import zlib
 from typing import IO
 
 from radlake.errors import Refusal
+from radlake.formats.isolation import decoding
 from radlake.imaging.geometry import MAX_BYTES
-from radlake.readers.isolation import decoding
 
 MAGIC = b"PK\x03\x04"
 MAX_FILE_BYTES = MAX_BYTES + 2**26

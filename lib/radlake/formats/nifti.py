@@ -12,10 +12,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from radlake.errors import Refusal
+from radlake.formats import NiftiTransform
+from radlake.formats.isolation import decoding
+from radlake.formats.placement import placement
 from radlake.imaging.geometry import Grid, check_size
-from radlake.readers.isolation import decoding
-from radlake.readers.placement import placement
-from radlake.readers.source_options import NiftiTransform
 
 RAS_TO_LPS = np.diag([-1.0, -1.0, 1.0, 1.0])
 MILLIMETRES = {1: 1000.0, 3: 0.001}

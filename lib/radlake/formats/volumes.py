@@ -11,12 +11,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from radlake.errors import Refusal
+from radlake.formats import NiftiTransform
+from radlake.formats.archives import check_deflated
+from radlake.formats.isolation import decoding, isolated
+from radlake.formats.placement import placement
 from radlake.imaging.geometry import Floats, Grid, check_size
 from radlake.imaging.volume import Volume
-from radlake.readers.archives import check_deflated
-from radlake.readers.isolation import decoding, isolated
-from radlake.readers.placement import placement
-from radlake.readers.source_options import NiftiTransform
 
 NIFTI_SUFFIXES = (".nii", ".nii.gz", ".hdr")
 ITK_FORMATS = {".nrrd": "Nrrd", ".nhdr": "Nrrd", ".mha": "Meta", ".mhd": "Meta"}
@@ -105,7 +105,7 @@ def read_image_file(
     if not path.is_file():
         raise Refusal("there is no such file; correct the path")
     if path.name.lower().endswith(NIFTI_SUFFIXES):
-        from radlake.readers.nifti import read_nifti
+        from radlake.formats.nifti import read_nifti
 
         frames, grid, notes, names = read_nifti(path, transform=transform, voxels=voxels, labels=labels)
         return ImageFile(frames, grid, notes, [Segment(name, 0, label) for label, name in names.items()])

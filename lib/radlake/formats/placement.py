@@ -8,8 +8,8 @@ the source's `nifti_transform` must say what applies.
 import numpy as np
 
 from radlake.errors import Refusal
+from radlake.formats import NiftiTransform
 from radlake.imaging.geometry import Floats, Grid, moved
-from radlake.readers.source_options import NiftiTransform
 
 DISAGREEMENT_VOXELS = 0.5
 """Two statements conflict when they put some voxel further apart than this."""
