@@ -4,7 +4,7 @@ BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 BENCHMARKS ?= $(patsubst tests/benchmarks/bench_%.py,%,$(wildcard tests/benchmarks/bench_*.py))
 
-.PHONY: install demo test test-slow test-cluster lint bench compliance
+.PHONY: install demo test test-slow test-cluster test-platforms lint bench compliance
 
 install: .venv/.installed
 
@@ -19,6 +19,12 @@ test-slow: .venv/.test-tools
 
 test-cluster: .venv/.test-tools
 	$(BIN)/python -m pytest -m cluster
+
+test-platforms: .venv/.test-tools .tools/spark-3.5
+	$(BIN)/python -m pytest -m platforms
+
+.tools/spark-3.5: | .venv/.installed
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --target $@ 'pyspark==3.5.*'
 
 lint: .venv/.test-tools
 	$(BIN)/ruff check .

@@ -15,6 +15,7 @@ from radlake.errors import RadlakeError, Refusal, StudyError
 from radlake.imaging.volume import Volume
 from radlake.lake import datafiles, schemas, upkeep, writer
 from radlake.lake.export import export_features
+from radlake.lake.partitions import partition_labels
 from radlake.report.spreadsheets import write_csv
 from radlake.stages.context import Block, Context
 from radlake.study.file import study_from
@@ -212,3 +213,10 @@ def test_publishing_rewrites_only_the_files_that_change(context):
     context.publish("deliveries", rows("b"), "one", people=["b"])
     found = context.lake.rows("SELECT item, reason FROM deliveries ORDER BY ALL")
     assert [tuple(row.values()) for row in found] == [("a", "why"), ("b", "why"), ("c", "other")]
+
+
+def test_spark_gives_each_partition_one_share(context):
+    labels = partition_labels(np.arange(8), 8).tolist()
+    rows = context.spark.createDataFrame(pa.table({"label": pa.array(labels, pa.int32())}))
+    placed = rows.repartition(8, "label").selectExpr("label", "spark_partition_id()").collect()
+    assert dict(placed) == dict(zip(labels, range(8), strict=True))

@@ -9,22 +9,25 @@ import re
 import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, is_dataclass
-from functools import cache
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
+import pyspark
 from py4j.protocol import Py4JJavaError
 from pyspark import Accumulator, cloudpickle
-from pyspark.errors import PythonException
+from pyspark.errors import AnalysisException, PySparkException
 from pyspark.sql import DataFrame, SparkSession, functions
+from pyspark.sql.pandas.types import from_arrow_schema
 
 from radlake import registry
 from radlake.errors import DamageError, RadlakeError, WorkerLost
+from radlake.lake.partitions import partition_labels
 from radlake.lake.reader import Lake
 from radlake.lake.session import spark_path
 from radlake.lake.tasks import RECEIPT_COLUMNS, VECTOR_KEYS, Receipt, Work
@@ -34,7 +37,8 @@ VECTORS_PER_SHARE = 20_000
 """What a worker holds at once, unless a single task reads more."""
 
 _MESSAGE = re.compile(r'RuntimeError: radlake says (".*")')
-_UNREADABLE = re.compile(r"FAILED_READ_FILE.*?reading file (\S+\.parquet)")
+_UNREADABLE = re.compile(r"(?:error while reading file|read footer for file:) (\S+\.parquet)")
+_NO_DELTA = re.compile(r"DATA_SOURCE_NOT_FOUND|DELTA_CONFIGURE_SPARK_SESSION")
 _LOST = re.compile(r"Python worker exited unexpectedly|ExecutorLostFailure|\bMemoryError\b")
 _SHARE, _TASK = "_share", "_task"
 
@@ -47,9 +51,19 @@ class Cluster:
     lake: Lake
 
     @property
+    def _is_remote(self) -> bool:
+        """Whether this is a Spark Connect session, which has no `SparkContext`."""
+        return not isinstance(self.spark, SparkSession)
+
+    @property
     def cores(self) -> int:
         """How many tasks run at once."""
-        return self.spark.sparkContext.defaultParallelism
+        return self._remote_cores if self._is_remote else self.spark.sparkContext.defaultParallelism
+
+    @cached_property
+    def _remote_cores(self) -> int:
+        """Count the partitions of a range, which has one for each core."""
+        return self.spark.range(1 << 16).select(functions.spark_partition_id()).distinct().count()
 
     def run(self, batch: pa.Table, work: Work[Any], progress: Callable[[int], None]) -> list[Receipt]:
         """Run some rows of a plan, now and then calling `progress` with the number that are done.
@@ -57,10 +71,11 @@ class Cluster:
         Raises:
             WorkerLost: If a worker died, or ran out of memory.
         """
-        done = self.spark.sparkContext.accumulator(0)
+        # Spark Connect has no accumulators, so there the progress bar moves a batch at a time.
+        done = None if self._is_remote else self.spark.sparkContext.accumulator(0)
         run_share = _share_runner(work, done)
         job = self._aggregation if VECTOR_KEYS in batch.column_names else self._map
-        with _watching(lambda: progress(done.value)), _plain_errors():
+        with _watching(lambda: progress(done.value if done else 0)), _plain_errors():
             return [Receipt._make(row) for row in job(batch, run_share).collect()]
 
     def _map(self, batch: pa.Table, run_share: Callable[..., pd.DataFrame]) -> DataFrame:
@@ -70,9 +85,8 @@ class Cluster:
             yield run_share([row for table in tables for row in table.to_dict("records")])
 
         count = min(len(batch), SHARES_PER_CORE * self.cores)
-        return self._spread(self._frame(batch, np.arange(len(batch)) % count), count).mapInPandas(
-            udf, RECEIPT_COLUMNS
-        )
+        shares = partition_labels(np.arange(len(batch)) % count, count)
+        return self._plan(batch, shares).repartition(count, _SHARE).mapInPandas(udf, RECEIPT_COLUMNS)
 
     def _aggregation(self, batch: pa.Table, run_share: Callable[..., pd.DataFrame]) -> DataFrame:
         def udf(frame: pd.DataFrame) -> pd.DataFrame:
@@ -82,34 +96,36 @@ class Cluster:
         count = min(len(batch), SHARES_PER_CORE * self.cores)
         reads = np.cumsum(pc.list_value_length(batch[VECTOR_KEYS]).to_numpy())
         breaks = np.diff(np.arange(len(batch)) * count // len(batch)) | np.diff(reads // VECTORS_PER_SHARE)
-        shares = np.concatenate([[0], np.cumsum(breaks > 0)])
+        shares = partition_labels(np.concatenate([[0], np.cumsum(breaks > 0)]), count)
         keys = batch[VECTOR_KEYS].combine_chunks()
         pairs = {
             "key": keys.flatten().cast(pa.string()),
-            _SHARE: shares[pc.list_parent_indices(keys)].astype(np.int32),
+            _SHARE: shares[pc.list_parent_indices(keys)],
         }
         members = pa.table(pairs).group_by(list(pairs)).aggregate([])
-        tasks = self._frame(batch, shares).select(_SHARE, functions.struct(*batch.column_names).alias(_TASK))
-        rows = self._vectors(members["key"]).join(
-            functions.broadcast(self.spark.createDataFrame(members)), "key"
-        )
-        grouped = self._spread(rows.unionByName(tasks, allowMissingColumns=True), count).groupBy(_SHARE)
+        tasks = self._plan(batch, shares).select(_SHARE, functions.struct(*batch.column_names).alias(_TASK))
+        rows = self._vectors(members["key"]).join(functions.broadcast(self._frame(members)), "key")
+        grouped = rows.unionByName(tasks, allowMissingColumns=True).repartition(count, _SHARE).groupBy(_SHARE)
         return grouped.applyInPandas(udf, RECEIPT_COLUMNS)
 
-    def _frame(self, batch: pa.Table, shares: np.ndarray) -> DataFrame:
-        return self.spark.createDataFrame(batch.append_column(_SHARE, pa.array(shares, pa.int32())))
+    def _plan(self, batch: pa.Table, shares: np.ndarray) -> DataFrame:
+        return self._frame(batch.append_column(_SHARE, pa.array(shares)))
 
-    def _spread(self, rows: DataFrame, partitions: int) -> DataFrame:
-        return rows.repartitionById(partitions, _SHARE)
+    def _frame(self, table: pa.Table) -> DataFrame:
+        if not pyspark.__version__.startswith("3."):
+            return self.spark.createDataFrame(table)
+        rows = table.to_pylist(maps_as_pydicts="strict")  # Spark 3.5 takes no Arrow table.
+        return self.spark.createDataFrame(rows, from_arrow_schema(table.schema))
 
     def _vectors(self, keys: pa.ChunkedArray) -> DataFrame:
         """Read the Delta table's files that hold these keys. It has no statistics by which to skip any."""
-        self.spark.conf.set("parquet.page.verify-checksum.enabled", "true")
+        with suppress(AnalysisException):  # A managed service may allow no such setting.
+            self.spark.conf.set("parquet.page.verify-checksum.enabled", "true")
         table = self.spark.read.format("delta").load(spark_path(self.lake.location("vectors")))
         return table.where(functions.col("_metadata.file_name").isin(self.lake.files_with("vectors", keys)))
 
 
-def _share_runner(work: Work[Any], done: Accumulator[int]) -> Callable[..., pd.DataFrame]:
+def _share_runner(work: Work[Any], done: Accumulator[int] | None) -> Callable[..., pd.DataFrame]:
     """Return the body of the UDF. Users' own methods travel with it, as a worker may lack their modules."""
     files = dict(registry.FILES)
     methods = [own.method for own in registry.LOADED.values()]
@@ -123,7 +139,8 @@ def _share_runner(work: Work[Any], done: Accumulator[int]) -> Callable[..., pd.D
     def counted(rows: Iterable[Mapping[str, Any]]) -> Iterator[Mapping[str, Any]]:
         for row in rows:
             yield row
-            done.add(1)
+            if done:
+                done.add(1)
 
     def run_share(rows: Iterable[Mapping[str, Any]], vectors: pd.DataFrame | None = None) -> pd.DataFrame:
         for file, source in files.values():
@@ -152,13 +169,18 @@ def _freeze_heap(n_modules: int) -> None:
 def _plain_errors() -> Iterator[None]:
     try:
         yield
-    except (PythonException, Py4JJavaError) as error:
+    except (PySparkException, Py4JJavaError) as error:
         if said := _MESSAGE.search(str(error)):
             raise RadlakeError(json.loads(said[1])) from None
         if unreadable := _UNREADABLE.search(str(error)):
             raise DamageError(f"{unreadable[1]} cannot be read") from None
         if _LOST.search(str(error)):
             raise WorkerLost from None
+        if _NO_DELTA.search(str(error)):
+            raise RadlakeError(
+                "This Spark session has no Delta Lake. Start it, or the Spark Connect server, with the jars "
+                "that `radlake jars` lists and with Delta's extension and catalogue."
+            ) from None
         raise
 
 

@@ -1,30 +1,51 @@
-"""Finds Java, and fetches the jars that Spark needs for Delta Lake and S3."""
+"""Finds Java, and fetches the jars that the installed Spark needs for Delta Lake and object stores."""
 
 import os
 import shutil
 import subprocess
 import tempfile
-from importlib.metadata import distribution, version
 from pathlib import Path
 from xml.sax.saxutils import quoteattr
 
 from filelock import FileLock
 from platformdirs import user_cache_path
+from pyspark.find_spark_home import _find_spark_home
 
 from radlake.errors import RadlakeError
 
-# Only these jars: Delta's other dependencies would shadow Spark's own Jackson.
+DELTA_FOR_SPARK = {"3.5": "3.3.2", "4.0": "4.4.1", "4.1": "4.4.1", "4.2": "4.4.1"}
+"""The Python package `delta-spark` is not needed, and installing it could replace the user's PySpark."""
 _UNITY_CATALOG = "0.6.0"
-_HADOOP = "3.5.0"
+
+
+def _sparks_jar(prefix: str) -> Path:
+    """Find one of Spark's own jars, in SPARK_HOME or else in the PySpark package."""
+    folder = Path(_find_spark_home(), "jars")
+    for jar in folder.glob(f"{prefix}*.jar"):
+        return jar
+    raise RadlakeError(f"{folder} holds no {prefix}*.jar; unset SPARK_HOME, or point it at a whole Spark.")
+
+
+def hadoop_version() -> str:
+    """The version of the Hadoop client that Spark comes with."""
+    return _sparks_jar("hadoop-client-api-").stem.removeprefix("hadoop-client-api-")
 
 
 def _artifacts(name: str) -> list[tuple[str, str, str]]:
     if name == "s3":
-        return [("org.apache.hadoop", "hadoop-aws", _HADOOP)]
-    spark = ".".join(version("pyspark").split(".")[:2])
-    modules = (f"spark_{spark}_2.13", "storage", "kernel-api", "kernel-defaults", "kernel-unitycatalog")
-    delta = [("io.delta", f"delta-{module}", version("delta-spark")) for module in modules]
-    return delta + [("io.unitycatalog", f"unitycatalog-{m}", _UNITY_CATALOG) for m in ("client", "hadoop")]
+        return [("org.apache.hadoop", "hadoop-aws", hadoop_version())]
+    scala, _, release = _sparks_jar("spark-core_").stem.removeprefix("spark-core_").partition("-")
+    spark = ".".join(release.split(".")[:2])
+    if (delta := DELTA_FOR_SPARK.get(spark)) is None:
+        raise RadlakeError(
+            f"{_find_spark_home()} is Spark {release}; use one of Spark {', '.join(DELTA_FOR_SPARK)}."
+        )
+    if spark == "3.5":
+        return [("io.delta", f"delta-{module}", delta) for module in (f"spark_{scala}", "storage")]
+    # Only these jars: Delta's other dependencies would shadow Spark's own Jackson.
+    modules = (f"spark_{spark}_{scala}", "storage", "kernel-api", "kernel-defaults", "kernel-unitycatalog")
+    catalog = [("io.unitycatalog", f"unitycatalog-{part}", _UNITY_CATALOG) for part in ("client", "hadoop")]
+    return [("io.delta", f"delta-{module}", delta) for module in modules] + catalog
 
 
 def find_java() -> str:
@@ -68,8 +89,6 @@ def _fetch(artifacts: list[tuple[str, str, str]], target: Path, *, transitive: b
         f'transitive="{str(transitive).lower()}"/>'
         for group, name, revision in artifacts
     )
-    # Not `pyspark.__file__`: spark-submit imports PySpark from an archive that holds no jars.
-    ivy = next(Path(str(distribution("pyspark").locate_file("pyspark/jars"))).glob("ivy-*.jar"))
     with tempfile.TemporaryDirectory(dir=target.parent) as scratch:
         Path(scratch, "settings.xml").write_text(
             '<ivysettings><settings defaultResolver="maven"/>'
@@ -81,7 +100,7 @@ def _fetch(artifacts: list[tuple[str, str, str]], target: Path, *, transitive: b
         )
         options = ["-settings", "settings.xml", "-ivy", "ivy.xml", "-cache", f"{scratch}/cache"]
         retrieve = ["-retrieve", f"{scratch}/jars/[artifact]-[revision].[ext]"]
-        command = [find_java(), "-jar", str(ivy), *options, *retrieve]
+        command = [find_java(), "-jar", str(_sparks_jar("ivy-")), *options, *retrieve]
         if subprocess.run(command, cwd=scratch, capture_output=True, check=False).returncode:
             raise RadlakeError(
                 f"Could not fetch {':'.join(artifacts[0])} from "

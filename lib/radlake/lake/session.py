@@ -1,4 +1,4 @@
-"""Starts Spark with Delta Lake, or takes the session that is already running."""
+"""Starts Spark with Delta Lake, connects to a server, or takes the session that is already running."""
 
 import logging
 import os
@@ -45,6 +45,8 @@ def get_session(settings: Mapping[str, str], *, s3: bool, preload: Sequence[str]
     """
     if (running := SparkSession.getActiveSession()) is not None:
         return running
+    if "spark.remote" in settings or "SPARK_REMOTE" in os.environ:
+        return _connect(settings)
     os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
     conf = (_join_submitted if "PYSPARK_GATEWAY_PORT" in os.environ else _launch)(settings, s3=s3)
     on_ctrl_c = signal.getsignal(signal.SIGINT)
@@ -55,6 +57,14 @@ def get_session(settings: Mapping[str, str], *, s3: bool, preload: Sequence[str]
     if preload and _is_local(conf):
         threading.Thread(target=_start_workers, args=(context, preload), daemon=True).start()
     return SparkSession.builder.config(conf=conf).getOrCreate()
+
+
+def _connect(settings: Mapping[str, str]) -> SparkSession:
+    """Open a Spark Connect session. The server has its own jars and its own sign-in to the store."""
+    try:
+        return SparkSession.builder.config(map=dict(settings)).getOrCreate()
+    except ImportError as error:
+        raise RadlakeError(f"Spark Connect needs the `connect` extra of radlake: {error}") from None
 
 
 def _is_local(conf: SparkConf) -> bool:

@@ -92,7 +92,7 @@ def _harmonization(facts: Facts, references: References) -> Iterator[str]:
 
 
 def _software(study: Study) -> str:
-    packages = {"Apache Spark": "pyspark", "Delta Lake": "delta-spark", "NumPy": "numpy", "SciPy": "scipy"}
+    packages = {"Apache Spark": "pyspark", "delta-rs": "deltalake", "NumPy": "numpy", "SciPy": "scipy"}
     if study.image_sources:
         packages["SimpleITK"] = "SimpleITK"
         packages |= {"PyRadiomics": "pyradiomics"} if study.extraction.engine == "pyradiomics" else {}

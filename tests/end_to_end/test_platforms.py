@@ -1,0 +1,76 @@
+"""One study gives the same views on every Spark and every kind of storage."""
+
+import os
+import sys
+from pathlib import Path
+
+import pyspark
+import pytest
+import yaml
+
+from radlake.lake import schemas
+from radlake.lake.jars import default_folder, find_jars
+from radlake.lake.reader import Lake
+from radlake.resources import locate
+from tests.end_to_end.platforms import ROOT, radlake_apart, serving, tool
+from tests.end_to_end.small import PUBLIC_VIEWS, assert_same_views
+from tests.lake.format_1.cohort import STUDY, deliver_first
+from tests.loopback import free_port
+
+VIEWS = sorted({*PUBLIC_VIEWS, *schemas.views()})
+
+
+@pytest.fixture(
+    scope="module",
+    params=[
+        pytest.param("synthetic", marks=pytest.mark.platforms),
+        pytest.param("sarcoma", marks=pytest.mark.slow),
+    ],
+)
+def study(request, tmp_path_factory):
+    if request.param == "sarcoma":
+        request.getfixturevalue("data")
+        return ROOT / "tests" / "studies" / "sts-lung-metastases.yaml"
+    folder = tmp_path_factory.mktemp("synthetic")
+    deliver_first(folder)
+    (folder / "study.yaml").write_text(yaml.safe_dump(STUDY))
+    return folder / "study.yaml"
+
+
+@pytest.fixture(scope="module")
+def expected(study, tmp_path_factory):
+    """The lake that the newest Spark writes in local mode."""
+    lake = Lake(str(tmp_path_factory.mktemp("newest") / "lake"))
+    radlake_apart("run", study, "--lake", lake.uri)
+    assert lake.rows("FROM recommendations")
+    return lake
+
+
+def check_same_views(study, lake, expected, **variables):
+    radlake_apart("run", study, "--lake", str(lake), **variables)
+    assert_same_views(Lake(str(lake)), expected, VIEWS)
+
+
+def test_the_oldest_spark(study, expected, tmp_path):
+    path = os.pathsep.join([str(tool("spark-3.5")), *filter(None, [os.environ.get("PYTHONPATH")])])
+    assert "delta-spark_2.12" in radlake_apart("jars", PYTHONPATH=path)
+    check_same_views(study, tmp_path / "lake", expected, PYTHONPATH=path)
+
+
+def test_spark_connect(study, expected, tmp_path):
+    port = free_port()
+    properties = yaml.safe_load((locate("conf") / "spark.yaml").read_bytes())
+    properties = properties["everywhere"] | properties["local"]
+    properties |= {
+        "spark.connect.grpc.binding.address": "127.0.0.1",
+        "spark.connect.grpc.binding.port": port,
+        "spark.driver.extraClassPath": os.pathsep.join(map(str, find_jars(default_folder(), s3=False))),
+    }
+    server = ["env", f"PYSPARK_PYTHON={sys.executable}"]
+    server += [Path(pyspark.__file__).parent / "bin" / "spark-submit"]
+    server += [part for name, value in properties.items() for part in ("--conf", f"{name}={value}")]
+    server += ["--class", "org.apache.spark.sql.connect.service.SparkConnectServer", "spark-internal"]
+    with serving(server, port, tmp_path):
+        # The client has no Java, so only the server can have done the work.
+        client = {"SPARK_REMOTE": f"sc://127.0.0.1:{port}", "JAVA_HOME": str(tmp_path)}
+        check_same_views(study, tmp_path / "lake", expected, **client)
