@@ -1,6 +1,7 @@
 """One study gives the same views on every Spark and every kind of storage."""
 
 import os
+import subprocess
 import sys
 from pathlib import Path
 
@@ -18,6 +19,11 @@ from tests.lake.format_1.cohort import STUDY, deliver_first
 from tests.loopback import free_port
 
 VIEWS = sorted({*PUBLIC_VIEWS, *schemas.views()})
+NO_HARD_LINKS = """
+#include <errno.h>
+int link() { errno = EPERM; return -1; }
+int linkat() { errno = EPERM; return -1; }
+"""
 
 
 @pytest.fixture(
@@ -74,3 +80,16 @@ def test_spark_connect(study, expected, tmp_path):
         # The client has no Java, so only the server can have done the work.
         client = {"SPARK_REMOTE": f"sc://127.0.0.1:{port}", "JAVA_HOME": str(tmp_path)}
         check_same_views(study, tmp_path / "lake", expected, **client)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs LD_PRELOAD")
+def test_a_mount_without_hard_links(study, expected, tmp_path):
+    """Every process, Delta's Rust and the JVM included, gets the answer that such a mount gives."""
+    library = tmp_path / "no_hard_links.so"
+    compiler = ["cc", "-shared", "-fPIC", "-x", "c", "-o", library, "-"]
+    subprocess.run(compiler, input=NO_HARD_LINKS, text=True, check=True)
+    mount = {"LD_PRELOAD": str(library)}
+    assert subprocess.run(["ln", library, tmp_path / "link"], env=os.environ | mount).returncode
+    check_same_views(study, tmp_path / "lake", expected, **mount)
+    radlake_apart("maintain", study, "--lake", tmp_path / "lake", **mount)
+    assert_same_views(Lake(str(tmp_path / "lake")), expected)

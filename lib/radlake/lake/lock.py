@@ -19,6 +19,11 @@ from radlake.errors import RadlakeError
 LOCK_FILE = "writer.lock"
 LEASE_SECONDS = 30.0
 """A lease on an object store that has not been renewed for this long may be taken over."""
+COMMITTING_BY_RENAME: set[Path] = set()
+"""The locked lakes on mounts without hard links, as SMB and FUSE often are.
+
+Delta commits by a hard link, which fails if another writer came first. Under the lock a rename is as safe.
+"""
 
 
 def writer_lock(lake: str, on_wait: Callable[[], None]) -> AbstractContextManager[None]:
@@ -42,9 +47,23 @@ def _file_lock(folder: Path, on_wait: Callable[[], None]) -> Iterator[None]:
             f"Cannot write to {folder}: {error.strerror}. Choose another with --lake."
         ) from None
     try:
+        if not _has_hard_links(folder):
+            COMMITTING_BY_RENAME.add(folder)
         yield
     finally:
+        COMMITTING_BY_RENAME.discard(folder)
         lock.release()
+
+
+def _has_hard_links(folder: Path) -> bool:
+    link = folder / f"{LOCK_FILE}.link"
+    try:
+        link.unlink(missing_ok=True)
+        link.hardlink_to(folder / LOCK_FILE)
+        link.unlink()
+    except OSError:
+        return False
+    return True
 
 
 class Lease:

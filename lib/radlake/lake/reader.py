@@ -24,6 +24,7 @@ from radlake.errors import DamageError, RadlakeError, StudyError, suggestion
 from radlake.keys import digest
 from radlake.lake import schemas
 from radlake.lake.integrity import require_sound
+from radlake.lake.lock import COMMITTING_BY_RENAME
 from radlake.lake.voxels import Address, addresses_in
 
 if TYPE_CHECKING:
@@ -309,7 +310,7 @@ class Lake:
     def storage_options(self) -> dict[str, str]:
         """Settings for `deltalake`, which takes credentials from the environment itself."""
         if not storage.is_remote(self.uri):
-            return {}
+            return {"mount_allow_unsafe_rename": "true"} if Path(self.uri) in COMMITTING_BY_RENAME else {}
         options = {"aws_region": storage.s3_region()}
         if endpoint := storage.s3_endpoint():
             options |= {"aws_endpoint_url": endpoint, "allow_http": str(endpoint.startswith("http:")).lower()}

@@ -55,6 +55,7 @@ def writing(context: Context, *, repairing: bool = False) -> Iterator[Record]:
     study, lake = context.study, context.lake
     Record.read(study)  # Refuse another study's lake without waiting for it.
     with writer_lock(study.lake, lambda: context.say("Another run is writing to this lake; waiting for it.")):
+        lake.reopen()  # How a table commits is settled as it is opened, and depends on the lock.
         context.record = record = Record.read(study)
         if repairing:
             repair.repair(study, lake, record, context.say)
