@@ -3,7 +3,7 @@
     python -m tests.benchmarks.bench_robustness [--patients N] [--no-peer]
 
 Times 20 perturbations of one scan. With --patients it instead compares the ICCs of that many patients, the
-smallest images first, which takes MIRP about half a minute each.
+smallest images first, which takes MIRP about ten seconds each.
 """
 
 import argparse
@@ -36,6 +36,17 @@ FOLDER = SHARED / "data/ibsi-sts"
 TIMED = "STS_018"
 """Its region is of the median size."""
 IBSI = {"spacing_mm": [2, 2, 2], "interpolation": "spline", "bin_count": 32}
+SHARED_FAMILIES = {"stat": "statistics", "ih": "intensity_histogram", "ivh": "intensity_volume_histogram"}
+SHARED_FAMILIES |= {
+    "cm": "glcm",
+    "rlm": "glrlm",
+    "szm": "glszm",
+    "dzm": "gldzm",
+    "ngt": "ngtdm",
+    "ngl": "ngldm",
+}
+"""Without morphology: MIRP spends nine tenths of its time there, which says nothing about perturbations."""
+OURS = {"params": {"standard": "ibsi", **IBSI, "features": {name: [] for name in SHARED_FAMILIES}}}
 RESAMPLED = {"setting": {"resampledPixelSpacing": [2, 2, 2]}}
 FILTERED = RESAMPLED | {"imageType": {"Original": {}, "Wavelet": {}, "LoG": {"sigma": [2, 3, 4]}}}
 AS_MIRP = {"gain": 0, "contrast": 0, "bias": 0}
@@ -43,6 +54,7 @@ AS_MIRP = {"gain": 0, "contrast": 0, "bias": 0}
 GROWTH_MM = [-2.0, 0.0, 0.0, 0.0, 2.0]
 """MIRP grows a region by whole voxels. These spread about as radlake's uniform draw within 2 mm does."""
 BOTH = {"perturbation_noise_repetitions": 1, "perturbation_randomise_roi_repetitions": 1}
+BOTH |= {"base_feature_families": list(SHARED_FAMILIES.values())}
 TWENTY = BOTH | {
     "perturbation_rotation_angles": [-10.0, -5.0, 0.0, 5.0, 10.0],
     "perturbation_translation_fraction": [0.5],
@@ -91,15 +103,15 @@ class Work:
 
 def timings(folder, *, with_peer):
     volumes, files = load(TIMED, folder)
-    work = Work(TIMED, volumes, {"params": {"standard": "ibsi", **IBSI}})
+    work = Work(TIMED, volumes, OURS)
     peer = with_peer and run_peer("mirp", [[*files, IBSI | {"mirp": TWENTY, "n_rows": 20}]])
     seconds = best_of(partial(work.perturbed, **AS_MIRP), repeats=2)
     yield Row(
-        "20 perturbations, all IBSI features at 2 mm", "MIRP", peer[0][0] if peer else None, seconds, 100
+        "20 perturbations, intensity and texture at 2 mm", "MIRP", peer[0][0] if peer else None, seconds, 100
     )
     four = ("none", "zscore", "rescale", "nyul")
     for label, own in {
-        "all IBSI features at 2 mm": work,
+        "intensity and texture at 2 mm": work,
         "107 features at 2 mm": Work(TIMED, volumes, {"params": RESAMPLED, "bin_counts": 32}),
         "107 features, not resampled": Work(TIMED, volumes, {"bin_counts": 32}),
         "4 normalizations × 2 bin counts, filtered": Work(
@@ -118,7 +130,7 @@ def agreement(folder, n_patients):
     ours, jobs, count = [], [], len(GROWTH_MM)
     for subject in index[["nx", "ny", "nz"]].prod(axis=1).nsmallest(n_patients).index:
         volumes, files = load(subject, folder)
-        work = Work(subject, volumes, {"params": {"standard": "ibsi", **IBSI}})
+        work = Work(subject, volumes, OURS)
         ours.append([row.vector for row in work.perturbed(**AS_MIRP)[:2]])
         for growth in GROWTH_MM:
             drawn = {"rotation_angles": rng.uniform(-10, 10), "translation_fraction": rng.random()}
