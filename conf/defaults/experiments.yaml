@@ -58,6 +58,7 @@ Divergence:
   rank_tests: true
 
 Predictors:
+  robust: null
   drop_affected: false
   redundancy: null
   selection: null

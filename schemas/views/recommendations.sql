@@ -20,7 +20,8 @@ WITH rivals AS (
     max(CASE WHEN place_by_score = 1 AND value IS NOT NULL THEN normalization END) AS top_normalization,
     max(CASE WHEN place_by_score = 1 AND value IS NOT NULL THEN harmonization END) AS top_harmonization,
     max(CASE WHEN place_by_score = 1 THEN value END) AS top_value,
-    max(CASE WHEN place_by_score = 1 AND value IS NOT NULL THEN centre_signal END) AS top_centre_signal
+    max(CASE WHEN place_by_score = 1 AND value IS NOT NULL THEN centre_signal END) AS top_centre_signal,
+    max(CASE WHEN normalization = 'none' AND harmonization = 'none' THEN robust_share END) AS untreated_robust_share
   FROM rivals
   GROUP BY ALL
 )
@@ -37,7 +38,8 @@ SELECT
   w.new_centre, w.new_centre_note, n.n_new_centres, n.new_centre_value,
   n.new_centre_drop, n.new_centre_drop_ci_low, n.new_centre_drop_ci_high,
   n.worst_centre, n.worst_centre_value, n.worst_centre_drop, n.worst_centre_drop_ci_low, n.worst_centre_drop_ci_high,
-  n.calibration_centre, n.calibration_ratio, n.calibration_ci_low, n.calibration_ci_high
+  n.calibration_centre, n.calibration_ratio, n.calibration_ci_low, n.calibration_ci_high,
+  w.robust_share, o.untreated_robust_share, w.by_robustness
 FROM ranking w
 JOIN others o ON o.experiment = w.experiment AND o.protocol = w.protocol AND o.cohort = w.cohort
   AND o.sequence = w.sequence AND o.phase = w.phase AND o.region = w.region

@@ -125,7 +125,7 @@ def mirp(image, mask, settings):
     if "outlier_sigmas" in settings:
         options["resegmentation_sigma"] = float(settings["outlier_sigmas"])
     start = time.process_time()
-    (found,) = extract_features(
+    found = extract_features(
         image=scan,
         mask=region,
         by_slice=by_slice,
@@ -134,8 +134,8 @@ def mirp(image, mask, settings):
         anti_aliasing=False,
         **options | settings.get("mirp", {}),
     )
-    assert len(found) == settings.get("n_rows", 1)
-    return time.process_time() - start, found.select_dtypes("number").iloc[0].to_dict()
+    assert sum(map(len, found)) == settings.get("n_rows", 1)
+    return time.process_time() - start, found[0].select_dtypes("number").iloc[0].to_dict()
 
 
 if __name__ == "__main__":

@@ -9,6 +9,7 @@ import pytest
 
 from radlake.evaluate.inventory import CentreSignals
 from radlake.evaluate.recommendation import batch_effect_rankings
+from radlake.evaluate.robust import RobustShares
 from radlake.report.figures import centres
 from radlake.report.figures.canvas import MAX_PANELS, styled
 from radlake.report.figures.rows import MAX_METHODS
@@ -143,7 +144,12 @@ def test_one_method_at_one_centre_recommends_nothing(tmp_path):
 
 def test_without_experiments_the_choice_is_by_batch_effects_and_says_so(tmp_path):
     context = write_lake(tmp_path, replace(PLAIN, experiments=()))
-    context.append("ranking", batch_effect_rankings(CentreSignals(context.lake), ()))
+    context.append(
+        "ranking",
+        batch_effect_rankings(
+            CentreSignals(context.lake), RobustShares(context.lake, context.study.robustness), ()
+        ),
+    )
     text = section(written(context), "decision")
     assert "Use nyul normalization with combat harmonization , because no outcome was modelled" in text
     assert "6% in held-out patients, against 90% untreated and 5% by chance" in text

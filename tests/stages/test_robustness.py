@@ -11,9 +11,11 @@ import yaml
 from radlake.demo.brains import write_cohort
 from radlake.errors import StudyError
 from radlake.lake.record import settings_keys
+from radlake.report.answers import read_answers
 from radlake.robustness.icc import two_way
 from radlake.stages import maintain
 from radlake.study.file import study_from
+from radlake.tracking.results import parent_runs
 
 STUDY = {
     "name": "repeats",
@@ -75,6 +77,15 @@ def test_a_new_scan_adds_only_its_own_perturbations(run, tmp_path, spark):
     readers = found.loc["tumour", "readers", "none", "original_shape_MeshVolume"]
     assert [readers["icc"], readers["ci_low"]] == pytest.approx([*expected.icc, *expected.ci_low])
 
+    (answer, _) = read_answers(run(study, "evaluate").lake)
+    assert "because no outcome was modelled, and it keeps" in answer.sentence
+    assert "simulated ones are no real scanner" in answer.remarks[-1]
+    (parent,) = parent_runs(context.study, lake)
+    (logged,) = (each.metrics for each in parent.children if each.name.endswith("tumour · nyul · none"))
+    robust = found["ci_low"].loc["tumour", "readers", "nyul"] > 0.75
+    assert logged["robust_readers"] == logged["robust_readers_filter_original"] == robust.mean()
+    assert logged["robust_readers_family_shape"] == robust["original_shape_MeshVolume"]
+
     shown, context.record.stages = lake.sql(ORDERED), settings_keys(context.study)
     maintain.run(context, context.record, keep_hours=0)
     assert run(study, "robustness").tasks_run == 0
@@ -135,6 +146,40 @@ def test_a_retest_may_lie_outside_the_cohort_and_a_misspelt_visit_is_refused(run
     assert robust == [{"source": "retest", "feature": "f_steady", "n_people": 30}]
     (refusal,) = context.newly_refused
     assert "nobody in the cohort has features for every visit of first, agian" in refusal["reason"]
+
+
+def test_predictors_are_judged_on_each_training_folds_people(run, tmp_path):
+    """One person's retest is far off, so that f_steady is robust only in the folds that leave them out."""
+    experiment = {
+        "name": "grade",
+        "kind": "classification",
+        "target": "grade",
+        "models": "logistic",
+        "folds": 3,
+    }
+    experiment |= {"repeats": 1, "bootstraps": 100, "predictors": {"robust": 0.75}}
+    keys = {"robustness": {"retest": ["first", "again"]}, "cohort": {"where": {"visit": "first"}}}
+    keys |= {
+        "clinical": {"path": "clinical.csv", "columns": "grade", "centre": "lyon"},
+        "experiments": experiment,
+    }
+    study = deliver_table(tmp_path, "visit", ["first", "again"], **keys)
+    table = pd.read_csv(tmp_path / "features.csv")
+    table[:30].assign(grade=[0, 1] * 15)[["subject", "grade"]].to_csv(tmp_path / "clinical.csv", index=False)
+    table.loc[30, "f_steady"] += 20
+    table.to_csv(tmp_path / "features.csv", index=False)
+    lake = run(study, "sheets", "robustness", "evaluate").lake
+    (held_out,) = lake.rows(
+        "SELECT DISTINCT fold FROM out_of_fold JOIN scans USING (scan_id) WHERE subject = 'P0'"
+    )
+    kept = dict(lake.sql("SELECT fold, n_predictors FROM folds").to_numpy())
+    assert kept == {1: 0, 2: 0, 3: 0} | {held_out["fold"]: 1}
+
+    table[:35].to_csv(tmp_path / "features.csv", index=False)
+    context = run(study | {"lake": "few"}, "sheets", "robustness", "evaluate")
+    assert "cannot judge robustness.retest from a training fold's" in context.newly_refused[0]["reason"]
+    with pytest.raises(StudyError, match="robust needs perturbations, readers, retest or scanners"):
+        study_from(study | {"robustness": {}}, tmp_path)
 
 
 @pytest.mark.parametrize(

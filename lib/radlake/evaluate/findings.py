@@ -12,6 +12,7 @@ from radlake.evaluate.comparisons import Scope, describe
 from radlake.evaluate.inventory import CentreSignals, Reader
 from radlake.evaluate.listing import Entry
 from radlake.evaluate.recommendation import Ranking, batch_effect_rankings
+from radlake.evaluate.robust import RobustShares
 from radlake.evaluate.tasks import Evaluation
 from radlake.keys import NONE
 from radlake.models.cells import NESTED, Selected
@@ -41,11 +42,12 @@ class Findings:
 
     def __init__(self, study: Study, lake: Reader, entries: Sequence[Entry]) -> None:
         self._lake, self._entries, self._signals = lake, entries, CentreSignals(lake)
+        self._shares = RobustShares(lake, study.robustness)
         scores = self._read(ScoreRow, entries)
         groups: dict[Scope, list[Entry]] = defaultdict(list)
         for entry in entries:
             groups[entry.scope].append(entry)
-        rankings = (Ranking(study, group, scores, self._signals) for group in groups.values())
+        rankings = (Ranking(study, group, scores, self._signals, self._shares) for group in groups.values())
         self._rankings = [ranking for ranking in rankings if ranking.cells]
 
     def later_entries(self) -> list[Entry]:
@@ -73,7 +75,7 @@ class Findings:
             for ranking in self._rankings
             for block in ranking.chosen.task.sources[0].blocks
         }
-        return [*rows, *batch_effect_rankings(self._signals, ranked)]
+        return [*rows, *batch_effect_rankings(self._signals, self._shares, ranked)]
 
     def method_tests(self) -> Iterator[MethodTest]:
         """Yield the rows of `method_tests`."""

@@ -1,7 +1,7 @@
 """What the lake holds for experiments to read, summarised so that no vector becomes a Python object."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Protocol
 
@@ -10,8 +10,10 @@ import pandas as pd
 import pyarrow as pa
 
 from radlake.cell import Cell
+from radlake.keys import NONE
 from radlake.models.arrays import Flags
 from radlake.models.recipe import Block
+from radlake.robustness.repeats import Group
 
 PLACE = ["sequence", "phase", "region"]
 METHOD = ["normalization", "discretization"]
@@ -56,6 +58,7 @@ class Source:
         members: The `scan_id` and `region` of each vector, block after block. Compared sources share it.
         vectors_key: Hash of those vectors' keys.
         names: The feature names behind each `names_key`.
+        repeats: Each block's repeats, by source; only for `predictors.robust`. Likewise `repeat_names`.
     """
 
     normalization: str
@@ -64,6 +67,13 @@ class Source:
     members: pa.Table
     vectors_key: str
     names: Mapping[str, list[str]]
+    repeats: tuple[tuple[Group, ...], ...] = ()
+    repeat_names: Mapping[str, list[str]] = field(default_factory=dict)
+
+    def cells(self, harmonization: str = NONE) -> list[Cell]:
+        """Name the cell of each block."""
+        method = self.normalization, self.discretization, harmonization
+        return [Cell(block.sequence, block.phase, block.region, *method) for block in self.blocks]
 
 
 class Inventory:
@@ -143,9 +153,5 @@ class CentreSignals:
 
     def of(self, source: Source, harmonization: str) -> float | None:
         """Return the mean over a source's blocks and the batch variables; None if any was not measured."""
-        cells = [
-            Cell(b.sequence, b.phase, b.region, source.normalization, source.discretization, harmonization)
-            for b in source.blocks
-        ]
-        mean = float(np.mean([self._by_cell.get(cell, np.nan) for cell in cells]))
+        mean = float(np.mean([self._by_cell.get(cell, np.nan) for cell in source.cells(harmonization)]))
         return None if np.isnan(mean) else mean

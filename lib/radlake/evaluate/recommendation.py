@@ -6,10 +6,13 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
+from radlake.cell import Cell
 from radlake.evaluate.comparisons import MOST_FAILED, Scope
 from radlake.evaluate.inventory import PLACE, CentreSignals
 from radlake.evaluate.listing import Entry
+from radlake.evaluate.robust import RobustShares
 from radlake.models.cells import NESTED
 from radlake.models.confounding import Link, link_to_outcome
 from radlake.models.kinds.identification import UNINFORMATIVE
@@ -44,8 +47,9 @@ class Ranking:
         entries: Sequence[Entry],
         scores: Mapping[str, list[ScoreRow]],
         signals: CentreSignals,
+        shares: RobustShares,
     ) -> None:
-        self._study, self._scores, self._signals = study, scores, signals
+        self._study, self._scores, self._signals, self._shares = study, scores, signals, shares
         self.experiment, self._subjects = entries[0].comparison.experiment, entries[0].comparison.subjects
         self._has_outcome = isinstance(self.experiment, OutcomeExperiment)
         self._all_tested = isinstance(self.experiment, OutcomeExperiment) and bool(
@@ -143,7 +147,14 @@ class Ranking:
         informative = not (primary.note or "").startswith(UNINFORMATIVE)
         signal = self._signals.of(source, harmonization)
         return Candidate(
-            source.normalization, harmonization, _score(primary), details, extras, informative, signal
+            source.normalization,
+            harmonization,
+            _score(primary),
+            details,
+            extras,
+            informative,
+            signal,
+            self._shares.of(source.cells(harmonization)),
         )
 
 
@@ -161,10 +172,16 @@ def new_centre_verdict(found: NewCentreRow, *, above_chance: bool) -> tuple[str,
 
 
 def batch_effect_rankings(
-    signals: CentreSignals, ranked: Collection[tuple[str, str, str]]
+    signals: CentreSignals, shares: RobustShares, ranked: Collection[tuple[str, str, str]]
 ) -> Iterator[dict[str, Any]]:
-    """Rank by centre signal the methods of each sequence, phase and region that is not `ranked` already."""
+    """Rank without an outcome the methods of each sequence, phase and region that is not `ranked` already."""
     measured = signals.table.dropna(subset="signal")
+    if len(shares.table):  # Where there is no centre signal to measure, robustness ranks alone.
+        repeated = shares.table.groupby(Cell.columns(), as_index=False).agg(n_scans=("n_people", "max"))
+        elsewhere = ~repeated.set_index(PLACE).index.isin(measured.set_index(PLACE).index)
+        measured = pd.concat(
+            [each for each in (measured, repeated[elsewhere].assign(signal=np.nan)) if len(each)]
+        )
     most = measured.groupby(PLACE)["n_scans"].transform("max")
     for place, cells in measured[measured["n_scans"] >= (1 - MOST_FAILED) * most].groupby(PLACE):
         if place in ranked:
@@ -179,6 +196,7 @@ def batch_effect_rankings(
                 _NO_SCORE,
                 about | {"discretization": cell["discretization"], "n_subjects": cell["n_scans"]},
                 signal=cell["signal"],
+                robust=shares.of([Cell.of(cell)]),
             )
             for cell in cells.to_dict("records")
         ]

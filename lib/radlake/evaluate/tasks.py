@@ -21,6 +21,7 @@ from radlake.models.learners import LEARNERS
 from radlake.models.options import BaseExperiment, OutcomeExperiment
 from radlake.models.rows import RecipeRow, ResultRow, ScanRow, ScoreRow, StatusRow
 from radlake.packed import unpack
+from radlake.robustness.repeats import Group, Repeats
 
 ALGORITHM = 3
 """Raise this when a change to validation or scoring changes what a cell computes."""
@@ -76,18 +77,38 @@ class Evaluation:
         ]
         selections = [(s.normalization, s.final, sorted(s.by_fold.items())) for s in self.selections]
         return digest(
-            "evaluation", ALGORITHM, self.role, kind, methods, how, self.subjects.key, vectors, selections
+            "evaluation",
+            ALGORITHM,
+            self.role,
+            kind,
+            methods,
+            how,
+            self.subjects.key,
+            vectors,
+            selections,
+            *(group.key for group in self.groups),
         )
+
+    @property
+    def groups(self) -> list[Group]:
+        """The repeats that its predictors are judged on."""
+        sources = self.sources if self.setup.experiment.robust_above() else ()
+        return [group for source in sources for own in source.repeats for group in own]
+
+    @property
+    def repeat_keys(self) -> list[str]:
+        """Their rows of `vectors`."""
+        return [key for group in self.groups for key in group.vector_keys]
 
     @property
     def n_vectors(self) -> int:
         """How many rows of `vectors` it reads."""
-        return sum(len(source.members) for source in self.sources)
+        return sum(len(source.members) for source in self.sources) + len(self.repeat_keys)
 
 
 @dataclass(frozen=True)
 class Planned:
-    """A row of the plan: an evaluation's key, and those of its vectors by source, block and scan."""
+    """A row of the plan: an evaluation's key, its vectors' by source, block and scan, then its repeats'."""
 
     key: str
     vector_keys: list[str]
@@ -99,7 +120,8 @@ def evaluate(
     """Return the rows of one evaluation; a refusal is recorded in its status."""
     task = evaluations[planned.key]
     subjects = task.subjects
-    keys = np.array(planned.vector_keys, object).reshape(-1, len(subjects))
+    n_own = len(planned.vector_keys) - len(task.repeat_keys)
+    keys = np.array(planned.vector_keys[:n_own], object).reshape(-1, len(subjects))
     try:
         sourced = zip(task.sources, np.split(keys, len(task.sources) or 1), strict=False)
         cells = {each.normalization: _cell(task, each, own, vectors) for each, own in sourced}
@@ -107,7 +129,10 @@ def evaluate(
     except Refusal as refusal:
         rows = [StatusRow(failure=str(refusal))]
     scans = zip(subjects.person_ids, subjects.covariates.index, keys.T.tolist(), strict=True)
-    rows += [ScanRow(person_id=person, scan_id=scan, vector_keys=read) for person, scan, read in scans]
+    repeats = [group.keys_by_person() for group in task.groups]
+    for person, scan, read in scans:
+        repeated = [key for own in repeats for key in own.get(person, ())]
+        rows.append(ScanRow(person_id=person, scan_id=scan, vector_keys=[*read, *repeated]))
     return [replace(row, key=planned.key) for row in rows]
 
 
@@ -145,8 +170,8 @@ def _results(task: Evaluation, cells: dict[str, CellData]) -> Iterator[ResultRow
 
 def _cell(task: Evaluation, source: Source, keys: np.ndarray, vectors: pd.DataFrame) -> CellData:
     index = task.subjects.covariates.index
-    blocks, tables = [], []
-    for block, own in zip(source.blocks, keys, strict=True):
+    blocks, tables, repeats = [], [], []
+    for place, (block, own) in enumerate(zip(source.blocks, keys, strict=True)):
         table = unpack(vectors, pd.Series(own, index), source.names)
         # A feature that only some centres deliver would stand for the centre.
         lists = vectors.loc[vectors["key"].isin(own), "names_key"].unique()
@@ -154,9 +179,12 @@ def _cell(task: Evaluation, source: Source, keys: np.ndarray, vectors: pd.DataFr
         names = _wanted(task, [name for name in table.columns if name in shared])
         tables.append(table[names].add_prefix(block.prefix))
         blocks.append(replace(block, features=tuple(tables[-1].columns)))
+        groups = source.repeats[place] if task.groups else ()
+        repeats.append(tuple(Repeats.of(group, vectors, source.repeat_names, names) for group in groups))
     features = pd.concat(tables, axis="columns")
     values = np.where(np.isfinite(features), features, np.nan)
-    return CellData(task.setup, task.subjects, tuple(blocks), pd.DataFrame(values, index, features.columns))
+    table = pd.DataFrame(values, index, features.columns)
+    return CellData(task.setup, task.subjects, tuple(blocks), table, tuple(repeats))
 
 
 def _wanted(task: Evaluation, names: list[str]) -> list[str]:

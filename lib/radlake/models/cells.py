@@ -14,6 +14,7 @@ from radlake.keys import digest
 from radlake.models.arrays import Flags, Floats, Ints
 from radlake.models.options import BaseExperiment
 from radlake.models.recipe import Block
+from radlake.robustness.repeats import Repeats
 
 NESTED = "nested"
 AS_PUBLISHED = "as-published"
@@ -117,12 +118,14 @@ class CellData:
 
     Attributes:
         features: The blocks' unharmonized columns side by side, with the index of `subjects.covariates`.
+        repeats_by_block: Each block's repeats of those features, by source; only for `predictors.robust`.
     """
 
     setup: Setup
     subjects: Subjects
     blocks: tuple[Block, ...]
     features: pd.DataFrame
+    repeats_by_block: tuple[tuple[Repeats, ...], ...] = ()
 
     @cached_property
     def repeats(self) -> int:

@@ -31,6 +31,13 @@ def family(feature: str) -> str:
     return next((_FAMILIES[word] for word in words if word in _FAMILIES), "other")
 
 
+def image_of(feature: str) -> str:
+    """Name the image that a PyRadiomics or IBSI feature describes, such as wavelet-LLH; else original."""
+    tag = _TAG.search(feature)
+    own = re.match(rf"(.+?)_(?:shape|firstorder|{'|'.join(TEXTURE)})(?:2D)?_", feature)
+    return (feature[: tag.start()] if tag and tag[1] in _TAGS else own and own[1]) or "original"
+
+
 def matching(features: Iterable[str], wanted: Sequence[str]) -> list[str]:
     """Keep the features that fit a pattern or are in a wanted family; `texture` stands for all matrices."""
     words = {word.lower() for word in wanted}

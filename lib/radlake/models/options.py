@@ -94,6 +94,7 @@ class Predictors(Section):
 
     KEY_FIELDS = "drop_affected redundancy selection pca"
 
+    robust: Annotated[float, Field(gt=0, lt=1)] | None
     drop_affected: bool
     redundancy: Redundancy | None
     selection: Selection | None
@@ -194,6 +195,11 @@ class BaseExperiment(Section):
     def columns(self) -> tuple[str, ...]:
         """Return the cohort's columns that the experiment names."""
         return (*self.outcome_columns(), *self.subgroup, *filter(None, [self.cohorts]))
+
+    def robust_above(self) -> float | None:
+        """Return what the lower bound of a predictor's ICC must exceed, if anything."""
+        predictors: Predictors | None = getattr(self, "predictors", None)
+        return predictors.robust if predictors else None
 
     def selects(self) -> bool:
         """Tell whether cells choose a signature."""

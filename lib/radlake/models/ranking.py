@@ -1,7 +1,7 @@
 """Ranks methods that were scored on the same subjects, folds and resamples, and says how sure that is."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from math import erfc, sqrt
 from typing import Any
 
@@ -15,8 +15,8 @@ from radlake.models.resampling import Score, Z
 
 __all__ = ["CITATIONS", "SENTENCE", "Candidate", "Score", "rank_methods"]
 
-OUTCOME, CENTRE_SIGNAL = "outcome", "centre signal"
-"""The two bases of a recommendation."""
+OUTCOME, CENTRE_SIGNAL, ROBUSTNESS = "outcome", "centre signal", "robustness"
+"""The bases of a recommendation."""
 SCORE_SIGNS = {"value": 1, "mse": -1, "cox_aic": -1, "poisson_aic": -1}
 """The parts of the glioma paper's ranking score, and whether more of each is better."""
 
@@ -49,6 +49,7 @@ class Candidate:
         extras: Columns that it averages over its cells.
         informative: False if the score may not win.
         signal: The share of features with centre signal; None if it was not measured.
+        robust: The share of features that are repeatable; likewise.
     """
 
     normalization: str
@@ -58,6 +59,7 @@ class Candidate:
     extras: dict[str, float] = field(default_factory=dict)
     informative: bool = True
     signal: float | None = None
+    robust: float | None = None
 
     @property
     def method(self) -> Method:
@@ -90,22 +92,25 @@ def rank_methods(
     methods = sorted({each.method for each in candidates}, key=lambda method: (-method.count(NONE), method))
     cells = {method: [each for each in candidates if each.method == method] for method in methods}
     unsound = np.array([not all(each.informative for each in own) for own in cells.values()])
-    rule = Rule(
+    weighed = chance is not None or not scored
+    plain = Rule(
         scores=[each.score for each in candidates],
         methods=np.array([methods.index(each.method) for each in candidates]),
         barred=unsound & ~unsound.all(),
-        signals=_excess_signals(candidates) if chance is not None or not scored else None,
+        signals=_excess_signals(candidates) if weighed else None,
         weight=TIE_BREAKER if linked else SIGNAL_WEIGHT,
         chance=chance,
         sign=sign,
         scored=scored,
     )
+    rule, by_robustness = _weighing_robustness(plain, candidates) if weighed else (plain, False)
     merits = rule.merits(rule.observed)[:, 0]
     means = rule.by_method(merits)
     order = np.lexsort((-means.round(12), rule.barred))
     scores = {method: Score.mean([each.score for each in own]) for method, own in cells.items()}
     references = {"gain": scores.get((NONE, NONE)), "clinical_gain": clinical}
     basis = CENTRE_SIGNAL if rule.by_signal or chance is None else OUTCOME
+    basis = ROBUSTNESS if by_robustness and rule.by_signal else basis
     rows = []
     for place, number in enumerate(order, 1):
         method = methods[number]
@@ -117,7 +122,7 @@ def rank_methods(
         rows.append(row)
     if scored:
         rows[0] |= _corrected(rule, scores[methods[order[0]]], rows, {"clinical": clinical, "volume": volume})
-    rows[0] |= _certainty(rows)
+    rows[0] |= _certainty(rows) | {"by_robustness": by_robustness}
     return _with_ranking_scores(rows)
 
 
@@ -127,7 +132,25 @@ def _excess_signals(candidates: Sequence[Candidate]) -> Floats | None:
     if np.isnan(signals).all():
         return None
     excess = np.maximum(np.nan_to_num(signals, nan=np.nanmax(signals)) - CHANCE_SIGNAL, 0)
-    return np.asarray(excess + STEP_SIGNAL * np.array([2 - each.method.count(NONE) for each in candidates]))
+    return np.asarray(excess + _steps(candidates))
+
+
+def _steps(candidates: Sequence[Candidate]) -> Floats:
+    return STEP_SIGNAL * np.array([2 - each.method.count(NONE) for each in candidates], np.float64)
+
+
+def _weighing_robustness(plain: Rule, candidates: Sequence[Candidate]) -> tuple[Rule, bool]:
+    """Count a feature that is not repeatable like one with centre signal, and tell whether that decides.
+
+    An unmeasured share gets the worst of the rest.
+    """
+    shares = np.array([each.robust for each in candidates], np.float64)
+    if np.isnan(shares).all():
+        return plain, False
+    lost = np.nanmax(shares) - np.nan_to_num(shares, nan=np.nanmin(shares))
+    rule = replace(plain, signals=lost + (_steps(candidates) if plain.signals is None else plain.signals))
+    before, after = (each.methods[each.pick(each.observed)[0]] for each in (plain, rule))
+    return rule, bool(before != after or (rule.by_signal and plain.signals is None))
 
 
 def _figures(cells: list[Candidate], score: Score, references: Mapping[str, Score | None]) -> dict[str, Any]:
@@ -135,6 +158,7 @@ def _figures(cells: list[Candidate], score: Score, references: Mapping[str, Scor
     figures = {"value": score.value, "ci_low": low, "ci_high": high}
     figures |= {name: float(np.mean([each.extras[name] for each in cells])) for name in cells[0].extras}
     figures["centre_signal"] = float(np.array([each.signal for each in cells], np.float64).mean())
+    figures["robust_share"] = float(np.array([each.robust for each in cells], np.float64).mean())
     for name, other in references.items():
         if other:
             gain = score.minus(other)

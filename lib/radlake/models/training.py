@@ -19,6 +19,7 @@ from radlake.models.kinds import CentreIdentification
 from radlake.models.options import OutcomeExperiment
 from radlake.models.recipe import Block, Reduction, Transform, harmonized
 from radlake.models.redundancy import distinct_columns
+from radlake.models.robust import robust_features
 from radlake.models.selection import select_features
 
 
@@ -95,6 +96,9 @@ def _keep(reduction: Reduction, kept: Ints) -> Reduction:
 def _filter(cell: CellData, rows: Ints, values: Floats, reduction: Reduction) -> Reduction:
     setup, subjects = cell.setup, cell.subjects
     steps = cast(OutcomeExperiment | CentreIdentification, setup.experiment).predictors
+    if steps.robust:
+        robust = robust_features(cell, rows, steps.robust)
+        reduction = _keep(reduction, np.flatnonzero(robust[reduction.columns]))
     if steps.drop_affected:
         reduction = _keep(reduction, np.flatnonzero(_unaffected(cell, rows, values)[reduction.columns]))
     if steps.redundancy:

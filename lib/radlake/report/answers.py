@@ -162,6 +162,12 @@ def _signal(row: Row) -> str:
     )
 
 
+def _repeatable(row: Row) -> str:
+    treated = method_name(row) != NONE and pd.notna(row["untreated_robust_share"])
+    beside = f", against {percent(row['untreated_robust_share'])} untreated" * treated
+    return f"it keeps {percent(row['robust_share'])} of the features repeatable{beside}"
+
+
 def _differing(row: Row) -> str:
     return f"features differing by {row['batch'] or 'centre'}"
 
@@ -179,6 +185,8 @@ def _why(row: Row) -> str:
         return f"it scores best ({_score(row)})"
     if row["reason"] == "centre experiment":
         return f"it reveals least about the centre ({_score(row)})"
+    if row["reason"] == "balance" and row["by_robustness"]:
+        return f"it scores nearly as well ({_score(row)}) as the top scorer, and {_repeatable(row)}"
     if row["reason"] == "balance":
         top = method_name({part: row[f"top_{part}"] for part in METHOD})
         shares = f"{percent(row['centre_signal'])} against {percent(row['top_centre_signal'])}"
@@ -189,6 +197,8 @@ def _why(row: Row) -> str:
     lack = (
         f"no model beats chance ({_score(row)})" if row["reason"] == "chance" else "no outcome was modelled"
     )
+    if row["by_robustness"]:
+        return f"{lack}, and {_repeatable(row)}"
     if pd.isna(row["centre_signal"]):
         return f"{lack} and no batch effect could be measured"
     return f"{lack}, and no method leaves clearly fewer {_differing(row)} ({_signal(row)})"
@@ -258,6 +268,10 @@ def _remarks(row: Row) -> Iterator[str]:
             added = row["centre_signal"] > max(row["untreated_centre_signal"] or 1, CHANCE_SIGNAL) + _MARKEDLY
             yield f"{'It adds' if added else 'It leaves'} {_differing(row)}: {_signal(row)}."
         yield from _new_centres(row)
+    if pd.notna(row["robust_share"]):
+        said = row["by_robustness"] and row["reason"] != "performance" and row["certainty"] != "only method"
+        yield from [] if said else [f"{_repeatable(row).capitalize()}."]
+        yield "Repeatability holds only for the changes that were tested; simulated ones are no real scanner."
     if row["n_discretizations"] > 1:
         yield f"Its best discretization is a bin {row['discretization'].replace(':', ' of ')}."
 

@@ -44,6 +44,7 @@ class Facts:
         unseen: Each method's primary score at each held-out centre.
         survival: The chosen cells' Kaplan-Meier curves, on a regular grid of days.
         densities: The most affected features' densities by batch, for each harmonization.
+        robustness: In what share of the discretizations each feature is robust, by method and source.
         histograms: Intensity densities by group of scans, for each sequence and normalization.
     """
 
@@ -89,6 +90,7 @@ class Facts:
     references: pd.DataFrame
     densities: pd.DataFrame
     histograms: pd.DataFrame
+    robustness: pd.DataFrame
 
 
 def where(frame: pd.DataFrame, **values: object) -> pd.DataFrame:

@@ -11,6 +11,7 @@ from radlake.report.facts import Facts
 from radlake.report.methods_images import feature_sentences, preprocessing_sentences
 from radlake.report.methods_models import experiment_sentences
 from radlake.report.references import References
+from radlake.report.robustness import derived_sentences, robustness_sentences
 from radlake.report.wording import counted, series
 from radlake.study.study import Study
 
@@ -22,13 +23,15 @@ _ANDERSON_DARLING = (
 def methods_paragraph(facts: Facts) -> tuple[str, list[str]]:
     """Describe the study as a paper's methods section would, and list the works that it cites."""
     references, sentences = References(), [_cohort(facts)]
-    parts = {
-        "preprocess": preprocessing_sentences,
-        "extract": feature_sentences,
-        "harmonize": _harmonization,
-        "evaluate": experiment_sentences,
-    }
-    for stage, describe in parts.items():
+    parts = [
+        ("preprocess", preprocessing_sentences),
+        ("preprocess", derived_sentences),
+        ("extract", feature_sentences),
+        ("harmonize", _harmonization),
+        ("evaluate", robustness_sentences),
+        ("evaluate", experiment_sentences),
+    ]
+    for stage, describe in parts:
         if stage not in facts.current:
             sentences.append(
                 f"[From here on nothing is described: {stage} has not run with today's study file.]"

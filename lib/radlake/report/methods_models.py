@@ -116,6 +116,8 @@ def _redundancy(redundancy: Redundancy) -> str:
 
 
 def _predictors(predictors: Predictors, protocols: tuple[str, ...]) -> Iterator[str]:
+    if predictors.robust:
+        yield f"keeping features whose ICC had a lower 95% bound above {predictors.robust:g}"
     if predictors.drop_affected:
         yield "dropping features that still had a batch effect"
     if predictors.redundancy:

@@ -16,6 +16,7 @@ from radlake.report.figures.flow import flow_charts
 from radlake.report.folder import PAGE
 from radlake.report.html import render
 from radlake.report.methods import methods_paragraph
+from radlake.report.robustness import robustness_tables
 from radlake.report.spreadsheets import csv_bytes
 from radlake.report.wording import counted
 
@@ -81,6 +82,7 @@ def report_files(facts: Facts, answers: list[Answer]) -> dict[str, bytes]:
         results=results,
         batch_charts=batch_charts,
         intensity_charts=intensity_charts,
+        robustness_tables=list(robustness_tables(facts)),
         cohort_tables=list(tables.cohort_tables(facts)),
         statements=list(caveats.statements(facts)),
         caveat_tables=list(caveats.caveat_tables(facts)),

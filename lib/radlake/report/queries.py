@@ -2,6 +2,7 @@
 
 from radlake.report.facts import SMALLEST_GROUP
 from radlake.resources import locate
+from radlake.robustness.shares import JUDGED
 
 _PLACE = "sequence, phase, region"
 _COMPARISON = f"experiment, protocol, cohort, {_PLACE}"
@@ -17,6 +18,10 @@ USING (sequence) ORDER BY ALL
 """The cells that have features. `current_vectors` lists them all, but `batch_effects` is far smaller."""
 
 QUERIES = {
+    "robustness": f"""
+        SELECT {_PLACE}, source, {_METHOD}, feature, avg(robust) AS robust, max(n_people) AS n_people
+        FROM ({JUDGED}) GROUP BY ALL ORDER BY ALL
+    """,
     "steps": """
         SELECT DISTINCT step FROM quality_figures
         WHERE figure <> 'coverage' AND (step <> 'reconstruct' OR (figure = 'stacks' AND value > 1))

@@ -69,6 +69,10 @@ class Robustness(Section):
         lists = [(name, getattr(self, name)) for name in RATED_BY if name != "readers"]
         return [("readers", group) for group in self.readers] + [(name, own) for name, own in lists if own]
 
+    def within_people(self) -> Self:
+        """Leave out `centres`, whose repeats are different people to an experiment's folds."""
+        return self.model_copy(update={"centres": ()})
+
     def check_readers(self, regions: Collection[str]) -> None:
         """Raise ValueError for a reader's region that a study with these regions cannot have."""
         for name in (name for group in self.readers for name in group if regions and name not in regions):

@@ -44,6 +44,11 @@ class Group:
     names_keys: list[str]
     n_skipped: int
 
+    def keys_by_person(self) -> dict[str, list[str]]:
+        """Return each person's part of `vector_keys`."""
+        size = len(self.vector_keys) // max(len(self.person_ids), 1)
+        return {each: self.vector_keys[n * size : (n + 1) * size] for n, each in enumerate(self.person_ids)}
+
 
 @dataclass(frozen=True, eq=False)
 class Repeats:

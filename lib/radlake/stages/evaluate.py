@@ -11,6 +11,7 @@ from radlake.evaluate.comparisons import Plan, plan_comparisons
 from radlake.evaluate.findings import Findings
 from radlake.evaluate.inventory import vector_keys
 from radlake.evaluate.listing import Entry, first_entries
+from radlake.evaluate.robust import with_repeats
 from radlake.evaluate.tasks import Evaluation, Planned, evaluate
 from radlake.lake import writer
 from radlake.lake.reader import Lake, among
@@ -27,7 +28,8 @@ def run(context: Context) -> None:
     """Compute the evaluations that are missing, and publish which are current and what they show."""
     study, lake = context.study, context.lake
     plan = plan_comparisons(study, lake, cohort_table(study, lake)) if study.experiments else Plan()
-    entries = [entry for comparison in plan.comparisons for entry in first_entries(study, comparison)]
+    comparisons = [with_repeats(lake, study.robustness, each) for each in plan.comparisons]
+    entries = [entry for comparison in comparisons for entry in first_entries(study, comparison)]
     lost = _compute(context, entries, label="Evaluating cells")
     findings = Findings(study, lake, entries)
     later = findings.later_entries()
@@ -73,7 +75,8 @@ def _with_vector_keys(lake: Lake, tasks: Mapping[str, Evaluation], batch: pa.Tab
     own = [tasks[key] for key in batch["key"].to_pylist()]
     sources = [source for task in own for source in task.sources]
     keys = vector_keys(lake, sources)
-    flat = pa.chunked_array([keys[source] for source in sources], pa.string()).combine_chunks()
+    parts = [[*map(keys.get, task.sources), pa.array(task.repeat_keys, pa.string())] for task in own]
+    flat = pa.chunked_array([each for part in parts for each in part], pa.string()).combine_chunks()
     ends = np.cumsum([0, *(task.n_vectors for task in own)], dtype=np.int32)
     return pa.table({"key": batch["key"], VECTOR_KEYS: pa.ListArray.from_arrays(ends, flat)})
 

@@ -18,7 +18,9 @@ from radlake.tracking.tracker import Owner, Tracker, connect
 
 _READ = ("vectors", "feature_names", "scans", "clinical_history")
 """The tables whose Delta versions are logged with each run."""
-_ANYTHING = "(SELECT 1 FROM experiment_cells LIMIT 1) UNION (SELECT 1 FROM batch_effects LIMIT 1)"
+_ANYTHING = " UNION ".join(
+    f"(SELECT 1 FROM {name} LIMIT 1)" for name in ("experiment_cells", "batch_effects", "iccs")
+)
 _EVER_COMPUTED = " UNION ".join(
     f"SELECT result_key FROM {name}" for name in ("experiment_cells", "result_subjects", "withdrawn_results")
 )

@@ -23,6 +23,11 @@ def check_experiments(study: Study) -> None:
                 f"experiment '{experiment.name}': '{label}' is not among harmonization.methods; "
                 + suggestion(label, labels)
             )
+        if experiment.robust_above() and not study.robustness.within_people().sources:
+            raise ValueError(
+                f"experiment '{experiment.name}': predictors.robust needs perturbations, readers, retest or "
+                "scanners; add `robustness: {perturbations: 20}`"
+            )
         if isinstance(experiment, OutcomeExperiment):
             _check_outcome(study, experiment, labels)
 

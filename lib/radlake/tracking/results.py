@@ -9,6 +9,8 @@ import pandas as pd
 from radlake.keys import NONE, digest
 from radlake.report.answers import Answer, read_answers
 from radlake.report.facts import METHOD, PLACE
+from radlake.report.queries import QUERIES
+from radlake.report.robustness import ALL, shares
 from radlake.report.source import Source
 from radlake.report.spreadsheets import csv_bytes
 from radlake.report.wording import NO_EXPERIMENT, place_name
@@ -20,13 +22,20 @@ DIAGNOSTICS = NO_EXPERIMENT
 """The parent run of a study that harmonizes but has no experiment."""
 
 _SUMMARIES = ("results", "ranking", "recommendations", "baselines")
-VIEWS = (*_SUMMARIES, "signatures", "batch_effects")
+VIEWS = (*_SUMMARIES, "signatures", "batch_effects", "robustness")
 """What the runs are made from."""
 
 _METHOD = [*PLACE, *METHOD]
 _CHILD = ["protocol", "cohort", *_METHOD]
 _RANKED = ["place", "gain", "gain_ci_low", "gain_ci_high", "clinical_gain", "ranking_score"]
-_RANKED += ["corrected_value", "corrected_ci_low", "corrected_ci_high", "centre_signal", "merit"]
+_RANKED += [
+    "corrected_value",
+    "corrected_ci_low",
+    "corrected_ci_high",
+    "centre_signal",
+    "merit",
+    "robust_share",
+]
 _OF_THE_RECOMMENDED = [
     "new_centre_value",
     "new_centre_drop",
@@ -135,13 +144,17 @@ def _scores(rows: pd.DataFrame) -> dict[str, float]:
 
 
 def _effects(lake: Source) -> _Effects:
-    """Each method's counts of features with a batch effect, averaged over discretizations."""
+    """Each method's counts of features with a batch effect and its robust shares, over discretizations."""
     table = lake.sql("SELECT * FROM batch_effects ORDER BY ALL")
     counts = [column for column in table.columns if column.startswith("n_")]
     means = table.astype(dict.fromkeys(counts, float)).groupby([*_METHOD, "batch_variable"])[counts].mean()
     effects: _Effects = {}
     for (*method, variable), row in means.iterrows():
         effects.setdefault(tuple(method), {}).update(row.dropna().add_suffix(f"_{variable}").to_dict())
+    for share in shares(lake.sql(QUERIES["robustness"])).to_dict("records"):
+        part = "" if share["by"] == ALL else f"_{share['by']}_{share['level']}"
+        own = effects.setdefault(tuple(share[name] for name in _METHOD), {})
+        own[f"robust_{share['source']}{part}"] = share["share"]
     return effects
 
 
