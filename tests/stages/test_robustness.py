@@ -170,7 +170,7 @@ def test_predictors_are_judged_on_each_training_folds_people(run, tmp_path):
     table.to_csv(tmp_path / "features.csv", index=False)
     lake = run(study, "sheets", "robustness", "evaluate").lake
     (held_out,) = lake.rows(
-        "SELECT DISTINCT fold FROM out_of_fold JOIN scans USING (scan_id) WHERE subject = 'P0'"
+        "SELECT folds[1] AS fold FROM out_of_fold JOIN scans USING (scan_id) WHERE subject = 'P0'"
     )
     kept = dict(lake.sql("SELECT fold, n_predictors FROM folds").to_numpy())
     assert kept == {1: 0, 2: 0, 3: 0} | {held_out["fold"]: 1}
