@@ -12,7 +12,7 @@ from radlake.extract.derived import allowed_voxels, is_mr
 from radlake.extract.methods import Measuring, Normalizing, slot_of
 from radlake.features.filters.original import Original
 from radlake.features.filters.pointwise import Pointwise
-from radlake.features.params import Params
+from radlake.features.params import Discretization, Params
 from radlake.imaging.derived import DerivedRegion, lineage
 from radlake.imaging.field import Array, Floats
 from radlake.imaging.geometry import bounding_box
@@ -32,6 +32,7 @@ PLAIN_MARGIN_MM, FILTER_MARGIN_MM, FILTER_MARGIN_VOXELS = 7.0, 15.0, 8
 """How much of the image is kept around a region: for IBSI's intensity peaks, and for filters."""
 THICK = 1.2
 """The axis across the slices is the third, unless another's voxels are longer by this factor."""
+_LINEAR = ("sitkLinear", "sitkNearestNeighbor")
 
 Values = dict[tuple[str, str], Floats | Refusal]
 """The features of one perturbation, by normalization and discretization."""
@@ -123,7 +124,8 @@ class PerturbedRegion:
         except Refusal as refusal:
             return {(label, each.label): refusal for label, own in bins.items() for each in own}
         found: Values = {}
-        cells, whole = {}, None
+        cells: dict[tuple[str, str], tuple[Map | None, Discretization]] = {}
+        whole = None
         for entry in how.normalizations:
             if entry.method != NONE and entry.over != "region":
                 whole = whole or self._whole(perturbation)
@@ -181,7 +183,7 @@ class PerturbedRegion:
         """Follow the extraction's settings, so that it need not resample again."""
         params, settings = self._what.params, self._what.params.region
         asked = params.ibsi.spacing_mm if params.ibsi else settings.interpolator and settings.spacing_mm
-        asked = self._reordered((*(asked or (0.0, 0.0)), 0.0)[2::-1])  # type: ignore[arg-type]
+        asked = self._reordered((*(asked or (0.0, 0.0)), 0.0)[2::-1])
         spacing = tuple(
             new if new and n > 1 else old for new, old, n in zip(asked, own_mm, extent, strict=True)
         )
@@ -198,9 +200,6 @@ class PerturbedRegion:
             margin = [math.ceil(PLAIN_MARGIN_MM / side) if params.ibsi else 0 for side in spacing]
         by_slice = extent[0] == 1 or (_is_planar(params) and spacing[0] == own_mm[0])
         return Sampling(spacing, tuple(margin), not (linear and resampled), by_slice)
-
-
-_LINEAR = ("sitkLinear", "sitkNearestNeighbor")
 
 
 def _is_planar(params: Params) -> bool:

@@ -67,7 +67,7 @@ def robustness_tables(facts: Facts) -> Iterator[Table]:
                 "Method": method_name,
                 ">People": "n_people",
                 ">All": lambda row: percent(row["share"]),
-                **{name: lambda row, name=name: percent(row[name]) for name in wide},  # type: ignore[misc]
+                **{name: lambda row, name=name: percent(row[name]) for name in wide},
             }
             if by == "family" or len(wide.columns) > 1:
                 rows = ranked.join(wide, on=METHOD)

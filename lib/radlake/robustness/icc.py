@@ -62,7 +62,7 @@ def two_way(values: Floats, centres: Array) -> Iccs:
         values: People by repeats by features. A NaN leaves the person out for that feature.
         centres: Each person's centre.
     """
-    known, k = np.isfinite(values).all(axis=1), values.shape[1]
+    known, k = np.asarray(np.isfinite(values).all(axis=1)), values.shape[1]
     values = np.where(known[:, None], values, 0.0)
     means, n = values.mean(axis=1), known.sum(axis=0)
     between = _Between(means, known * float(k), centres)
