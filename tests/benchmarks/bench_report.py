@@ -16,7 +16,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from radlake.normalize.options import BUILT_IN
+from radlake.normalize.registry import NORMALIZATIONS
 from radlake.stages import track
 from tests.benchmarks.timing import Row, print_table
 from tests.report.lakes import Grid, write_lake
@@ -25,7 +25,7 @@ LIMIT_SECONDS = 20
 GLIOMA = Grid(
     centres=("north", "south", "west"),
     sequences=("FLAIR", "T1w", "T1wce", "T2w"),
-    normalizations=tuple(name for name in BUILT_IN if name != "histogram-matching"),
+    normalizations=tuple(name for name in NORMALIZATIONS.built_in if name != "histogram-matching"),
     harmonizations=("none", "combat", "scores+joint"),
     bin_counts=(16, 32, 48, 64, 128),
     experiments=("survival",),

@@ -8,7 +8,7 @@ from radlake.readers.table_options import Variable
 from tests.models.cohorts import make_cell, survival
 
 
-def fitted(*, harmonization="combat", per_centre=30, classes=False, variables=None, result="r1"):
+def fitted(*, harmonization="combat", per_centre=30, classes=False, variables=None, result="r1", blanks=0):
     """Return a bundle, and its training rows as a user would give them. Half the features have ties."""
     rng, size = np.random.default_rng(0), 3 * per_centre
     centres, ages = np.arange(size) // per_centre, rng.normal(60, 9, size)
@@ -17,6 +17,7 @@ def fitted(*, harmonization="combat", per_centre=30, classes=False, variables=No
     time, event = survival(rng, signal)
     outcome = {"classes": signal > 0, "trees": 10} if classes else {"time": time, "classes": event}
     grades = np.array(["low", "High"], object)[np.arange(size) % 2]
+    grades[:blanks] = np.nan
     cell = make_cell(
         values,
         centres,

@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 
 from radlake.errors import RadlakeError, Refusal
+from radlake.harmonize.design import Term
 from radlake.models.predictors import Linear
 from radlake.models.recipe import Reduction
 from radlake.predict import Model
@@ -88,6 +89,20 @@ def test_what_counts_as_average_is_noted(trained):
         "grade is missing",
         "1 of the model's features are undefined",
     ]
+
+
+def test_a_blank_category_counts_as_average_though_a_training_patient_had_one():
+    bundle, rows = fitted(harmonization="none", blanks=1)
+    patients = rows.iloc[[5] * 3].assign(grade=["", "High", "low"])
+    scores = Model(bundle).predict(patients)
+    assert scores["risk"].iloc[0] == pytest.approx(np.average(scores["risk"][1:], weights=[45, 44]), abs=0.01)
+    assert scores["note"].iloc[0].startswith("grade is missing") and scores["note"][1:].isna().all()
+
+    # Release 0.2.0 gave the blank a level of its own, which a frozen model keeps.
+    transform, level = bundle.recipe.transform, Term("grade", ("", "High"), (0.1, 0.9))
+    recipe = replace(bundle.recipe, transform=replace(transform, clinical=(transform.clinical[0], level)))
+    note = Model(bundle.model_copy(update={"format": 1, "recipe": recipe})).predict(patients[:1])["note"]
+    assert note.item() == "grade is missing, and counts as it did for training patients without one"
 
 
 def test_a_file_in_another_locale_is_scored_around_its_bad_rows(trained, tmp_path):

@@ -1,5 +1,6 @@
 from dataclasses import replace
 from importlib.metadata import version
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -55,6 +56,28 @@ def test_the_methods_paragraph_follows_the_settings(facts, preset, phrases):
     text = paragraph(facts, load_study(locate("conf") / f"presets/{preset}.yaml"))
     wanted = [*phrases, f"radlake {version('radlake')}", f"Apache Spark {version('pyspark')}"]
     assert [phrase for phrase in wanted if phrase not in text] == []
+
+
+def test_a_users_own_harmonization_and_model_describe_themselves(facts):
+    outside = Path(__file__).parents[1] / "outside"
+    experiment = {
+        "name": "e",
+        "kind": "survival",
+        "time": "t",
+        "event": "d",
+        "models": "model.py:mean_difference",
+    }
+    given = {
+        "name": "any",
+        "lake": "lake",
+        "sources": [{"centre": "a", "path": "."}],
+        "experiments": experiment,
+    }
+    study = study_from(given | {"harmonization": {"methods": "harmonization.py:MedianCentring"}}, outside)
+    text = paragraph(facts, study, models=pd.DataFrame([{"experiment": "e", "model": "mean_difference"}]))
+    (learner,) = study.experiments[0].learners().values()
+    for sentence in (study.harmonization.method("MedianCentring").sentence, learner.sentence):
+        assert sentence and sentence.removesuffix(".") in text
 
 
 def test_the_methods_paragraph_leaves_out_what_was_not_computed(facts):
