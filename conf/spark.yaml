@@ -30,6 +30,3 @@ local:
   spark.executorEnv.SPARK_SIMPLIFIED_TRACEBACK: 1
   # Python does the arithmetic, so the JVM's optimising compiler would only take cores from it.
   spark.driver.extraJavaOptions: -XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=256m -XX:+UseParallelGC
-
-s3-compatible:
-  spark.hadoop.fs.s3a.path.style.access: "true"

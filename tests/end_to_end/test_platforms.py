@@ -70,7 +70,7 @@ def test_spark_connect(study, expected, tmp_path):
     properties |= {
         "spark.connect.grpc.binding.address": "127.0.0.1",
         "spark.connect.grpc.binding.port": port,
-        "spark.driver.extraClassPath": os.pathsep.join(map(str, find_jars(default_folder(), s3=False))),
+        "spark.driver.extraClassPath": os.pathsep.join(map(str, find_jars(default_folder()))),
     }
     server = ["env", f"PYSPARK_PYTHON={sys.executable}"]
     server += [Path(pyspark.__file__).parent / "bin" / "spark-submit"]

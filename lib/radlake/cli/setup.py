@@ -73,4 +73,4 @@ def jars(
     """Fetch the jars that Spark needs, and list them."""
     from radlake.lake.jars import default_folder, find_jars
 
-    print(*find_jars(folder.absolute() if folder else default_folder(), s3=s3), sep="\n")
+    print(*find_jars(folder.absolute() if folder else default_folder(), ["s3"] * s3), sep="\n")

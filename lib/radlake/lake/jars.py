@@ -1,9 +1,11 @@
 """Finds Java, and fetches the jars that the installed Spark needs for Delta Lake and object stores."""
 
 import os
+import re
 import shutil
 import subprocess
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 from xml.sax.saxutils import quoteattr
 
@@ -16,6 +18,8 @@ from radlake.errors import RadlakeError
 DELTA_FOR_SPARK = {"3.5": "3.3.2", "4.0": "4.4.1", "4.1": "4.4.1", "4.2": "4.4.1"}
 """The Python package `delta-spark` is not needed, and installing it could replace the user's PySpark."""
 _UNITY_CATALOG = "0.6.0"
+_HADOOP = "hadoop-client-api-"
+_CONNECTORS = {"s3": "hadoop-aws"}
 
 
 def _sparks_jar(prefix: str) -> Path:
@@ -26,14 +30,15 @@ def _sparks_jar(prefix: str) -> Path:
     raise RadlakeError(f"{folder} holds no {prefix}*.jar; unset SPARK_HOME, or point it at a whole Spark.")
 
 
-def hadoop_version() -> str:
-    """The version of the Hadoop client that Spark comes with."""
-    return _sparks_jar("hadoop-client-api-").stem.removeprefix("hadoop-client-api-")
+def hadoop_version() -> tuple[int, ...]:
+    """The version of the Hadoop client among Spark's jars; empty if Spark takes it from elsewhere."""
+    jars = Path(_find_spark_home(), "jars").glob(f"{_HADOOP}*.jar")
+    return max((tuple(map(int, re.findall(r"\d+", jar.stem))) for jar in jars), default=())
 
 
 def _artifacts(name: str) -> list[tuple[str, str, str]]:
-    if name == "s3":
-        return [("org.apache.hadoop", "hadoop-aws", hadoop_version())]
+    if name in _CONNECTORS:
+        return [("org.apache.hadoop", _CONNECTORS[name], _sparks_jar(_HADOOP).stem.removeprefix(_HADOOP))]
     scala, _, release = _sparks_jar("spark-core_").stem.removeprefix("spark-core_").partition("-")
     spark = ".".join(release.split(".")[:2])
     if (delta := DELTA_FOR_SPARK.get(spark)) is None:
@@ -66,17 +71,17 @@ def default_folder() -> Path:
     return Path(os.environ.get("RADLAKE_JARS") or user_cache_path("radlake") / "jars").absolute()
 
 
-def find_jars(folder: Path, *, s3: bool) -> list[Path]:
-    """Return the jars in a folder, first fetching them from Maven Central if they are not there."""
+def find_jars(folder: Path, stores: Sequence[str] = ()) -> list[Path]:
+    """Return the jars for Delta and these stores, first fetching from Maven Central what the folder lacks."""
     found: list[Path] = []
-    for name in ["delta", "s3"] if s3 else ["delta"]:
+    for name in ["delta", *stores]:
         artifacts = _artifacts(name)
         target = folder / "-".join(artifacts[0][1:])
         if not target.is_dir():
             folder.mkdir(parents=True, exist_ok=True)
             with FileLock(folder / "fetch.lock"):
                 if not target.is_dir():
-                    _fetch(artifacts, target, transitive=name == "s3")
+                    _fetch(artifacts, target, transitive=name in _CONNECTORS)
         found += sorted(target.glob("*.jar"))
     return found
 

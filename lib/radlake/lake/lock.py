@@ -15,6 +15,7 @@ from filelock import FileLock, Timeout
 
 from radlake import storage
 from radlake.errors import RadlakeError
+from radlake.storage.object_store import ObjectStore
 
 LOCK_FILE = "writer.lock"
 LEASE_SECONDS = 30.0
@@ -28,8 +29,8 @@ Delta commits by a hard link, which fails if another writer came first. Under th
 
 def writer_lock(lake: str, on_wait: Callable[[], None]) -> AbstractContextManager[None]:
     """Hold a lake's lock, calling `on_wait` once if another run has it."""
-    if storage.is_remote(lake):
-        return Lease(f"{lake}/{LOCK_FILE}").held(on_wait)
+    if store := storage.store_of(f"{lake}/{LOCK_FILE}"):
+        return Lease(store).held(on_wait)
     return _file_lock(Path(lake), on_wait)
 
 
@@ -67,40 +68,23 @@ def _has_hard_links(folder: Path) -> bool:
 
 
 class Lease:
-    """A lock on S3, built from conditional writes. It compares no clocks.
+    """A lock on an object store, built from conditional writes. It compares no clocks.
 
     The holder keeps rewriting one object. A waiting run takes it when it is empty, or when it has
     watched it stay the same for a whole lease. A holder that cannot renew stops its own process first.
     """
 
-    def __init__(self, location: str, seconds: float = LEASE_SECONDS) -> None:
-        try:
-            import boto3
-            from botocore.config import Config
-        except ImportError:
-            raise RadlakeError("A lake on S3 needs the `s3` extra: install radlake[s3].") from None
-        bucket, _, key = location.split("://", 1)[1].partition("/")
-        patience = Config(
-            connect_timeout=seconds / 10, read_timeout=seconds / 10, retries={"max_attempts": 0}
-        )
-        self._s3 = boto3.client(
-            "s3", endpoint_url=storage.s3_endpoint(), region_name=storage.s3_region(), config=patience
-        )
-        self._location, self._object, self._seconds = location, {"Bucket": bucket, "Key": key}, seconds
+    def __init__(self, store: ObjectStore, seconds: float = LEASE_SECONDS) -> None:
+        self._store, self._object, self._seconds = store, store.tagged(seconds / 10), seconds
         self._owner = uuid.uuid4().hex.encode()
 
     @contextmanager
     def held(self, on_wait: Callable[[], None]) -> Iterator[None]:
         """Take the lease, and renew it until the block ends."""
-        from botocore.exceptions import BotoCoreError, ClientError
-
         try:
             self._acquire(on_wait)
-        except (BotoCoreError, ClientError) as error:
-            raise RadlakeError(
-                f"Cannot lock {self._location}: {error}. "
-                "Check the bucket, AWS_ENDPOINT_URL and the credentials."
-            ) from None
+        except OSError as error:
+            raise RadlakeError(f"Cannot lock {self._store.location}: {error}. {self._store.remedy}") from None
         stop = threading.Event()
         keeper = threading.Thread(target=self._keep, args=(stop,), daemon=True)
         keeper.start()
@@ -109,54 +93,37 @@ class Lease:
         finally:
             stop.set()
             keeper.join()
-            with suppress(BotoCoreError, ClientError):  # It then expires.
+            with suppress(OSError):  # It then expires.
                 self._rewrite(b"")
 
     def _acquire(self, on_wait: Callable[[], None]) -> None:
         seen, since = None, time.monotonic()
         while True:
-            tag, content = self._read()
+            tag, content = self._object.read()
             if tag != seen:
                 if content and seen is None:
                     on_wait()
                 seen, since = tag, time.monotonic()
-            if (not content or time.monotonic() - since > self._seconds) and self._write(self._token(), tag):
+            free = not content or time.monotonic() - since > self._seconds
+            if free and self._object.write(self._token(), tag):
                 return
             time.sleep(self._seconds / 30)
 
     def _keep(self, stop: threading.Event) -> None:
-        from botocore.exceptions import BotoCoreError, ClientError
-
         renewed = time.monotonic()
         while not stop.wait(self._seconds / 10):
             began = time.monotonic()
-            with suppress(BotoCoreError, ClientError):
+            with suppress(OSError):
                 if self._rewrite(self._token()):
                     renewed = began
             if time.monotonic() - renewed > self._seconds / 2:
-                print(f"Could not renew {self._location}, so this run stops. Run it again.", file=sys.stderr)
+                lost = f"Could not renew {self._store.location}, so this run stops. Run it again."
+                print(lost, file=sys.stderr)
                 os._exit(1)
 
     def _token(self) -> bytes:
         return self._owner + uuid.uuid4().hex.encode()
 
     def _rewrite(self, content: bytes) -> bool:
-        tag, stored = self._read()
-        return stored.startswith(self._owner) and self._write(content, tag)
-
-    def _read(self) -> tuple[str | None, bytes]:
-        try:
-            answer = self._s3.get_object(**self._object)
-        except self._s3.exceptions.NoSuchKey:
-            return None, b""
-        return answer["ETag"], answer["Body"].read()
-
-    def _write(self, content: bytes, tag: str | None) -> bool:
-        condition = {"IfNoneMatch": "*"} if tag is None else {"IfMatch": tag}
-        try:
-            self._s3.put_object(Body=content, **self._object, **condition)
-        except self._s3.exceptions.ClientError as error:
-            if error.response["ResponseMetadata"]["HTTPStatusCode"] in (409, 412):
-                return False
-            raise
-        return True
+        tag, stored = self._object.read()
+        return stored.startswith(self._owner) and self._object.write(content, tag)

@@ -308,10 +308,7 @@ class Lake:
         )
 
     def storage_options(self) -> dict[str, str]:
-        """Settings for `deltalake`, which takes credentials from the environment itself."""
-        if not storage.is_remote(self.uri):
-            return {"mount_allow_unsafe_rename": "true"} if Path(self.uri) in COMMITTING_BY_RENAME else {}
-        options = {"aws_region": storage.s3_region()}
-        if endpoint := storage.s3_endpoint():
-            options |= {"aws_endpoint_url": endpoint, "allow_http": str(endpoint.startswith("http:")).lower()}
-        return options
+        """Settings for `deltalake`."""
+        if store := storage.store_of(self.uri):
+            return store.delta_options()
+        return {"mount_allow_unsafe_rename": "true"} if Path(self.uri) in COMMITTING_BY_RENAME else {}

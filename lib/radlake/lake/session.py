@@ -21,8 +21,9 @@ from pyspark.sql import SparkSession
 
 from radlake import storage
 from radlake.errors import RadlakeError
-from radlake.lake.jars import default_folder, find_jars, find_java
+from radlake.lake.jars import default_folder, find_jars, find_java, hadoop_version
 from radlake.resources import locate
+from radlake.storage.object_store import ObjectStore
 
 _log = logging.getLogger(__name__)
 _MOST_PRELOADED = 4
@@ -30,17 +31,17 @@ _MOST_PRELOADED = 4
 
 
 def spark_path(location: str) -> str:
-    """Spell a location as Hadoop does. Amazon's and Databricks' runtimes also take `s3a`."""
-    return "s3a://" + location.split("://", 1)[1] if storage.is_remote(location) else f"file:{location}"
+    """Spell a location as Hadoop does."""
+    return store.hadoop_address() if (store := storage.store_of(location)) else f"file:{location}"
 
 
-def get_session(settings: Mapping[str, str], *, s3: bool, preload: Sequence[str] = ()) -> SparkSession:
+def get_session(settings: Mapping[str, str], *, lake: str, preload: Sequence[str] = ()) -> SparkSession:
     """Return the running session as it is, or start one.
 
     Args:
         settings: Spark properties from the study file. They override `conf/spark.yaml`, and options
             given to `spark-submit` override both.
-        s3: Whether the lake is on an object store.
+        lake: Where the lake is, for the jars and settings that its store needs.
         preload: Modules for a new local session's workers to import while Spark SQL starts.
     """
     if (running := SparkSession.getActiveSession()) is not None:
@@ -48,7 +49,8 @@ def get_session(settings: Mapping[str, str], *, s3: bool, preload: Sequence[str]
     if "spark.remote" in settings or "SPARK_REMOTE" in os.environ:
         return _connect(settings)
     os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
-    conf = (_join_submitted if "PYSPARK_GATEWAY_PORT" in os.environ else _launch)(settings, s3=s3)
+    configure = _join_submitted if "PYSPARK_GATEWAY_PORT" in os.environ else _launch
+    conf = configure(settings, storage.store_of(lake))
     on_ctrl_c = signal.getsignal(signal.SIGINT)
     context = SparkContext.getOrCreate(conf)
     if on_ctrl_c is not signal.default_int_handler and threading.current_thread() is threading.main_thread():
@@ -77,15 +79,13 @@ def _start_workers(context: SparkContext, modules: Sequence[str]) -> None:
         context.parallelize(range(count), count).map(lambda _: list(map(import_module, modules))).count()
 
 
-def _properties(settings: Mapping[str, str], *, s3: bool) -> dict[str, str]:
+def _properties(settings: Mapping[str, str], store: ObjectStore | None) -> dict[str, str]:
     profiles = yaml.safe_load((locate("conf") / "spark.yaml").read_bytes())
     properties = dict(profiles["everywhere"])
     if settings.get("spark.master", "local").startswith("local"):
         properties |= profiles["local"]
-    if s3:
-        properties["spark.hadoop.fs.s3a.endpoint.region"] = storage.s3_region()
-    if s3 and (endpoint := storage.s3_endpoint()):
-        properties |= profiles["s3-compatible"] | {"spark.hadoop.fs.s3a.endpoint": endpoint}
+    if store and (hadoop := hadoop_version()):  # Otherwise the cluster's own Hadoop has its settings.
+        properties |= {f"spark.hadoop.{key}": value for key, value in store.hadoop_properties(hadoop).items()}
     return {key: str(value) for key, value in (properties | dict(settings)).items()}
 
 
@@ -97,10 +97,10 @@ def _with_jars(conf: SparkConf, jars: list[Path]) -> SparkConf:
     return conf.set("spark.jars", ",".join(filter(None, listed)))
 
 
-def _launch(settings: Mapping[str, str], *, s3: bool) -> SparkConf:
+def _launch(settings: Mapping[str, str], store: ObjectStore | None) -> SparkConf:
     java = find_java()
-    jars = find_jars(default_folder(), s3=s3)
-    conf = SparkConf(loadDefaults=False).setAll(list(_properties(settings, s3=s3).items()))
+    jars = find_jars(default_folder(), [store.name] if store else [])
+    conf = SparkConf(loadDefaults=False).setAll(list(_properties(settings, store).items()))
     class_path = [conf.get("spark.driver.extraClassPath", ""), *map(str, jars)]
     conf.set("spark.driver.extraClassPath", os.pathsep.join(filter(None, class_path)))
     if address := conf.get("spark.driver.bindAddress"):
@@ -116,17 +116,17 @@ def _launch(settings: Mapping[str, str], *, s3: bool) -> SparkConf:
     return _with_jars(conf, jars)
 
 
-def _join_submitted(settings: Mapping[str, str], *, s3: bool) -> SparkConf:
+def _join_submitted(settings: Mapping[str, str], store: ObjectStore | None) -> SparkConf:
     """Configure the JVM that `spark-submit` has started, adding the jars unless it was given Delta's."""
     SparkContext._ensure_initialized()
     conf = SparkConf()
-    for key, value in _properties({**settings, "spark.master": conf.get("spark.master", "")}, s3=s3).items():
+    for key, value in _properties({**settings, "spark.master": conf.get("spark.master", "")}, store).items():
         conf.setIfMissing(key, value)
     jvm: Any = SparkContext._jvm
     loader = jvm.Thread.currentThread().getContextClassLoader()
     if loader.getResource("io/delta/sql/DeltaSparkSessionExtension.class") is not None:
         return conf
-    jars = find_jars(default_folder(), s3=s3)
+    jars = find_jars(default_folder(), [store.name] if store else [])
     for jar in jars:
         loader.addURL(jvm.java.net.URL(jar.as_uri()))
     return _with_jars(conf, jars)

@@ -13,7 +13,6 @@ import pyarrow as pa
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
-from radlake import storage
 from radlake.keys import digest
 from radlake.lake import writer
 from radlake.lake.jobs import Job, Workers, is_aggregation
@@ -63,7 +62,7 @@ class Context:
         with self.console.status("Starting Spark"), ThreadPoolExecutor(1) as meanwhile:
             for module in self.upcoming_modules:
                 meanwhile.submit(import_module, module)
-            return get_session(self.study.spark, s3=storage.is_remote(self.lake.uri), preload=preload)
+            return get_session(self.study.spark, lake=self.lake.uri, preload=preload)
 
     @cached_property
     def workers(self) -> Workers:

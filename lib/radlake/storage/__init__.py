@@ -1,14 +1,15 @@
 """Files on a local disk or an object store, addressed by path or URI."""
 
-import os
-from functools import cache
+from importlib import import_module
 from pathlib import Path
 
 from pyarrow import fs
 
-from radlake.errors import StudyError
+from radlake.errors import RadlakeError, StudyError
+from radlake.storage.object_store import ObjectStore
 
-S3_SCHEMES = ("s3", "s3a")
+_STORES = {"s3": "S3", "s3a": "S3"}
+"""The class for each scheme. Its module, and the extra that installs its client, have its name."""
 
 
 def is_remote(location: str) -> bool:
@@ -16,29 +17,23 @@ def is_remote(location: str) -> bool:
     return "://" in location
 
 
-def s3_endpoint() -> str | None:
-    """The address of an S3-compatible store, from the usual variables; None for Amazon's own."""
-    return os.environ.get("AWS_ENDPOINT_URL_S3") or os.environ.get("AWS_ENDPOINT_URL")
-
-
-def s3_region() -> str:
-    """The store's region, from the usual variables."""
-    return os.environ.get("AWS_REGION") or os.environ.get("AWS_DEFAULT_REGION") or "us-east-1"
-
-
-@cache
-def _s3(endpoint: str | None, region: str) -> fs.FileSystem:
-    return fs.S3FileSystem(endpoint_override=endpoint, region=region)
+def store_of(location: str) -> ObjectStore | None:
+    """Return the object store that holds a location; None for a local path."""
+    if not is_remote(location):
+        return None
+    if (name := _STORES.get(scheme := location.partition("://")[0])) is None:
+        raise StudyError(f"{location}: '{scheme}://' is not supported; use a path or an s3:// address.")
+    try:
+        module = import_module(f"radlake.storage.{name.lower()}")
+    except ModuleNotFoundError as error:
+        raise RadlakeError(f"{location} needs radlake's `{name.lower()}` extra ({error}).") from None
+    store: ObjectStore = getattr(module, name)(location)
+    return store
 
 
 def filesystem(location: str) -> tuple[fs.FileSystem, str]:
     """Return the file system that holds a location, and the location's path within it."""
-    if not is_remote(location):
-        return fs.LocalFileSystem(), location
-    scheme, path = location.split("://", 1)
-    if scheme not in S3_SCHEMES:
-        raise StudyError(f"{location}: '{scheme}://' is not supported; use a path or an s3:// address.")
-    return _s3(s3_endpoint(), s3_region()), path
+    return store.filesystem() if (store := store_of(location)) else (fs.LocalFileSystem(), location)
 
 
 def exists(location: str) -> bool:
