@@ -22,6 +22,7 @@ from radlake.lake.record import STAGE_SECTIONS, LastRun, Record, settings_keys
 from radlake.lake.schemas import FORMAT_VERSION
 from radlake.normalize.registry import NORMALIZATIONS
 from radlake.stages.context import Context
+from radlake.storage import access, is_remote
 from radlake.study.study import Study
 
 STAGES = tuple(STAGE_SECTIONS)
@@ -53,6 +54,8 @@ def writing(context: Context, *, repairing: bool = False) -> Iterator[Record]:
         repairing: Whether to read every data file and take out the damaged ones, instead of stopping at one.
     """
     study, lake = context.study, context.lake
+    if is_remote(study.lake):
+        access.require_writable(study.lake)
     Record.read(study)  # Refuse another study's lake without waiting for it.
     with writer_lock(study.lake, lambda: context.say("Another run is writing to this lake; waiting for it.")):
         lake.reopen()  # How a table commits is settled as it is opened, and depends on the lock.

@@ -18,6 +18,7 @@ from radlake.lake.writer import arrow_of
 from radlake.stages import images, sheets
 from radlake.stages.evaluate import refusal_rows
 from radlake.stages.pipeline import validate
+from radlake.storage import access
 from radlake.study.cohort import column_of
 from radlake.study.study import Study
 
@@ -46,6 +47,9 @@ class Preview:
 def preview(study: Study, lake: Lake) -> Preview:
     """Validate a study and judge its sources by their headers."""
     validate(study)
+    access.require_writable(study.lake)
+    for location in study.inputs():
+        access.require_readable(location)
     study = Record.read(study).pinned(study)
     image_rows, scans = images.preview(study, lake)
     tables = sheets.preview(study, lake, scans)
