@@ -22,3 +22,4 @@ Reference:
 
 Tracking:
   tracking_uri: null
+  folder: null

@@ -169,7 +169,7 @@ def ui(
     settings, _ = _open(study, lake)
     uri, database = store.tracking_uri(settings), store.own_database(settings)
     if uri is None:
-        raise StudyError("A lake on S3 has no MLflow store of its own; set mlflow.tracking_uri.")
+        raise StudyError("A lake on an object store has no MLflow store of its own; set mlflow.tracking_uri.")
     ledger = Ledger.read(settings.lake)
     page = partial(
         store.runs_page, experiment_id=ledger.experiment_id, owner=None if database else ledger.owner

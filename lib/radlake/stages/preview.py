@@ -21,6 +21,7 @@ from radlake.stages.pipeline import validate
 from radlake.storage import access
 from radlake.study.cohort import column_of
 from radlake.study.study import Study
+from radlake.tracking.store import experiment_name
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,7 @@ def preview(study: Study, lake: Lake) -> Preview:
     access.require_writable(study.lake)
     for location in study.inputs():
         access.require_readable(location)
+    experiment_name(study)
     study = Record.read(study).pinned(study)
     image_rows, scans = images.preview(study, lake)
     tables = sheets.preview(study, lake, scans)

@@ -11,8 +11,8 @@ from radlake.lake.record import REPORT_FOLDER
 from radlake.stages.context import Context
 from radlake.study.shareable import shareable_yaml
 from radlake.tracking import results, store
-from radlake.tracking.ledger import Ledger
-from radlake.tracking.model import purge_models, sync_models
+from radlake.tracking.ledger import LOGGED_FILE, Ledger
+from radlake.tracking.model import purge_models, sync_models, undeletable
 from radlake.tracking.privacy import personal_content
 from radlake.tracking.tracker import Owner, Tracker, connect
 
@@ -51,6 +51,13 @@ def purge(context: Context) -> None:
             f"MLflow may still hold models that were trained on the subject ({failure}). Make its store "
             "available, then use `radlake forget` again."
         ) from failure
+    if undeleted := Ledger.read(context.lake.uri).undeleted:
+        raise RadlakeError(
+            "The subject is gone from the lake, but MLflow cannot delete files on Databricks. These models "
+            f"were trained on a forgotten subject, and are only hidden: {', '.join(undeleted)}. Have the "
+            f"workspace's administrator delete them, then empty `undeleted` in "
+            f"{context.lake.uri}/{LOGGED_FILE}."
+        )
 
 
 def _bring_up_to_date(
@@ -61,7 +68,7 @@ def _bring_up_to_date(
     if not (always or ledger.found or (not report and lake.rows(_ANYTHING))):
         return
     if uri is None and not (always and ledger.found):
-        context.say("MLflow: nothing was logged. A lake on S3 needs mlflow.tracking_uri.")
+        context.say("MLflow: nothing was logged. A lake on an object store needs mlflow.tracking_uri.")
         return
     if uri is None:
         raise store.TrackingFailure("the study names no mlflow.tracking_uri, though it has logged to one")
@@ -78,7 +85,7 @@ def _bring_up_to_date(
         owner = Owner(ledger.owner, partial(_ever_computed, context))
         with context.console.status("Logging to MLflow"), connect(study, owner) as tracker:
             if "results" in due:
-                _log_results(context, tracker)
+                _log_results(context, tracker, ledger)
             if report:
                 tracker.attach(REPORT_FOLDER, report())
         ledger.stamps |= due
@@ -91,9 +98,12 @@ def _ever_computed(context: Context) -> list[str]:
     return list(context.lake.sql(_EVER_COMPUTED)["result_key"])
 
 
-def _log_results(context: Context, tracker: Tracker) -> None:
+def _log_results(context: Context, tracker: Tracker, ledger: Ledger) -> None:
     study, lake = context.study, context.lake
     if withdrawn := withdrawn_results(lake):
+        if staying := undeletable(tracker, withdrawn):
+            ledger.undeleted = sorted({*ledger.undeleted, *staying})
+            ledger.write()  # Before the purge hides them.
         own = f"{lake.uri}/{store.ARTIFACTS}"
         purge_models(tracker, withdrawn, folders=[own] if storage.exists(own) else [])
     tracker.sync(list(results.parent_runs(study, lake)), versions=lake.versions(_READ), withdrawn=withdrawn)

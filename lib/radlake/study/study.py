@@ -75,11 +75,17 @@ class Reference(Section):
 
 
 class Tracking(Section):
-    """Where MLflow runs go; by default to MLFLOW_TRACKING_URI, else to SQLite in the lake's folder."""
+    """Where MLflow runs go.
+
+    Attributes:
+        tracking_uri: By default MLFLOW_TRACKING_URI, else SQLite in the lake's folder.
+        folder: On Databricks, the workspace folder that holds the study's experiment.
+    """
 
     KEY_FIELDS = "tracking_uri"
 
     tracking_uri: str | None
+    folder: str | None
 
 
 class Study(Section):

@@ -20,6 +20,7 @@ class Ledger(BaseModel):
         experiment_id: MLflow's number for the study.
         census: What the lake's own store held, so that a deletion in it is noticed.
         stamps: A hash of what was last logged, for the results and for the report.
+        undeleted: The folders of withdrawn models that MLflow could not delete, and no longer lists.
     """
 
     location: str = ""
@@ -27,6 +28,7 @@ class Ledger(BaseModel):
     experiment_id: str | None = None
     census: str | None = None
     stamps: dict[str, str] = {}
+    undeleted: list[str] = []
     _found: bool = False
 
     @classmethod

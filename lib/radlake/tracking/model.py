@@ -47,6 +47,12 @@ def sync_models(tracker: Tracker, bundles: Sequence[Bundle], *, sequences: Colle
         _link(tracker, model_id, bundle.summary, sources)
 
 
+def undeletable(tracker: Tracker, withdrawn: Collection[str]) -> list[str]:
+    """Name the folders of these results' models that will stay in the store when the models are purged."""
+    stored = () if tracker.deletes_files else _stored(tracker)
+    return [model.artifact_location for model in stored if model.tags.get(RESULTS_TAG) in withdrawn]
+
+
 def purge_models(tracker: Tracker, withdrawn: Collection[str], *, folders: Collection[str] = ()) -> None:
     """Delete the models of these results, with their files.
 
@@ -64,7 +70,8 @@ def purge_models(tracker: Tracker, withdrawn: Collection[str], *, folders: Colle
         if model.tags.get(RESULTS_TAG) in withdrawn:
             _delete(tracker, model)
     sound = {model.model_id for model in listed if model.tags.get(RESULTS_TAG) not in withdrawn}
-    for root in map(tracker.files, {tracker.artifact_location, *folders}):
+    searched = {tracker.artifact_location, *folders} if tracker.deletes_files else folders
+    for root in map(tracker.files, searched):
         for path in list(_holding(root, withdrawn, sound)):
             root.delete_artifacts(path)
         for path in _holding(root, withdrawn, sound):
@@ -94,7 +101,7 @@ def _status(tracker: Tracker, status: str) -> dict[str, str]:
 
 def _delete(tracker: Tracker, model: LoggedModel) -> None:
     artifacts = tracker.files(model.artifact_location)
-    if artifacts.list_artifacts():
+    if tracker.deletes_files and artifacts.list_artifacts():
         artifacts.delete_artifacts()
     tracker.client.delete_logged_model(model.model_id)
 

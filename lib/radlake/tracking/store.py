@@ -61,6 +61,23 @@ def chosen_uri(study: Study) -> str | None:
     return study.mlflow.tracking_uri or os.environ.get("MLFLOW_TRACKING_URI")
 
 
+def on_databricks(study: Study) -> bool:
+    """Tell whether the store is a Databricks workspace, from which MLflow cannot delete a file."""
+    return (chosen_uri(study) or "").partition("://")[0] == "databricks"
+
+
+def experiment_name(study: Study) -> str:
+    """The study's name; on Databricks, a path in the workspace that ends in it."""
+    if not on_databricks(study):
+        return study.name
+    if not (folder := study.mlflow.folder or "").startswith("/"):
+        raise TrackingFailure(
+            "Databricks keeps an experiment in a workspace folder; set mlflow.folder to one, such as "
+            "/Users/NAME"
+        )
+    return f"{folder.rstrip('/')}/{study.name}"
+
+
 def own_database(study: Study) -> Path | None:
     """The SQLite file in the lake's folder, unless another store is chosen or the lake is remote."""
     return None if chosen_uri(study) or storage.is_remote(study.lake) else Path(study.lake, DATABASE)

@@ -56,6 +56,7 @@ class Owner:
 @contextmanager
 def connect(study: Study, owner: Owner | None = None) -> Iterator[Tracker]:
     """Open the MLflow experiment named after a study, creating or restoring it if need be."""
+    title = store.experiment_name(study)
     store.set_environment()
     from mlflow import MlflowClient
     from mlflow.exceptions import MlflowException
@@ -64,13 +65,16 @@ def connect(study: Study, owner: Owner | None = None) -> Iterator[Tracker]:
     try:
         artifacts = store.artifact_root(study)
         client = MlflowClient(store.tracking_uri(study))
-        if (experiment := client.get_experiment_by_name(study.name)) is None:
-            experiment = client.get_experiment(client.create_experiment(study.name, artifacts))
+        if (experiment := client.get_experiment_by_name(title)) is None:
+            experiment = client.get_experiment(client.create_experiment(title, artifacts))
         if experiment.lifecycle_stage != "active":
             client.restore_experiment(experiment.experiment_id)
         for name in _FOR_MODELS.keys() - experiment.tags.keys():
             client.set_experiment_tag(experiment.experiment_id, name, _FOR_MODELS[name])
-        yield Tracker(client, experiment, owner or Owner(), shared=artifacts is None)
+        deletes_files = not store.on_databricks(study)
+        yield Tracker(
+            client, experiment, owner or Owner(), shared=artifacts is None, deletes_files=deletes_files
+        )
     except (MlflowException, SQLAlchemyError, OSError) as error:
         cause = store.without_credentials(str(error).partition("\n")[0])[:300]
         raise store.TrackingFailure(cause) from error
@@ -101,12 +105,19 @@ class Tracker:
 
     Attributes:
         shared: Whether other lakes may log to this store.
+        deletes_files: Whether MLflow can delete artifacts. On Databricks it fails, or silently does nothing.
     """
 
     def __init__(
-        self, client: MlflowClient, experiment: entities.Experiment, owner: Owner, *, shared: bool
+        self,
+        client: MlflowClient,
+        experiment: entities.Experiment,
+        owner: Owner,
+        *,
+        shared: bool,
+        deletes_files: bool,
     ) -> None:
-        self.client, self.owner, self.shared = client, owner, shared
+        self.client, self.owner, self.shared, self.deletes_files = client, owner, shared, deletes_files
         self.experiment_id: str = experiment.experiment_id
         self.artifact_location: str = experiment.artifact_location
 
@@ -168,7 +179,7 @@ class Tracker:
             for run in self.current_parents().values():
                 if run.data.tags.get(tag) != key:
                     artifacts = self.files(run.info.artifact_uri)
-                    if artifacts.list_artifacts(folder):
+                    if self.deletes_files and artifacts.list_artifacts(folder):
                         artifacts.delete_artifacts(folder)
                     artifacts.log_artifacts(local, folder)
                     self.client.set_tag(run.info.run_id, tag, key)
