@@ -6,4 +6,4 @@ SELECT
   h.scan_id, h.person_id, h.sequence, h.phase, h.region, h.normalization, h.discretization, h.harmonization,
   h.key, h.names_key, CAST(NULL AS STRING) AS map_key, 'harmonize' AS stage
 FROM harmonized h JOIN current_tasks t ON t.key = h.task
-WHERE h.key IS NOT NULL
+WHERE h.names_key IS NOT NULL

@@ -20,7 +20,7 @@ from radlake.lake.tasks import VECTOR_KEYS, Outputs, Receipt, Task, Work
 FIRST_BATCH_PER_CORE = 128
 BATCH_SECONDS = 120
 """Later batches are sized to take this long, which bounds the work that a killed run loses."""
-MOST_TASKS = 5_000
+MOST_TASKS = 2_000
 MOST_VECTORS = 500_000
 """These two bound what the driver holds of one batch."""
 MOST_LOST_IN_A_ROW = 5

@@ -18,11 +18,17 @@ STAGE = "harmonize"
 RAW_CELL = ", ".join(Cell.columns(without=("harmonization",)))
 """The columns that name the unharmonized vectors which a fit learns from."""
 
+# The key of the task that extracted a scan stands for all its vectors.
 _WITH_VECTORS = """
-SELECT scan_id, CAST(sum(md5_number_lower(key || region || normalization || discretization)) AS VARCHAR) AS
-  content,
+SELECT scan_id, CAST(sum(md5_number_lower(source)) AS VARCHAR) AS content,
   list(DISTINCT names_key) AS names_keys
-FROM raw_vectors GROUP BY scan_id
+FROM (
+  SELECT DISTINCT scan_id, task AS source, names_key
+  FROM extracted SEMI JOIN current_tasks t ON t.key = task WHERE names_key IS NOT NULL
+  UNION ALL
+  SELECT scan_id, concat_ws('/', key, region, normalization, discretization), names_key
+  FROM raw_vectors WHERE stage = 'tables'
+) GROUP BY scan_id
 """
 
 

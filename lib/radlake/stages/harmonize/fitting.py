@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 from typing import Any, ClassVar
 
 import pandas as pd
@@ -23,12 +23,16 @@ from radlake.stages.harmonize.cohort import RAW_CELL, STAGE, Cohort
 _DIAGNOSIS = TypeAdapter(Diagnosis)
 _CELLS = f"""
 SELECT {RAW_CELL}, count(*) FILTER (teaches) AS n_vectors,
-  CAST(sum(md5_number_lower(key || covariates_key)) FILTER (teaches) AS VARCHAR) AS content,
   min(levels) FILTER (teaches) < max(levels) FILTER (teaches) AS has_batches
-FROM raw_vectors
-JOIN (SELECT scan_id, covariates_key, levels, in_reference AND has_batch AS teaches FROM cohort)
+FROM raw_vectors JOIN (SELECT scan_id, levels, in_reference AND has_batch AS teaches FROM cohort)
   USING (scan_id)
 GROUP BY ALL ORDER BY ALL
+"""
+_CONTENTS = f"""
+SELECT {RAW_CELL}, CAST(sum(md5_number_lower(key || covariates_key)) AS VARCHAR) AS content
+FROM raw_vectors JOIN (SELECT scan_id, covariates_key FROM cohort WHERE in_reference AND has_batch)
+  USING (scan_id)
+GROUP BY ALL
 """
 _MEMBERS = f"""
 WITH members AS (
@@ -136,6 +140,12 @@ def _wanted(context: Context, cohort: Cohort) -> Iterator[Fit]:
     versions = {
         label: (settings.method(label).version, smallest_batch(settings, label)) for label in [NONE, *methods]
     }
+
+    @cache
+    def contents() -> dict[Cell, str]:
+        """Hash what each cell would learn from. A frozen lake does without."""
+        return {Cell.of(row): row["content"] for row in context.lake.rows(_CONTENTS, cohort=cohort.scans)}
+
     for row in context.lake.rows(_CELLS, cohort=cohort.scans):
         raw = Cell.of(row)
         identity = {name: row[name] for name in Cell.columns(without=("harmonization",))}
@@ -143,7 +153,7 @@ def _wanted(context: Context, cohort: Cohort) -> Iterator[Fit]:
         # Unharmonized features are diagnosed too, where there are batches or methods to compare.
         for label in [NONE, *methods] if row["has_batches"] or (methods and row["n_vectors"]) else methods:
             slot = digest(STAGE, identity, recipe, label, settings.key_fields(without=unused), study.seed)
-            key = pinned.get(slot) or digest(slot, versions[label], row["content"])
+            key = pinned.get(slot) or digest(slot, versions[label], contents().get(raw))
             yield Fit(replace(raw, harmonization=label), slot, key, slot in pinned, row["n_vectors"])
 
 
