@@ -27,6 +27,12 @@ OutcomeExperiment:
   protect_outcome: false
   stability: null
   rank_by: null
+  test: {}
+  l1_ratio: 0.5
+
+Period:
+  from: null
+  before: null
 
 Survival:
   predictors: {pca: 5}

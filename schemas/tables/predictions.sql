@@ -16,5 +16,7 @@ CREATE TABLE predictions (
   scan_id STRING COMMENT 'The scan; the first of them when sequences or phases are combined.',
   person_id STRING COMMENT 'Hash of centre and subject.',
   model_key STRING COMMENT 'Identifies the trained model. Its tag radlake.model_key in MLflow has this value.',
-  key STRING COMMENT 'Hash of the model with its enrolments, the vectors and the variables.'
+  key STRING COMMENT 'Hash of the model with its enrolments, the vectors and the variables.',
+  horizons ARRAY<DOUBLE> COMMENT 'Survival: the horizons of the experiment, in days, that anyone in training was followed beyond.',
+  survival ARRAY<DOUBLE> COMMENT 'The probability of having had no event by each of them.'
 ) COMMENT 'Scores of the scans in the lake, as of the last radlake predict.'

@@ -1,6 +1,6 @@
 -- Survival curves of the high and low risk groups of each cell's primary model; results holds their logrank_p.
 -- Nested cells split out-of-fold scores at each centre's median; as-published cells split in-sample scores at one median.
--- Patients whose every fold failed are in neither group.
+-- Patients whose every fold failed are in neither group. Rows in_test_set are split at the median training risk; results has logrank_p_test.
 WITH steps AS (
   SELECT
     key, model, predicted AS risk_group, follow_up,
@@ -23,7 +23,8 @@ WITH steps AS (
 SELECT
   c.experiment, c.kind, c.protocol, c.cohort, c.sequence, c.phase, c.region,
   c.normalization, c.discretization, c.harmonization,
-  k.risk_group, k.follow_up, k.n_at_risk, k.n_events, k.n_leaving - k.n_events AS n_censored, k.survival, c.result_key
+  k.risk_group, k.follow_up, k.n_at_risk, k.n_events, k.n_leaving - k.n_events AS n_censored, k.survival, c.result_key,
+  c.role = 'test' AS in_test_set
 FROM experiment_cells c
 JOIN curves k ON k.key = c.result_key AND k.model = c.primary_model
-WHERE c.role = 'cell'
+WHERE c.role IN ('cell', 'test')

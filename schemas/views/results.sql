@@ -1,6 +1,7 @@
 -- One row per cell, model and metric of every experiment. Intervals resample people; is_primary marks the score that ranks methods.
 -- With several centres, c_index, auc and balanced_accuracy compare patients of one centre only; NAME_pooled does not.
--- NAME_unseen is measured at held-out centres. The interval of NAME_null would hold 95% of shuffled-label scores.
+-- NAME_unseen is measured at held-out centres, and NAME_test on the declared test set, for the recommended cell alone.
+-- The interval of NAME_null would hold 95% of shuffled-label scores.
 SELECT
   c.experiment, c.kind, c.protocol, c.cohort, c.sequence, c.phase, c.region,
   c.normalization, c.discretization, c.harmonization,
@@ -10,4 +11,4 @@ SELECT
   c.result_key
 FROM experiment_cells c
 JOIN result_scores e ON e.key = c.result_key
-WHERE c.role = 'cell'
+WHERE c.role IN ('cell', 'test')

@@ -9,13 +9,14 @@ import pandas as pd
 
 from radlake.errors import Refusal, suggestion
 from radlake.evaluate.inventory import METHOD, PLACE, Inventory, Reader, Source
-from radlake.evaluate.subjects import covariates_of, eligible, require_people, subjects_of, too_rare
+from radlake.evaluate.subjects import arranged, covariates_of, eligible, require_people, subjects_of, too_rare
 from radlake.harmonize.registry import SMALLEST_BATCH
 from radlake.keys import NONE
 from radlake.models.arrays import Flags
-from radlake.models.cells import Subjects
+from radlake.models.cells import STATUS, Subjects
 from radlake.models.options import BaseExperiment, OutcomeExperiment
 from radlake.models.recipe import Block
+from radlake.study.held_out import require_test_set
 from radlake.study.study import Study
 
 MOST_FAILED = 0.1
@@ -35,12 +36,21 @@ class Scope:
 
 
 @dataclass(frozen=True, eq=False)
+class Holdout:
+    """A comparison's test set: its rows, and their vectors under each method."""
+
+    subjects: Subjects
+    sources: list[Source]
+
+
+@dataclass(frozen=True, eq=False)
 class Comparison:
     """One experiment on one cohort, sequence, phase and region, or on several of those combined.
 
     Attributes:
         identity: The cohort, sequence, phase and region, as tables spell them.
         sources: The vectors of each normalization and discretization.
+        test: The declared test set, of which `subjects` and `sources` hold nothing.
     """
 
     experiment: BaseExperiment
@@ -48,6 +58,7 @@ class Comparison:
     subjects: Subjects
     sources: list[Source]
     train_centre: str | None
+    test: Holdout | None = None
 
 
 @dataclass
@@ -112,20 +123,29 @@ class _Planner:
         regions = self.inventory.regions[_wanted(self.experiment, self.inventory.regions, PLACE)]
         methods = _wanted(self.experiment, self.inventory.methods, METHOD)
         scans = eligible(self.experiment, self.study.harmonization, self.cohort)
+        require_test_set(self.experiment, self.cohort, scans)
+        scans["test"] = scans["test"].fillna(False).astype(bool)
         scans["unit"] = scans["person_id"] + scans["visit"]
         regions = regions[self._has(regions, methods).any(axis=1)].join(scans, on="scan_id", how="inner")
+        test, regions = regions[regions["test"]], regions[~regions["test"]]
         if regions.empty:
             raise Refusal("no scan with features is in its subgroup and cells; widen them")
         apart = [column for column in PLACE if f"{column}s" not in self.experiment.combine]
         for _, own in regions.assign(whole=0).groupby(["whole", *apart]):
             place = {column: "+".join(sorted(own[column].unique())) for column in PLACE}
-            absent = scans.loc[~scans["unit"].isin(own["unit"]), ["person_id"]].drop_duplicates()
+            places = own[PLACE].drop_duplicates()
+            held_out = test.merge(places)
+            absent = scans.loc[
+                ~scans["unit"].isin([*own["unit"], *held_out["unit"]]), ["person_id"]
+            ].drop_duplicates()
             self._exclude(place, absent, reason="a visit has no features of this sequence, phase and region")
             with self.plan.refusing(self.experiment.name, *place.values()):
                 working = self._working_methods(place, own, methods)
-                for cohort, members in self._shared(place, own, working).groupby("cohort"):
+                own = self._shared(place, own, working)
+                held_out = self._testable(place, held_out, working, len(places), own)
+                for cohort, members in own.groupby("cohort"):
                     with self.plan.refusing(self.experiment.name, str(cohort), *place.values()):
-                        self._compare({"cohort": str(cohort), **place}, members, working)
+                        self._compare({"cohort": str(cohort), **place}, members, held_out, working)
 
     def _has(self, regions: pd.DataFrame, methods: Flags) -> Flags:
         """Return regions by all the methods: whether the region has that one, and it is among these."""
@@ -152,12 +172,7 @@ class _Planner:
             raise Refusal(
                 "the combined scans differ in their normalizations; list shared ones under `normalizations`"
             )
-        reason = regions.groupby("unit")["reason"].transform("first")
-        incomplete = has.all(axis="columns").groupby(regions["unit"]).transform("sum") < len(by_place)
-        reason = reason.mask(
-            reason.isna() & incomplete,
-            "it lacks the features of a sequence, phase, region or method compared",
-        )
+        reason = self._reasons(regions, methods, len(by_place))
         rare = too_rare(self.experiment, regions[reason.isna()]).reindex(regions.index, fill_value=False)
         rare = rare.groupby(regions["unit"]).transform("any")
         reason = reason.mask(rare, f"its group has fewer than {SMALLEST_BATCH} people")
@@ -169,11 +184,39 @@ class _Planner:
             )
         return regions[reason.isna()]
 
+    def _reasons(self, regions: pd.DataFrame, methods: Flags, n_places: int) -> pd.Series:
+        """Say why each region's visit must be left out, if it must."""
+        complete = pd.Series(self._has(regions, methods)[:, methods].all(axis=1), regions.index)
+        reason = regions.groupby("unit")["reason"].transform("first")
+        incomplete = complete.groupby(regions["unit"]).transform("sum") < n_places
+        return reason.mask(
+            reason.isna() & incomplete,
+            "it lacks the features of a sequence, phase, region or method compared",
+        )
+
+    def _testable(
+        self, place: dict[str, str], test: pd.DataFrame, methods: Flags, n_places: int, training: pd.DataFrame
+    ) -> pd.DataFrame:
+        """Keep the test visits that have every cell, and list those and others that will get no score."""
+        if test.empty:
+            return test
+        reason = self._reasons(test, methods, n_places)
+        untrained = reason.isna() & ~test["cohort"].isin(training["cohort"])
+        reason = reason.mask(untrained, "its cohort has no training scans")
+        unlabelled = reason.isna() & ~test["label"].isin(training["label"]) & ~test["label"].eq(STATUS[0])
+        listed = reason.mask(unlabelled, f"it has no usable {' or '.join(self.experiment.outcome_columns())}")
+        scans = test[["person_id", "scan_id"]].assign(reason=listed)
+        self._exclude(place, scans[listed.notna()].drop_duplicates("scan_id"))
+        return test[reason.isna()]
+
     def _exclude(self, place: dict[str, str], rows: pd.DataFrame, **columns: str) -> None:
         if len(rows):
             self.plan.left_out.append(rows.assign(experiment=self.experiment.name, **place, **columns))
 
-    def _compare(self, identity: dict[str, str], regions: pd.DataFrame, methods: Flags) -> None:
+    def _arrange(
+        self, regions: pd.DataFrame, methods: Flags, training: Subjects | None = None
+    ) -> tuple[Subjects, list[Source]]:
+        """Line up the training rows, or given those, the rows of their test set."""
         # Every block now has the same visits in the same order.
         regions = regions.sort_values([*PLACE, "unit"])
         places, tables = regions.groupby(PLACE), {}
@@ -182,12 +225,29 @@ class _Planner:
             prefix = f"{sequence}/{phase}/{region}/" if places.ngroups > 1 else ""
             tables[Block(sequence, phase, region, prefix)] = table
         scans = {block.prefix: pd.Index(table["scan_id"]) for block, table in tables.items()}
-        covariates, batches = covariates_of(self.experiment, self.study.harmonization, self.cohort, scans)
-        subjects = subjects_of(self.experiment, next(iter(tables.values())), covariates, batches)
-        sources = self.inventory.sources(tuple(tables), regions, self.inventory.methods[methods])
+        settings = self.study.harmonization
+        # Training alone decides which levels are rare enough to be pooled.
+        settings = settings.model_copy(update={"pool_below": 0}) if training else settings
+        rows = next(iter(tables.values())), *covariates_of(self.experiment, settings, self.cohort, scans)
+        subjects = (
+            arranged(self.experiment, *rows, training.labels)
+            if training
+            else subjects_of(self.experiment, *rows)
+        )
+        return subjects, self.inventory.sources(tuple(tables), regions, self.inventory.methods[methods])
+
+    def _compare(
+        self, identity: dict[str, str], regions: pd.DataFrame, held_out: pd.DataFrame, methods: Flags
+    ) -> None:
+        (subjects, sources), test = self._arrange(regions, methods), None
+        if self.experiment.test_set():
+            with self.plan.refusing(self.experiment.name, *identity.values(), "test"):
+                if (held_out := held_out[held_out["cohort"] == identity["cohort"]]).empty:
+                    raise Refusal("no scan of the test set has these features; see the exclusions table")
+                test = Holdout(*self._arrange(held_out, methods, subjects))
         centres = self.experiment.train_centres if isinstance(self.experiment, OutcomeExperiment) else ()
         if not centres:
-            self.plan.comparisons.append(Comparison(self.experiment, identity, subjects, sources, None))
+            self.plan.comparisons.append(Comparison(self.experiment, identity, subjects, sources, None, test))
         for centre in dict.fromkeys(centres):
             cohort = (
                 f"trained at {centre}"
@@ -197,7 +257,9 @@ class _Planner:
             with self.plan.refusing(self.experiment.name, *(identity | {"cohort": cohort}).values()):
                 _require_training_centre(self.experiment, subjects, centre)
                 self.plan.comparisons.append(
-                    Comparison(self.experiment, identity | {"cohort": cohort}, subjects, sources, centre)
+                    Comparison(
+                        self.experiment, identity | {"cohort": cohort}, subjects, sources, centre, test
+                    )
                 )
 
 

@@ -19,7 +19,7 @@ from radlake.models.cells import NESTED, Selected
 from radlake.models.kinds import Survival
 from radlake.models.options import OutcomeExperiment
 from radlake.models.rank_tests import rank_tests
-from radlake.models.rows import FeatureRow, FoldRow, NewCentreRow, ResultRow, ScoreRow, StatusRow
+from radlake.models.rows import FeatureRow, FoldRow, NewCentreRow, RecipeRow, ResultRow, ScoreRow, StatusRow
 from radlake.study.study import Study
 
 Row = TypeVar("Row", bound=ResultRow)
@@ -59,10 +59,27 @@ class Findings:
                 continue
             if chosen.protocol == NESTED:
                 entries.append(replace(chosen, task=replace(chosen.task, role="model"), note=None))
+                entries += [self._curves(chosen)] if len(chosen.task.subjects.labels) == 2 else []
             if ranking.at_new_centres and ranking.at_new_centres is not chosen:
                 entries.append(ranking.at_new_centres)
             if experiment.stability:
                 entries += self._stability(ranking.cells)
+        return entries
+
+    def test_entries(self, later: Sequence[Entry]) -> list[Entry]:
+        """List the scoring of each stored model on its test set, once the later evaluations are stored."""
+        tested = [
+            (each, test) for each in later if each.task.role == "model" and (test := each.comparison.test)
+        ]
+        recipes, entries = self._read(RecipeRow, [each for each, _ in tested]), []
+        for entry, test in tested:
+            method = entry.normalization, entry.discretization
+            sources = tuple(
+                each for each in test.sources if (each.normalization, each.discretization) == method
+            )
+            for row in recipes[entry.task.key]:
+                task = Evaluation("test", entry.task.setup, test.subjects, sources, recipe=row.recipe)
+                entries.append(replace(entry, task=task))
         return entries
 
     def ranking(self) -> list[dict[str, Any]]:
@@ -91,7 +108,7 @@ class Findings:
         """Yield the name and reason of each evaluation that failed, or has no score to be ranked by.
 
         Args:
-            later: What `later_entries` gave.
+            later: What `later_entries` and `test_entries` gave.
             lost: The reason, by key, for each evaluation that killed its worker.
         """
         entries = [entry for entry in (*self._entries, *later) if entry.asked_for]
@@ -117,6 +134,16 @@ class Findings:
             row |= {name: each.to_numpy(zero_copy_only=False) for name, each in lists.items() if each}
             found[row["key"]].append(kind(**row))
         return found
+
+    def _curves(self, chosen: Entry) -> Entry:
+        """Cross-validate a cell once more, on the signatures that its first repeat selected."""
+        selections: tuple[Selected, ...] = ()
+        if chosen.comparison.experiment.selects():
+            folds = self._read(FoldRow, [chosen])[chosen.task.key]
+            by_fold = {(0, row.fold - 1): row.signature or [] for row in folds if row.repetition == 1}
+            selections = (Selected(str(chosen.normalization), str(chosen.harmonization), [], by_fold),)
+        task = replace(chosen.task, role="curves", selections=selections)
+        return replace(chosen, task=task, note=None, asked_for=False)
 
     def _stability(self, cells: Iterable[Entry]) -> Iterator[Entry]:
         features, folds = self._read(FeatureRow, cells), self._read(FoldRow, cells)

@@ -13,6 +13,7 @@ from radlake.models.options import BaseExperiment, CentreExperiment, OutcomeExpe
 from radlake.readers.outcomes import class_outcome, survival_outcome
 from radlake.readers.source_options import matches
 from radlake.readers.values import as_text, category
+from radlake.study.held_out import in_test_set
 
 MAX_SCANS = 50_000
 MAX_PREDICTIONS = 20_000_000
@@ -29,9 +30,10 @@ def uses_batches(experiment: BaseExperiment, settings: Harmonization) -> bool:
 
 
 def eligible(experiment: BaseExperiment, settings: Harmonization, cohort: pd.DataFrame) -> pd.DataFrame:
-    """Return the scans of the subgroup, with their `cohort`, `label` and `time`.
+    """Return the scans of the subgroup, with their `cohort`, `label` and `time`, and whether in `test`.
 
-    `reason` is set for a scan that must be left out.
+    `reason` is set for a scan that must be left out. A test scan without a `label` has none for that, since
+    it still helps to enrol its batch.
 
     Raises:
         StudyError: The experiment names a column that the cohort lacks.
@@ -56,7 +58,10 @@ def eligible(experiment: BaseExperiment, settings: Harmonization, cohort: pd.Dat
         )
     else:
         table["label"] = class_outcome(cohort, target=experiment.outcome_columns()[0])
-    unknown = {" or ".join(experiment.outcome_columns()): table["label"], experiment.cohorts: table["cohort"]}
+    table["test"] = in_test_set(experiment, cohort)
+    labels = table["label"].astype(object).mask(table["test"].fillna(False), "")
+    unknown = {" or ".join(experiment.outcome_columns()): labels, experiment.cohorts: table["cohort"]}
+    unknown |= {" or ".join(experiment.test_set()): table["test"]}
     if uses_batches(experiment, settings) and settings.on_missing_batch == "exclude":
         unknown |= {name: cohort[name] for name in settings.batch}
     for what, column in unknown.items():
@@ -115,9 +120,21 @@ def subjects_of(
             f"{len(table):,} scans and {repeats:,} repeats exceed the limits of "
             f"{MAX_SCANS:,} scans and {MAX_PREDICTIONS:,} predictions; take a subgroup, or fewer repeats"
         )
-    labels = _labels(experiment, table["label"])
+    return arranged(experiment, table, covariates, batches, _labels(experiment, table["label"]))
+
+
+def arranged(
+    experiment: BaseExperiment,
+    table: pd.DataFrame,
+    covariates: pd.DataFrame,
+    batches: tuple[str, ...],
+    labels: tuple[str, ...],
+) -> Subjects:
+    """Arrange scans whose classes are already named. Any other label becomes `UNKNOWN`."""
     classes = pd.Index(labels).get_indexer(pd.Index(table["label"])).astype(np.int64)
-    time = table["time"].to_numpy(np.float64) if isinstance(experiment, Survival) else np.empty(0)
+    time = (
+        table["time"].to_numpy(np.float64, na_value=0.0) if isinstance(experiment, Survival) else np.empty(0)
+    )
     return Subjects(
         covariates, batches, tuple(table["person_id"]), table["centre"].to_numpy(str), classes, labels, time
     )

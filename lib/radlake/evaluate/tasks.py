@@ -14,12 +14,14 @@ import pandas as pd
 from radlake.errors import Refusal
 from radlake.evaluate.inventory import Source
 from radlake.keys import NONE, digest
+from radlake.models.arrays import Floats
 from radlake.models.cells import CellData, Selected, Setup, Subjects
 from radlake.models.families import matching
 from radlake.models.kinds import KINDS
 from radlake.models.learners import LEARNERS
 from radlake.models.options import BaseExperiment, OutcomeExperiment
-from radlake.models.rows import RecipeRow, ResultRow, ScanRow, ScoreRow, StatusRow
+from radlake.models.recipe import Recipe
+from radlake.models.rows import ResultRow, ScanRow, ScoreRow, StatusRow
 from radlake.packed import unpack
 from radlake.robustness.repeats import Group, Repeats
 
@@ -29,12 +31,14 @@ ALGORITHM = 3
 _PLANNING_KEYS = (
     *("name", "protocol", "subgroup", "cohorts", "combine", "baselines", "train_centres", "rank_tests"),
     *("rank_by", "sequences", "phases", "regions", "normalizations", "discretizations", "harmonizations"),
-    "protect_outcome",
+    *("protect_outcome", "test"),
 )
 """Keys that only decide which cells there are, and so do not belong in a cell's own key."""
 _IBSI_VOLUMES = ("*morph_vol_approx", "*morph_volume")
 
-Role = Literal["cell", "clinical", "volume", "centre", "volumes", "stability", "model", "new_centre"]
+Role = Literal[
+    "cell", "clinical", "volume", "centre", "volumes", "stability", "model", "new_centre", "curves", "test"
+]
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,7 +49,8 @@ class Evaluation:
         role: As in `experiment_cells`.
         sources: The vectors that it reads: those of every normalization for stability, none for a baseline
             without features, and otherwise one source.
-        selections: The signatures whose stability is judged.
+        selections: The signatures whose stability is judged, or that curves need not select again.
+        recipe: The stored model that is scored on a test set, whose rows `subjects` then are.
     """
 
     role: Role
@@ -53,6 +58,7 @@ class Evaluation:
     subjects: Subjects
     sources: tuple[Source, ...]
     selections: tuple[Selected, ...] = ()
+    recipe: str = ""
 
     @cached_property
     def key(self) -> str:
@@ -87,6 +93,7 @@ class Evaluation:
             vectors,
             selections,
             *(group.key for group in self.groups),
+            *filter(None, [self.recipe]),
         )
 
     @property
@@ -125,7 +132,8 @@ def evaluate(
     try:
         sourced = zip(task.sources, np.split(keys, len(task.sources) or 1), strict=False)
         cells = {each.normalization: _cell(task, each, own, vectors) for each, own in sourced}
-        rows = [*_results(task, cells), StatusRow()]
+        volume = _volume(task, keys, vectors) if task.role == "model" else None
+        rows = [*_results(task, cells, volume), StatusRow()]
     except Refusal as refusal:
         rows = [StatusRow(failure=str(refusal))]
     scans = zip(subjects.person_ids, subjects.covariates.index, keys.T.tolist(), strict=True)
@@ -142,10 +150,13 @@ def volume_feature(experiment: BaseExperiment, names: list[str]) -> str | None:
     return next((name for pattern in patterns for name in matching(names, [pattern])), None)
 
 
-def _results(task: Evaluation, cells: dict[str, CellData]) -> Iterator[ResultRow]:
+def _results(task: Evaluation, cells: dict[str, CellData], volume: Floats | None) -> Iterator[ResultRow]:
+    from radlake.models.curves import cross_validated_curves
     from radlake.models.divergence import compare_volumes
+    from radlake.models.holdout import holdout_rows
     from radlake.models.new_centre import HeldOutCentres
     from radlake.models.stability import evaluate_stability
+    from radlake.models.terms import model_rows
     from radlake.models.validation import Validator
 
     experiment, subjects = task.setup.experiment, task.subjects
@@ -163,7 +174,12 @@ def _results(task: Evaluation, cells: dict[str, CellData]) -> Iterator[ResultRow
         case "stability":
             yield from evaluate_stability(cells, task.selections)
         case "model":
-            yield RecipeRow(model=experiment.model_names()[0], recipe=Validator(cell).recipe().to_json())
+            yield from model_rows(Validator(cell), volume)
+        case "curves":
+            signatures = next((each.by_fold for each in task.selections), None)
+            yield from cross_validated_curves(Validator(cell, signatures=signatures))
+        case "test":
+            yield from holdout_rows(Recipe.from_json(task.recipe), cell)
         case "new_centre":
             yield from HeldOutCentres(Validator(cell)).rows()
 
@@ -185,6 +201,16 @@ def _cell(task: Evaluation, source: Source, keys: np.ndarray, vectors: pd.DataFr
     values = np.where(np.isfinite(features), features, np.nan)
     table = pd.DataFrame(values, index, features.columns)
     return CellData(task.setup, task.subjects, tuple(blocks), table, tuple(repeats))
+
+
+def _volume(task: Evaluation, keys: np.ndarray, vectors: pd.DataFrame) -> Floats | None:
+    """Return the first region's volumes, even if models may not use them; None if no feature gives them."""
+    source = replace(task.sources[0], blocks=task.sources[0].blocks[:1], repeats=())
+    try:
+        cell = _cell(replace(task, role="volume", sources=(source,)), source, keys[:1], vectors)
+    except Refusal:
+        return None
+    return cell.features.to_numpy()[:, 0]
 
 
 def _wanted(task: Evaluation, names: list[str]) -> list[str]:

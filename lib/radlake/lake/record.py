@@ -162,5 +162,7 @@ def settings_keys(study: Study) -> dict[str, str]:
         params = study.extraction.params
         if stage == "extract" and isinstance(params, str) and storage.exists(params):
             parts.append(storage.read_bytes(params).hex())
+        if stage == "extract":  # A test set leaves the reference set.
+            parts += [each["test"] for each in settings["experiments"] if each.get("test")]
         keys[stage] = key = digest(key, parts)
     return keys

@@ -19,6 +19,8 @@ from radlake.robustness.repeats import Repeats
 NESTED = "nested"
 AS_PUBLISHED = "as-published"
 STATUS = ("censored", "event")
+UNKNOWN = -1
+"""The class of a test scan without an outcome, which only helps to enrol its batch."""
 
 
 @dataclass(frozen=True)
@@ -72,6 +74,27 @@ class Subjects:
     def weights(self) -> Floats:
         """Each row's weight in scores, as one column: a person's rows add up to 1."""
         return np.asarray(1 / np.bincount(self.people)[self.people, None])
+
+    @cached_property
+    def censoring(self) -> list[tuple[Ints, Floats, Floats]]:
+        """For each centre: its rows, their distinct times, and the chance of being followed beyond each."""
+        from sksurv.nonparametric import kaplan_meier_estimator
+
+        centres = [np.flatnonzero(self.centre_codes == code) for code in np.unique(self.centre_codes)]
+        return [
+            (own, *kaplan_meier_estimator(self.event[own], self.time[own], reverse=True)) for own in centres
+        ]
+
+    def take(self, rows: Ints) -> Self:
+        """Keep some rows."""
+        return replace(
+            self,
+            covariates=self.covariates.take(rows),
+            person_ids=tuple(self.person_ids[row] for row in rows),
+            centres=self.centres[rows],
+            classes=self.classes[rows],
+            time=self.time[rows] if len(self.time) else self.time,
+        )
 
     def count(self, rows: Ints) -> int:
         """Count the people among some rows."""

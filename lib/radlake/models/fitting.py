@@ -40,6 +40,8 @@ def learn(label: str, cell: CellData, rows: Ints, x: Floats, rng: np.random.Gene
     model = None
     if x.size and (training.event.any() if timed else len(np.unique(classes)) > 1):
         model = learner.fit(training) if name in LEARNERS.built_in else _fit_own(label, name, training)
+    if learner.selects and isinstance(model, Linear) and not model.coefficients.any():
+        return Learned(model, EMPTY)
     return Learned(model) if model else Learned(_constant(learner, training), FAILED if x.size else EMPTY)
 
 

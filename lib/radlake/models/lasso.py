@@ -1,5 +1,9 @@
-"""The Cox lasso by coordinate descent (Simon et al. 2011), with Breslow's rule for tied times."""
+"""The lasso and the elastic net by coordinate descent (Friedman et al. 2010, Simon et al. 2011).
 
+Cox models use Breslow's rule for tied times.
+"""
+
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,11 +19,16 @@ PATIENCE = 4
 TUNING_FOLDS = 5
 TOLERANCE = 1e-8
 MAX_SWEEPS = 2_000
+LEAST_WEIGHT = 0.02
+"""A floor under the curvature of a logistic row, which keeps the descent from overshooting."""
 
 
 @dataclass(frozen=True)
 class Lasso:
-    """Minimises minus the mean partial log-likelihood plus `penalty` times the absolute coefficients.
+    """Minimises minus the mean log-likelihood plus `penalty` times the size of the coefficients.
+
+    The size is `l1_ratio` times their absolute sum, plus half of the rest times their sum of squares.
+    Without times the model is logistic, and its coefficients end with an unpenalised intercept.
 
     Attributes:
         columns: Standardised predictors, columns by rows, the rows in the order of `sets`.
@@ -27,46 +36,71 @@ class Lasso:
 
     columns: Floats
     sets: RiskSets
+    l1_ratio: float
 
     @classmethod
-    def of(cls, x: Floats, time: Floats, event: Flags) -> "Lasso":
+    def of(cls, x: Floats, time: Floats, event: Flags, *, l1_ratio: float = 1.0) -> "Lasso":
         """Arrange the data once for any number of penalties."""
-        sets = RiskSets.of(time, event)
-        return cls(np.ascontiguousarray(x[sets.order].T), sets)
+        sets = RiskSets.of(time, event) if len(time) else RiskSets(np.arange(len(x)), event, np.empty(0))
+        return cls(np.ascontiguousarray(x[sets.order].T), sets, l1_ratio)
+
+    @property
+    def _is_logistic(self) -> bool:
+        return not len(self.sets.deaths)
+
+    def _null(self) -> Floats:
+        """Return the fit without predictors. Half a case on each side keeps its intercept finite."""
+        event, slopes = self.sets.event, np.zeros(len(self.columns))
+        odds = max(event.sum(), 0.5) / max((~event).sum(), 0.5)
+        return np.append(slopes, np.log(odds)) if self._is_logistic else slopes
+
+    def _linear(self, beta: Floats) -> Floats:
+        return np.asarray(beta[:-1] @ self.columns + beta[-1] if self._is_logistic else beta @ self.columns)
 
     def solve(self, penalty: float, *, start: Floats | None = None) -> Floats:
         """Return the coefficients; `start` is a nearby solution."""
-        beta = np.zeros(len(self.columns)) if start is None else start.copy()
-        _descend(self.columns, self.sets.event, self.sets.deaths, penalty, beta, beta @ self.columns)
+        beta = self._null() if start is None else start.copy()
+        eta, lasso = self._linear(beta), penalty * self.l1_ratio
+        _descend(self.columns, self.sets.event, self.sets.deaths, lasso, penalty - lasso, beta, eta)
+        if self._is_logistic:
+            beta[-1] = eta[0] - beta[:-1] @ self.columns[:, 0]
         return beta
 
     def log_likelihood(self, beta: Floats) -> float:
-        """Return the partial log-likelihood."""
-        return self.sets.log_likelihood(beta @ self.columns)
+        """Return the log-likelihood; of a Cox model, the partial one."""
+        eta = self._linear(beta)
+        if self._is_logistic:
+            return float(eta @ self.sets.event - np.logaddexp(0, eta).sum())
+        return self.sets.log_likelihood(eta)
 
     def largest_penalty(self) -> float:
         """Return the smallest penalty at which no feature is selected."""
         n = len(self.sets.order)
         residual, weight = np.zeros(n), np.zeros(n)
-        _linearise(np.zeros(n), self.sets.event, self.sets.deaths, residual, weight)
-        return float(np.abs(self.columns @ residual).max() / n)
+        _linearise(self._linear(self._null()), self.sets.event, self.sets.deaths, residual, weight)
+        return float(np.abs(self.columns @ residual).max() / n / self.l1_ratio)
 
 
-def tune_penalty(x: Floats, time: Floats, event: Flags, people: Ints, rng: np.random.Generator) -> float:
+def tune_penalty(
+    x: Floats, time: Floats, event: Flags, people: Ints, rng: np.random.Generator, *, l1_ratio: float = 1.0
+) -> float:
     """Choose the penalty with the least cross-validated deviance (Verweij and van Houwelingen 1993).
 
     `people` gives the person of each row, and one person's rows share a fold.
     """
-    whole = Lasso.of(x, time, event)
+    whole = Lasso.of(x, time, event, l1_ratio=l1_ratio)
     _, first, person = np.unique(people, return_index=True, return_inverse=True)
     fold = np.argsort(np.lexsort((rng.random(len(first)), event[first])))[person] % TUNING_FOLDS
-    parts = [Lasso.of(x[fold != k], time[fold != k], event[fold != k]) for k in range(TUNING_FOLDS)]
-    betas = [np.zeros(x.shape[1])] * TUNING_FOLDS
+    kept = [fold != k for k in range(TUNING_FOLDS)]
+    parts = [
+        Lasso.of(x[own], time[own] if len(time) else time, event[own], l1_ratio=l1_ratio) for own in kept
+    ]
+    betas: Sequence[Floats | None] = [None] * TUNING_FOLDS
     penalties = whole.largest_penalty() * PATH
     held_out: list[float] = []
     for step, penalty in enumerate(penalties):
-        betas = [part.solve(penalty, start=beta) for part, beta in zip(parts, betas, strict=True)]
-        pairs = zip(parts, betas, strict=True)
+        betas = solved = [part.solve(penalty, start=beta) for part, beta in zip(parts, betas, strict=True)]
+        pairs = zip(parts, solved, strict=True)
         held_out.append(sum(whole.log_likelihood(beta) - part.log_likelihood(beta) for part, beta in pairs))
         if step - np.argmax(held_out) >= PATIENCE:
             break
@@ -77,8 +111,14 @@ def tune_penalty(x: Floats, time: Floats, event: Flags, people: Ints, rng: np.ra
 def _linearise(eta: Floats, event: Flags, deaths: Floats, residual: Floats, weight: Floats) -> None:
     """Fill each row's first derivative of the log-likelihood, and its expected number of events.
 
-    The latter bounds the curvature from above, which keeps the descent from overshooting.
+    The latter bounds the curvature from above, which keeps the descent from overshooting. Without
+    `deaths` the likelihood is logistic, and the weight is its curvature.
     """
+    if len(deaths) == 0:
+        for i in range(len(eta)):
+            chance = 1 / (1 + np.exp(-eta[i]))
+            residual[i], weight[i] = event[i] - chance, max(chance * (1 - chance), LEAST_WEIGHT)
+        return
     total = cumulative = 0.0
     for i in range(len(eta)):
         weight[i] = np.exp(eta[i])
@@ -92,11 +132,12 @@ def _linearise(eta: Floats, event: Flags, deaths: Floats, residual: Floats, weig
 
 @vector_kernel
 def _update(
-    column: Floats, beta: float, limit: float, residual: Floats, weight: Floats, eta: Floats
+    column: Floats, beta: float, limit: float, ridge: float, residual: Floats, weight: Floats, eta: Floats
 ) -> float:
     """Return one coefficient's best change, and apply it to `residual` and `eta`.
 
-    The column is centred on its weighted mean, since a shift of every `eta` changes nothing.
+    The column is centred on its weighted mean, since a shift of every `eta` changes nothing in a Cox
+    model, and is the intercept's part in a logistic one.
     """
     slope = square = mean = total = 0.0
     for i in range(len(column)):
@@ -112,7 +153,7 @@ def _update(
     if not curvature > TOLERANCE:
         return -beta
     pull = slope + curvature * beta
-    change = (max(pull - limit, 0.0) + min(pull + limit, 0.0)) / curvature - beta
+    change = (max(pull - limit, 0.0) + min(pull + limit, 0.0)) / (curvature + ridge) - beta
     for i in range(len(column)):
         shift = change * (column[i] - mean)
         eta[i] += shift
@@ -122,7 +163,7 @@ def _update(
 
 @kernel
 def _descend(
-    columns: Floats, event: Flags, deaths: Floats, penalty: float, beta: Floats, eta: Floats
+    columns: Floats, event: Flags, deaths: Floats, penalty: float, ridge: float, beta: Floats, eta: Floats
 ) -> None:
     """Sweep the nonzero coefficients until they settle, then all of them, until none moves."""
     p, n = columns.shape
@@ -131,9 +172,14 @@ def _descend(
     for _ in range(MAX_SWEEPS):
         _linearise(eta, event, deaths, residual, weight)
         largest = 0.0
+        if len(deaths) == 0:
+            shift = residual.sum() / weight.sum()
+            eta += shift
+            residual -= shift * weight
+            largest = shift * shift
         for j in range(p):
             if every or beta[j] != 0:
-                change = _update(columns[j], beta[j], penalty * n, residual, weight, eta)
+                change = _update(columns[j], beta[j], penalty * n, ridge * n, residual, weight, eta)
                 beta[j] += change
                 largest = max(largest, change * change)
         if every and largest < TOLERANCE:

@@ -42,12 +42,14 @@ def auc(subjects: Subjects, held: Held, *, pooled: bool = False) -> Statistic:
 def auc_at(subjects: Subjects, held: Held, *, horizon: float) -> Statistic:
     """The AUC for an event by the horizon against survival beyond it (Uno et al. 2007).
 
-    Those censored earlier are in neither group; cases are weighted by their chance of having been followed.
+    Those censored earlier are in neither group; cases are weighted by their chance of having been followed,
+    which is estimated within the centre, where the pairs are.
     """
     case = subjects.event & (subjects.time <= horizon)
     known = held.take((case | (subjects.time > horizon))[held.rows])
     statistic = _pairs(subjects, known, np.where(case, 0.0, 1.0), case, pooled=False)
-    followed = np.where(case, _still_followed(subjects.time, subjects.event), 1.0)
+    chances = chance_followed(subjects, subjects.time)
+    followed = np.where(case & (chances > 0), chances, 1.0)  # At zero, its centre has nobody to pair it with.
     return lambda weights: statistic(weights / followed[:, None])
 
 
@@ -72,18 +74,18 @@ def balanced_accuracy(subjects: Subjects, held: Held, *, pooled: bool = False) -
 
 def brier(subjects: Subjects, held: Held) -> Statistic:
     """The mean squared error of the positive class's probability."""
-    return _mean(subjects, held, (subjects.event[held.rows] - held.values[:, -1]) ** 2)
+    return mean_of(subjects, held, (subjects.event[held.rows] - held.values[:, -1]) ** 2)
 
 
 def calibration_offset(subjects: Subjects, held: Held) -> Statistic:
     """The observed share of the positive class minus the predicted share; ideally 0."""
-    return _mean(subjects, held, subjects.event[held.rows] - held.values[:, -1])
+    return mean_of(subjects, held, subjects.event[held.rows] - held.values[:, -1])
 
 
 def calibration_slope(subjects: Subjects, held: Held) -> Statistic:
     """The least-squares slope of the outcome on its predicted probability; ideally 1."""
     p, y = held.values[:, -1], subjects.event[held.rows].astype(np.float64)
-    means = [_mean(subjects, held, values) for values in (p, y, p * y, p * p)]
+    means = [mean_of(subjects, held, values) for values in (p, y, p * y, p * p)]
 
     def statistic(weights: Floats) -> Floats:
         predicted, observed, product, square = (mean(weights) for mean in means)
@@ -100,13 +102,13 @@ def expected_events(log_rate: Floats, time: Floats) -> Floats:
 def mse(subjects: Subjects, held: Held) -> Statistic:
     """The mean squared difference between the event indicator and its Poisson expectation."""
     expected = expected_events(held.values[:, 0], subjects.time[held.rows])
-    return _mean(subjects, held, (subjects.event[held.rows] - expected) ** 2)
+    return mean_of(subjects, held, (subjects.event[held.rows] - expected) ** 2)
 
 
 def deviance(subjects: Subjects, held: Held) -> Statistic:
     """The mean Poisson deviance."""
     expected = expected_events(held.values[:, 0], subjects.time[held.rows])
-    return _mean(subjects, held, 2 * special.kl_div(subjects.event[held.rows].astype(np.float64), expected))
+    return mean_of(subjects, held, 2 * special.kl_div(subjects.event[held.rows].astype(np.float64), expected))
 
 
 def metrics_of(cell: CellData, model: str, *, pooled: bool = False) -> dict[str, Metric]:
@@ -142,7 +144,8 @@ def _pairs(subjects: Subjects, held: Held, time: Floats, event: Flags, *, pooled
     return lambda weights: pairs.concordance(weights, held.rows)
 
 
-def _mean(subjects: Subjects, held: Held, losses: Floats) -> Statistic:
+def mean_of(subjects: Subjects, held: Held, losses: Floats) -> Statistic:
+    """The mean of a value of each prediction."""
     sums, counts = np.bincount(held.rows, losses, len(subjects)), np.bincount(held.rows, None, len(subjects))
     return lambda weights: _ratio(sums @ weights, counts @ weights)
 
@@ -151,9 +154,9 @@ def _ratio(numerator: Floats, denominator: Floats) -> Floats:
     return np.asarray(numerator / np.where(denominator > 0, denominator, np.nan))
 
 
-def _still_followed(time: Floats, event: Flags) -> Floats:
-    """Return the Kaplan-Meier chance of being uncensored at each row's time; events precede censoring."""
-    _, place, leaving = np.unique(time, return_inverse=True, return_counts=True)
-    censored = np.bincount(place, ~event)
-    at_risk = len(time) - np.cumsum(leaving) + censored
-    return np.asarray(np.cumprod(1 - censored / np.maximum(at_risk, 1))[place])
+def chance_followed(subjects: Subjects, days: Floats) -> Floats:
+    """Return each row's Kaplan-Meier chance, within its centre, of being uncensored after its own day."""
+    chances = np.ones(len(subjects))
+    for rows, times, followed in subjects.censoring:
+        chances[rows] = np.append(1.0, followed)[np.searchsorted(times, days[rows], side="right")]
+    return chances

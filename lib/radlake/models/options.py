@@ -2,16 +2,19 @@
 
 from abc import abstractmethod
 from collections.abc import Iterator
+from datetime import date
 from math import ceil
-from typing import TYPE_CHECKING, Annotated, ClassVar, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import (
     AfterValidator,
+    Discriminator,
     Field,
     FiniteFloat,
     JsonValue,
     PlainSerializer,
     PositiveInt,
+    Tag,
     ValidationInfo,
     model_validator,
 )
@@ -26,6 +29,8 @@ if TYPE_CHECKING:
 
 UNSEEN = "_unseen"
 """Ends the name of a metric that is measured at held-out centres."""
+TEST = "_test"
+"""Ends the name of a metric that is measured on the declared test set."""
 
 PREDICTIONS_WANTED = 500
 FEWEST_REPEATS, MOST_REPEATS = 2, 10
@@ -117,6 +122,31 @@ class Stability(Section):
     threshold: Share
 
 
+class Period(Section):
+    """The dates of a test set.
+
+    Attributes:
+        start: Its first day, as 2021-01-31.
+        before: The day after its last.
+    """
+
+    start: Annotated[date | None, Field(alias="from")]
+    before: date | None
+
+    @model_validator(mode="after")
+    def _bounded(self) -> Self:
+        if not (self.start or self.before) or (self.start or date.min) >= (self.before or date.max):
+            raise ValueError("give `from`, `before`, or both with `from` the earlier")
+        return self
+
+
+Condition = Annotated[
+    Annotated[Period, Tag("Period")]
+    | Annotated[tuple[Word, ...], OneOrMany, Field(min_length=1), Tag("Names")],
+    Discriminator(lambda given: "Period" if isinstance(given, dict | Period) else "Names"),
+]
+
+
 class BaseExperiment(Section):
     """What every experiment has: its subjects, its cells and its resampling.
 
@@ -181,6 +211,10 @@ class BaseExperiment(Section):
         """Load the models, by label. This runs the code of a user's own."""
         return {label: LEARNERS.find(name) for label, name in self.model_addresses().items()}
 
+    def test_set(self) -> dict[str, Condition]:
+        """Return what the scans of the declared test set have in each column; empty without one."""
+        return {}
+
     def require_support(self, n_predictors: int, n_events: int) -> None:
         """Refuse more predictors than the training events can support, if the kind has such a limit."""
 
@@ -194,7 +228,7 @@ class BaseExperiment(Section):
 
     def columns(self) -> tuple[str, ...]:
         """Return the cohort's columns that the experiment names."""
-        return (*self.outcome_columns(), *self.subgroup, *filter(None, [self.cohorts]))
+        return (*self.outcome_columns(), *self.subgroup, *self.test_set(), *filter(None, [self.cohorts]))
 
     def robust_above(self) -> float | None:
         """Return what the lower bound of a predictor's ICC must exceed, if anything."""
@@ -207,7 +241,14 @@ class BaseExperiment(Section):
 
 
 class OutcomeExperiment(BaseExperiment):
-    """An experiment that predicts something about the patient."""
+    """An experiment that predicts something about the patient.
+
+    Attributes:
+        test: The test set, which has no part in any fit or choice, and on which the recommended model is
+            scored. By a column's values, as `{split: test}` or `{centre: [lyon]}`, or by its dates, as
+            `{surgery: {from: 2021-01-01}}`. A scan must meet every condition.
+        l1_ratio: The lasso's share of an elastic net's penalty; 1 gives the lasso itself.
+    """
 
     KEY_FIELDS = (
         "predictors penalty clinical add_clinical baselines leave_one_centre_out train_centres "
@@ -226,6 +267,17 @@ class OutcomeExperiment(BaseExperiment):
     models: Annotated[tuple[ModelName, ...], OneOrMany, Field(min_length=1)]
     model_options: dict[str, JsonValue]
     rank_by: str | None
+    test: dict[str, Condition]
+    l1_ratio: Share
+
+    @model_validator(mode="before")
+    @classmethod
+    def _own_selection(cls, given: Any) -> Any:
+        """Give a model that selects features the features themselves, in place of the default components."""
+        keys = {str(key).lower(): value for key, value in given.items()} if isinstance(given, dict) else {}
+        first = next(iter(models), None) if isinstance(models := keys.get("models"), list | tuple) else models
+        selects = isinstance(first, str) and first in LEARNERS.built_in and LEARNERS.find(first).selects
+        return {**given, "predictors": {}} if selects and "predictors" not in keys else given
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -276,6 +328,9 @@ class OutcomeExperiment(BaseExperiment):
 
     def columns(self) -> tuple[str, ...]:
         return (*super().columns(), *self.clinical)
+
+    def test_set(self) -> dict[str, Condition]:
+        return self.test
 
     def selects(self) -> bool:
         return self.predictors.selection is not None

@@ -141,16 +141,50 @@ class Transform:
 
 
 @dataclass(frozen=True)
+class Baseline:
+    """What a model keeps of its training rows' outcomes. All but `shares` concern survival.
+
+    Attributes:
+        shares: Of each class.
+        median_risk: The cut-off between the risk groups.
+        days: The horizons and a round grid. The times of single events are not kept.
+        log_hazards: The log cumulative hazard by each of those days, at a risk of zero.
+        horizons: The days for which `predict` gives survival probabilities.
+        typical_day: The day at which curves are drawn if there is no horizon.
+    """
+
+    shares: tuple[float, ...]
+    median_risk: float | None = None
+    days: tuple[float, ...] = ()
+    log_hazards: tuple[float, ...] = ()
+    horizons: tuple[float, ...] = ()
+    typical_day: float | None = None
+
+    def survival(self, risks: Floats, days: tuple[float, ...]) -> Floats:
+        """Return rows by some of `days`: the probability of having had no event."""
+        logs = np.array([self.log_hazards[self.days.index(day)] for day in days])
+        with np.errstate(over="ignore"):
+            return np.asarray(np.exp(-np.exp(risks[:, None] + logs)))
+
+
+@dataclass(frozen=True)
 class Recipe:
     """A model with everything that was learned on the way to it.
 
     Attributes:
         outputs: `risk` for survival; otherwise the classes.
+        baseline: None in a model from release 0.2.0.
     """
 
     transform: Transform
     model: Model
     outputs: tuple[str, ...]
+    baseline: Baseline | None = None
+
+    @property
+    def horizons(self) -> tuple[float, ...]:
+        """The days for which it gives survival probabilities."""
+        return self.baseline.horizons if self.baseline else ()
 
     def variables(self) -> list[str]:
         """Name the covariates that `predict` needs: batch, protected and clinical variables."""

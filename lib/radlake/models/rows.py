@@ -198,5 +198,61 @@ class RecipeRow(ResultRow):
     recipe: str
 
 
+@dataclass(frozen=True, kw_only=True)
+class TermRow(ResultRow):
+    """One predictor of a regression that was fitted on all its training subjects."""
+
+    table = "result_terms"
+
+    model: str
+    class_name: str | None
+    position: int
+    predictor: str
+    source: str
+    reference_level: str | None
+    mean: float
+    sd: float
+    coefficient: float
+    intercept: float
+    ratio: float
+    ci_low: float | None
+    ci_high: float | None
+    optimistic: bool
+    proportional_hazards_p: float
+    volume_correlation: float
+    volume_in_disguise: bool
+
+
+@dataclass(frozen=True, kw_only=True)
+class CurveRow(ResultRow):
+    """A point of a curve."""
+
+    table = "result_curves"
+
+    curve: str
+    series: str
+    day: float | None
+    x: float
+    y: float
+    ci_low: float | None = None
+    ci_high: float | None = None
+    n_subjects: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class HoldoutRow(ResultRow):
+    """A model's scoring on a test set."""
+
+    table = "result_holdouts"
+
+    model: str
+    model_key: str
+    n_subjects: int
+    n_events: int | None
+    n_unscored: int
+    enrolled: list[str]
+    cut_off: float | None
+
+
 TABLES = (*(row.table for row in ResultRow.__subclasses__() if row is not StatusRow), StatusRow.table)
 """The status comes last, so that a result is marked complete only once its other rows are stored."""

@@ -29,9 +29,12 @@ def survival_rows(
     for model, learned in final.models.items():
         in_sample = learned.model.predict(final.x)[:, 0]
         if isinstance(learned.model, Linear):
-            rate = cell.setup.experiment.learners()[model].predicts_rate
+            learner = cell.setup.experiment.learners()[model]
+            size = np.count_nonzero(learned.model.coefficients) if learner.selects else final.x.shape[1]
             value = (
-                np.nan if learned.note == FAILED else aic(in_sample, time, event, final.x.shape[1], rate=rate)
+                np.nan
+                if learned.note == FAILED
+                else aic(in_sample, time, event, int(size), rate=learner.predicts_rate)
             )
             yield ScoreRow(
                 model=model, metric="aic", value=value, n_subjects=len(first_visits), note=learned.note

@@ -9,6 +9,7 @@ import numpy as np
 
 from radlake.harmonize.registry import SMALLEST_BATCH
 from radlake.models.arrays import Flags, Floats, Ints
+from radlake.models.baseline import fit_baseline
 from radlake.models.cells import AS_PUBLISHED, CellData
 from radlake.models.fitting import Learned, learn
 from radlake.models.predictors import Forest
@@ -118,11 +119,14 @@ class Validator:
         """Return the fit to all the rows that models may learn from."""
         return self.train(Split(0, 0, self.cell.training_rows(), ()))
 
-    def recipe(self) -> Recipe:
+    def recipe(self, final: Trained | None = None) -> Recipe:
         """Freeze that fit's primary model."""
-        trained, survival = self.final(), self.cell.setup.experiment.TIMED
+        trained, survival = final or self.final(), self.cell.setup.experiment.TIMED
         model = next(iter(trained.models.values())).model
-        return Recipe(trained.transform, model, ("risk",) if survival else self.cell.subjects.labels)
+        baseline = fit_baseline(self.cell, self.cell.training_rows(), model.predict(trained.x)[:, -1])
+        return Recipe(
+            trained.transform, model, ("risk",) if survival else self.cell.subjects.labels, baseline
+        )
 
     @cached_property
     def _published(self) -> tuple[Transform, Floats]:

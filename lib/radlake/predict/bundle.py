@@ -168,7 +168,8 @@ class Bundle(_Data):
     def outputs(self) -> list[str]:
         """The columns of its scores."""
         survival = self.summary.kind == "survival"
-        return [name if survival else f"probability:{name}" for name in self.recipe.outputs]
+        names = [name if survival else f"probability:{name}" for name in self.recipe.outputs]
+        return [*names, *(f"survival:{day:.15g}" for day in self.recipe.horizons)]
 
     @property
     def slot(self) -> str:

@@ -41,7 +41,8 @@ class Model:
             strict: If false, a patient who cannot be scored gets NaN and a `reason`, and raises nothing.
 
         Returns:
-            With the same index: `risk`, the log hazard, or `probability:CLASS` for each class; and a `note`.
+            With the same index: `risk`, the log hazard, and `survival:DAYS` for each of the experiment's
+            horizons, or `probability:CLASS` for each class; and a `note`.
 
         Raises:
             Refusal: An input is missing or unusable, or a patient's batch has not been enrolled.

@@ -30,7 +30,7 @@ def score(bundle: Bundle, features: pd.DataFrame, covariates: pd.DataFrame) -> t
         covariates: What `covariates_of` gives for the same rows.
 
     Returns:
-        Rows by the recipe's outputs, NaN where refused; and each row's `NOTE` and `REASON` for refusal.
+        Rows by the bundle's outputs, NaN where refused; and each row's `NOTE` and `REASON` for refusal.
     """
     recipe, needed = bundle.recipe, bundle.features
     values = feature_array(features[needed])
@@ -43,6 +43,8 @@ def score(bundle: Bundle, features: pd.DataFrame, covariates: pd.DataFrame) -> t
     if usable.any():
         keys = _row_keys(values[usable])
         scores[usable] = recipe.predict(table[usable].set_axis(keys), covariates[usable].set_axis(keys))
+    if recipe.baseline:
+        scores = np.hstack([scores, recipe.baseline.survival(scores[:, 0], recipe.horizons)])
     return scores, pd.DataFrame({NOTE: notes, REASON: reasons}, features.index, dtype=object)
 
 

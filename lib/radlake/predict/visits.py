@@ -71,6 +71,8 @@ class Prediction:
     note: str | None
     reason: str | None
     risk: float | None = None
+    horizons: list[float] | None = None
+    survival: list[float] | None = None
     class_name: str | None = None
     probability: float | None = None
 
@@ -159,7 +161,7 @@ def score_visits(
         if reason:
             yield row()
         elif bundle.summary.kind == "survival":
-            yield row(risk=values[0])
+            yield row(risk=values[0], horizons=list(bundle.recipe.horizons), survival=values[1:])
         else:
             for name, value in zip(bundle.recipe.outputs, values, strict=True):
                 yield row(class_name=name, probability=value)

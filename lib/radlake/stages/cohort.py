@@ -4,15 +4,26 @@ import json
 from collections import defaultdict
 
 import pandas as pd
+import pyarrow as pa
 
+from radlake.errors import StudyError
 from radlake.lake.reader import Lake
 from radlake.study.cohort import Spellings, build_cohort
+from radlake.study.held_out import held_out_people
 from radlake.study.study import Study
 
 _CLINICAL = "SELECT person_id, visit, name, value FROM clinical_history WHERE replaced IS NULL"
 _FROZEN = """
 SELECT DISTINCT details FROM fits SEMI JOIN (FROM frozen_fits WHERE stage = 'harmonize') USING (key)
 WHERE details IS NOT NULL
+"""
+# A fit that has had an enrolment also lists those people, who rightly include a new test centre's.
+_TAUGHT = """
+SELECT count(DISTINCT person_id) AS n FROM (
+  SELECT unnest(person_ids) AS person_id FROM fits SEMI JOIN (FROM frozen_fits WHERE stage <> 'models')
+    USING (key)
+  WHERE coalesce(json_array_length(details, '$.enrolments'), 0) = 0
+) SEMI JOIN people USING (person_id)
 """
 
 
@@ -24,6 +35,24 @@ def cohort_table(study: Study, lake: Lake) -> pd.DataFrame:
     columns are float and all others are text, dates as 2024-01-31. Missing is NaN.
     """
     return build_cohort(study, lake.arrow("FROM scans"), lake.arrow(_CLINICAL), frozen_spellings(lake)).table
+
+
+def people_held_out(study: Study, lake: Lake) -> list[str]:
+    """Return the `person_id` of everyone whom a test set keeps from fits, whether or not `cohort` keeps them.
+
+    Raises:
+        StudyError: A frozen fit was learned from any of them.
+    """
+    if not any(each.test_set() for each in study.experiments):
+        return []
+    steps = build_cohort(study, lake.arrow("FROM scans"), lake.arrow(_CLINICAL), frozen_spellings(lake))
+    people = sorted(held_out_people(study.experiments, steps.derived))
+    if taught := lake.rows(_TAUGHT, people=pa.table({"person_id": pa.array(people, pa.string())}))[0]["n"]:
+        raise StudyError(
+            f"The frozen fits were learned from {taught:,} people who are now in a test set; use "
+            "`radlake freeze --release`, run, and freeze again."
+        )
+    return people
 
 
 def frozen_spellings(lake: Lake) -> Spellings:

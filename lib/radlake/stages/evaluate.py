@@ -34,6 +34,9 @@ def run(context: Context) -> None:
     findings = Findings(study, lake, entries)
     later = findings.later_entries()
     lost |= _compute(context, later, label="Testing the chosen cells")
+    tests = findings.test_entries(later)
+    lost |= _compute(context, tests, label="Scoring the test set")
+    later += tests
     context.publish("experiment_cells", [entry.row() for entry in (*entries, *later)])
     context.publish("ranking", pd.DataFrame(findings.ranking(), dtype=object))
     context.publish("method_tests", findings.method_tests())

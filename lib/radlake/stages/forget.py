@@ -108,7 +108,9 @@ def _remove(context: Context, person: str) -> int:
         upkeep.delete_rows(lake, name, "key", lake.arrow(query, [person])["key"])
     for name in _personal_tables():
         upkeep.delete_rows(lake, name, "person_id", [person])
-    upkeep.delete_rows(lake, "result_recipes", "key", lake.arrow(_WITHDRAWN_RECIPES)["key"])
+    withdrawn = lake.arrow(_WITHDRAWN_RECIPES)["key"]
+    for name in ("result_terms", "result_curves", "result_recipes"):  # The first two spell out the model.
+        upkeep.delete_rows(lake, name, "key", withdrawn)
     # A frozen fit, an aggregate of many, stays and only loses the person's id.
     unpinned = lake.arrow(f"{_LEARNED_FROM} EXCEPT SELECT key FROM frozen_fits", [person])
     upkeep.delete_rows(lake, "fits", "key", unpinned["key"])

@@ -11,6 +11,7 @@ from radlake.imaging.volume import Volume
 from radlake.lake.voxels import Address
 from radlake.readers.centres import centre_spellings
 from radlake.stages.centres import known_centres
+from radlake.stages.cohort import people_held_out
 from radlake.stages.context import Context
 
 ITEM = "concat_ws('/', subject, nullif(visit, 'none'), nullif(sequence, 'none'), nullif(phase, 'none'))"
@@ -82,13 +83,15 @@ def retire(context: Context, stage: str) -> None:
 
 
 def reference_scans(context: Context) -> pa.Table:
-    """Return the `scan_id` of the scans that population fits may learn from."""
+    """Return the `scan_id` of the scans that population fits may learn from; none is in a test set."""
     query = """
-        SELECT scan_id FROM scans
+        SELECT scan_id FROM scans ANTI JOIN held_out USING (person_id)
         WHERE (len($centres) = 0 OR list_contains($centres, centre))
           AND (len($subjects) = 0 OR list_contains($subjects, subject))
     """
     reference = context.study.reference
     known = known_centres(context.study, context.lake) if reference.centres else ()
     centres = list(centre_spellings(reference.centres, known).values())
-    return context.lake.arrow(query, {"centres": centres, "subjects": list(reference.subjects)})
+    held_out = pa.table({"person_id": pa.array(people_held_out(context.study, context.lake), pa.string())})
+    params = {"centres": centres, "subjects": list(reference.subjects)}
+    return context.lake.arrow(query, params, held_out=held_out)

@@ -20,6 +20,7 @@ from radlake.stages.evaluate import refusal_rows
 from radlake.stages.pipeline import validate
 from radlake.storage import access
 from radlake.study.cohort import column_of
+from radlake.study.held_out import require_one_side, require_test_set
 from radlake.study.study import Study
 from radlake.tracking.store import experiment_name
 
@@ -61,7 +62,7 @@ def preview(study: Study, lake: Lake) -> Preview:
     people, sequences, phases = (every_scan[key].nunique() for key in ("person_id", "sequence", "phase"))
     n_features = max([1, *widths, *tables.feature_counts])
     seconds = estimate_seconds(study, people, n_features, n_sequences=sequences, n_phases=phases)
-    refused, error = _try_later_stages(study, tables.cohort) if people else ([], None)
+    refused, error = _try_later_stages(study, tables.cohort, rows) if people else ([], None)
     after = findings(lake, arrow_of("deliveries", [*rows, *refused]))
     return Preview(
         _counts(rows, lake),
@@ -96,7 +97,9 @@ def _read_as(scans: pd.DataFrame) -> Iterator[dict[str, Any]]:
         }
 
 
-def _try_later_stages(study: Study, cohort: pd.DataFrame) -> tuple[list[dict[str, Any]], StudyError | None]:
+def _try_later_stages(
+    study: Study, cohort: pd.DataFrame, deliveries: list[dict[str, Any]]
+) -> tuple[list[dict[str, Any]], StudyError | None]:
     """Return the experiments that would be refused, or the error on which the run would stop."""
     plan = Plan()
     try:
@@ -104,10 +107,14 @@ def _try_later_stages(study: Study, cohort: pd.DataFrame) -> tuple[list[dict[str
             column_of(cohort, name, "harmonization")
         for experiment in study.experiments:
             require_columns(experiment, study.harmonization, cohort)
+            require_one_side(study, experiment, deliveries)
             # A column such as the slice thickness is blank until the voxels have been read.
             if cohort[["subject", *experiment.subgroup]].notna().any().all():
                 with plan.refusing(experiment.name):
-                    eligible(experiment, study.harmonization, cohort)
+                    scans = eligible(experiment, study.harmonization, cohort)
+                    unread = set(experiment.test_set()).difference(study.imported_columns())
+                    if cohort[list(unread)].notna().any().all():
+                        require_test_set(experiment, cohort, scans)
     except StudyError as error:
         return [], error
     return refusal_rows(plan.refusals), None

@@ -11,7 +11,7 @@ from radlake.lake.status import WHOLE_STUDY
 from radlake.robustness import repeats
 from radlake.robustness.members import repeat_groups
 from radlake.robustness.options import RATED_BY, Robustness
-from radlake.stages.cohort import cohort_table
+from radlake.stages.cohort import cohort_table, people_held_out
 from radlake.stages.context import Context
 from radlake.stages.plans import make_current, pending, retire
 
@@ -32,7 +32,8 @@ def run(context: Context) -> None:
 
         perturb.run(context, PERTURB, pa.table({"scan_id": pa.array(cohort.index, pa.string())}))
     salt = digest(repeats.ALGORITHM, context.record.repairs)
-    groups = repeat_groups(lake, settings, cohort["person_id"], harmonized=True, salt=salt)
+    people = cohort["person_id"][~cohort["person_id"].isin(people_held_out(study, lake))]
+    groups = repeat_groups(lake, settings, people, harmonized=True, salt=salt)
     plan = groups.append_column("person_id", pa.nulls(len(groups), pa.string()))
     due = pending(context, plan, "iccs").drop_columns("person_id")
     names = {key: lake.feature_names(key) for key in pc.list_flatten(due["names_keys"]).unique().to_pylist()}

@@ -38,6 +38,10 @@ def _check_outcome(study: Study, experiment: OutcomeExperiment, labels: list[str
     def leaking(names: Iterable[str]) -> list[str]:
         return [name for name in names if origins.intersection(ancestry(name, study.variables))]
 
+    if experiment.test and "nested" not in experiment.protocols(study.protocol):
+        raise ValueError(
+            f"experiment '{experiment.name}': only the nested protocol has a model to test; add it"
+        )
     protected = leaking(study.harmonization.protect)
     if protected and labels != [NONE] and "nested" in experiment.protocols(study.protocol):
         raise ValueError(

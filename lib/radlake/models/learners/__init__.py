@@ -62,6 +62,7 @@ class Learner:
         version: Raised when a built-in model's results change. A user's model is known by its code.
         predicts_rate: Whether a survival model gives the log event rate itself, as Poisson regression does.
         restrained: Whether it copes with more predictors than events, as a penalised model does.
+        selects: Whether it chooses among the predictors by the outcome, and gives the others no weight.
     """
 
     outcome: Literal["survival", "classification"]
@@ -72,10 +73,14 @@ class Learner:
     version: int = 1
     predicts_rate: bool = False
     restrained: bool = False
+    selects: bool = False
 
 
 _BUILT_IN: Mapping[str, str] = {
     name: f"radlake.models.learners.{name}:LEARNER" for name in ("cox", "poisson", "forest", "logistic")
+} | {
+    f"elastic-net-{name}": f"radlake.models.learners.elastic_net:{name.upper()}"
+    for name in ("cox", "logistic")
 }
 LEARNERS: Registry[Learner] = Registry("model", "radlake.models", _BUILT_IN)
 register = LEARNERS.register

@@ -19,6 +19,7 @@ from radlake.harmonize.fitted import Fitted
 from radlake.harmonize.tasks import Harmonizer, Members, smallest_batch
 from radlake.keys import NONE
 from radlake.lake.writer import arrow_of
+from radlake.stages.cohort import people_held_out
 from radlake.stages.context import Block, Context
 from radlake.stages.harmonize.cohort import RAW_CELL, Cohort
 from radlake.stages.harmonize.fitting import Fit, harmonizer
@@ -33,6 +34,11 @@ _COVERAGE = pa.schema(
 )
 _LEARNED = pa.schema([("fit_key", _TEXT), ("scan_id", _TEXT)])
 
+_ONLY_TESTED = {
+    "status": "ignored",
+    "reason": "its batch is only in the test set, and is enrolled when that is scored; for its harmonized "
+    "features, use `radlake freeze` and `radlake enrol`",
+}
 # An enrolment enters the keys of its own levels alone, so it moves no earlier row.
 _TASKS = """
 SELECT digest(json_array($repairs, covariates_key, content, in_reference, fits_key)) AS key, person_id,
@@ -158,6 +164,10 @@ def _coverage(context: Context, cohort: Cohort, fits: Sequence[Fit]) -> pa.Table
     lacking = dict(_lacking(context, table[~examples["has_batch"].to_numpy()]))
     table = table.drop(list(lacking))
     reference = table[table.index.isin(about.loc[about["in_reference"], "levels"])]
+    tested = (
+        about["person_id"].isin(people_held_out(context.study, context.lake)).groupby(about["levels"]).all()
+    )
+    only_tested = set(tested.index[tested])
     labels_by: dict[Batch, tuple[list[str], set[str]]] = {}
     rows = []
     for fit in fits:
@@ -177,6 +187,7 @@ def _coverage(context: Context, cohort: Cohort, fits: Sequence[Fit]) -> pa.Table
                 elif level not in batch.levels:
                     too_few = level in in_reference and not fit.frozen
                     row |= {"status": "refused", "reason": _unknown(context, fit, batch, level, too_few)}
+                    row |= _ONLY_TESTED if row["levels"] in only_tested else {}
         rows += found
     return pa.Table.from_pylist(rows, _COVERAGE)
 

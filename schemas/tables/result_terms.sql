@@ -1,0 +1,20 @@
+CREATE TABLE result_terms (
+  key STRING COMMENT 'The result_key.',
+  model STRING COMMENT 'The model, such as cox or logistic.',
+  class_name STRING COMMENT 'Classification: the class whose odds against the first class are modelled.',
+  position INT COMMENT 'The place of the predictor in the model, from 1.',
+  predictor STRING COMMENT 'A feature, a principal component, a clinical number, or VARIABLE=LEVEL.',
+  source STRING COMMENT 'feature, component or clinical.',
+  reference_level STRING COMMENT 'For the level of a category, the level that it is compared with.',
+  mean DOUBLE COMMENT 'The training mean that is subtracted, after harmonization; for a level, its share.',
+  sd DOUBLE COMMENT 'The training standard deviation that is then divided by; 1 for a level.',
+  coefficient DOUBLE COMMENT 'The log of ratio.',
+  intercept DOUBLE COMMENT 'The log odds or log event rate at the means; 0 in a Cox model.',
+  ratio DOUBLE COMMENT 'The hazard, rate or odds ratio per training SD, or of a level against reference_level.',
+  ci_low DOUBLE COMMENT 'Lower end of the 95% Wald interval of ratio; null for an elastic net.',
+  ci_high DOUBLE COMMENT 'Upper end of that interval.',
+  optimistic BOOLEAN COMMENT 'The outcome helped to select the predictor, which ratio and its interval do not allow for.',
+  proportional_hazards_p DOUBLE COMMENT 'Cox: a small value says that the ratio changes with time.',
+  volume_correlation DOUBLE COMMENT 'The Spearman correlation with the volume of the region, in training.',
+  volume_in_disguise BOOLEAN COMMENT 'That correlation is 0.9 or more in size.'
+) COMMENT 'The terms of models fitted on all their training subjects; read it through coefficients. Append-only.'
