@@ -9,7 +9,7 @@ CREATE TABLE experiment_cells (
   normalization STRING COMMENT 'The image normalization, or none; null for a baseline.',
   discretization STRING COMMENT 'count:N, width:W or none; null for a baseline.',
   harmonization STRING COMMENT 'The harmonization, or none; null for a baseline.',
-  role STRING COMMENT 'cell; the baselines clinical, volume and centre; volumes, stability, model, new_centre, curves or test.',
+  role STRING COMMENT 'cell; the baselines clinical, volume and centre; volumes, stability, model, new_centre, curves or test; clinical_model and clinical_test for that baseline on a test set.',
   primary_model STRING COMMENT 'The model that ranks the methods.',
   primary_metric STRING COMMENT 'The metric that ranks the methods.',
   n_subjects INT COMMENT 'People in the comparison.',

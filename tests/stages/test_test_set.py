@@ -36,6 +36,7 @@ def patients():
         visit="first",
         days=days,
         dead=dead * 1.0,
+        age=60 + 5 * truth[:, 0] + rng.normal(0, 9, N),
         split=np.where(np.arange(N) % 4, "train", "Test"),
         surgery=pd.date_range("2019-01-01", periods=N, freq="W").strftime("%Y-%m-%d"),
     )
@@ -46,11 +47,18 @@ def study_of(folder, table, test, **keys):
         folder / "features.csv", index=False
     )
     table.drop(columns=FEATURES).to_csv(folder / "clinical.csv", index=False)
-    experiment = {"name": "os", "kind": "survival", "time": "days", "event": "dead", "horizons": 200}
+    experiment = {
+        "name": "os",
+        "kind": "survival",
+        "time": "days",
+        "event": "dead",
+        "horizons": 200,
+        "clinical": "age",
+    }
     experiment |= {"predictors": {}, "repeats": 2, "bootstraps": 100, "leave_one_centre_out": False}
     sheet = {
         "path": str(folder / "clinical.csv"),
-        "columns": ["days", "dead", "split", "surgery"],
+        "columns": ["age", "days", "dead", "split", "surgery"],
         "visit": "visit",
     }
     given = {
@@ -106,6 +114,11 @@ def test_the_test_scores_equal_the_references_on_the_stored_rows(lake):
     reference = KaplanMeierFitter().fit(rows["follow_up"][high], event[high])
     assert curve["survival"].fillna(1).to_numpy() == pytest.approx(
         reference.predict(curve["follow_up"]).to_numpy()
+    )
+    (clinical,) = lake.rows("FROM baselines WHERE metric = 'c_index_test'")
+    own = patients()[120:]
+    assert clinical["value"] == pytest.approx(
+        concordance_index_censored(own["dead"] > 0, own["days"], own["age"])[0]
     )
     (about,) = lake.rows("FROM test_sets")
     assert (about["n_subjects"], about["enrolled"], about["n_models_scored"]) == (40, ["centre lyon"], 1)

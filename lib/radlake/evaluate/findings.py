@@ -13,7 +13,7 @@ from radlake.evaluate.inventory import CentreSignals, Reader
 from radlake.evaluate.listing import Entry
 from radlake.evaluate.recommendation import Ranking, batch_effect_rankings
 from radlake.evaluate.robust import RobustShares
-from radlake.evaluate.tasks import Evaluation
+from radlake.evaluate.tasks import Evaluation, Role
 from radlake.keys import NONE
 from radlake.models.cells import NESTED, Selected
 from radlake.models.kinds import Survival
@@ -23,6 +23,8 @@ from radlake.models.rows import FeatureRow, FoldRow, NewCentreRow, RecipeRow, Re
 from radlake.study.study import Study
 
 Row = TypeVar("Row", bound=ResultRow)
+_TESTS: dict[Role, Role] = {"model": "test", "clinical_model": "clinical_test"}
+"""The evaluation that scores each kind of fitted model on a test set."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -64,12 +66,14 @@ class Findings:
                 entries.append(ranking.at_new_centres)
             if experiment.stability:
                 entries += self._stability(ranking.cells)
-        return entries
+        tested = {each.scope for each in entries if each.task.role == "model" and each.comparison.test}
+        clinical = (each for each in self._entries if each.task.role == "clinical" and each.scope in tested)
+        return entries + [replace(each, task=replace(each.task, role="clinical_model")) for each in clinical]
 
     def test_entries(self, later: Sequence[Entry]) -> list[Entry]:
         """List the scoring of each stored model on its test set, once the later evaluations are stored."""
         tested = [
-            (each, test) for each in later if each.task.role == "model" and (test := each.comparison.test)
+            (each, test) for each in later if each.task.role in _TESTS and (test := each.comparison.test)
         ]
         recipes, entries = self._read(RecipeRow, [each for each, _ in tested]), []
         for entry, test in tested:
@@ -78,7 +82,9 @@ class Findings:
                 each for each in test.sources if (each.normalization, each.discretization) == method
             )
             for row in recipes[entry.task.key]:
-                task = Evaluation("test", entry.task.setup, test.subjects, sources, recipe=row.recipe)
+                task = Evaluation(
+                    _TESTS[entry.task.role], entry.task.setup, test.subjects, sources, recipe=row.recipe
+                )
                 entries.append(replace(entry, task=task))
         return entries
 

@@ -37,7 +37,18 @@ _PLANNING_KEYS = (
 _IBSI_VOLUMES = ("*morph_vol_approx", "*morph_volume")
 
 Role = Literal[
-    "cell", "clinical", "volume", "centre", "volumes", "stability", "model", "new_centre", "curves", "test"
+    "cell",
+    "clinical",
+    "volume",
+    "centre",
+    "volumes",
+    "stability",
+    "model",
+    "new_centre",
+    "curves",
+    "test",
+    "clinical_model",
+    "clinical_test",
 ]
 
 
@@ -173,13 +184,16 @@ def _results(task: Evaluation, cells: dict[str, CellData], volume: Floats | None
             yield from compare_volumes(cell)
         case "stability":
             yield from evaluate_stability(cells, task.selections)
-        case "model":
+        case "model" | "clinical_model":
             yield from model_rows(Validator(cell), volume)
         case "curves":
             signatures = next((each.by_fold for each in task.selections), None)
             yield from cross_validated_curves(Validator(cell, signatures=signatures))
         case "test":
             yield from holdout_rows(Recipe.from_json(task.recipe), cell)
+        case "clinical_test":
+            rows = holdout_rows(Recipe.from_json(task.recipe), cell)
+            yield from (row for row in rows if isinstance(row, ScoreRow))
         case "new_centre":
             yield from HeldOutCentres(Validator(cell)).rows()
 

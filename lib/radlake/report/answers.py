@@ -11,6 +11,7 @@ import pandas as pd
 
 from radlake.keys import NONE
 from radlake.models.choice import CHANCE_SIGNAL
+from radlake.models.options import TEST
 from radlake.report.facts import METHOD, PLACE
 from radlake.report.queries import RECOMMENDATIONS
 from radlake.report.source import Source
@@ -251,6 +252,7 @@ def _elsewhere(row: Row) -> str:
 
 def _remarks(row: Row) -> Iterator[str]:
     yield from _baselines(row)
+    yield from _test_set(row)
     if row["linked_variable"]:
         yield (
             f"The outcome differs by {row['linked_variable']} (p {p_value(row['linked_p'])}), so "
@@ -274,6 +276,17 @@ def _remarks(row: Row) -> Iterator[str]:
         yield "Repeatability holds only for the changes that were tested; simulated ones are no real scanner."
     if row["n_discretizations"] > 1:
         yield f"Its best discretization is a bin {row['discretization'].replace(':', ' of ')}."
+
+
+def _test_set(row: Row) -> Iterator[str]:
+    if pd.notna(row["test_value"]):
+        score, clinical = number(row["test_value"], digits=2), row["test_clinical_value"]
+        yield (
+            f"On the test set of {counted(row['n_tested'], 'person', 'people')} it gives "
+            f"{metric_name(row['test_metric'].removesuffix(TEST))} {score} ({span(row, 'test_', digits=2)})"
+            + f", and the clinical variables alone {number(clinical, digits=2)}" * bool(pd.notna(clinical))
+            + "."
+        )
 
 
 def _baselines(row: Row) -> Iterator[str]:

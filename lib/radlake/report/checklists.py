@@ -36,7 +36,7 @@ _ITEMS = [
     ("Interpretation of the model", "43, 46", "", "terms", "The model's terms", "What they mean"),
     ("Updating of the model", "", "12f, 24", "", "", "All"),
     ("Output and its calculation", "", "12g, 15", "stored", "The model in MLflow", "Any thresholds"),
-    ("Training against evaluation data", "", "16, 20c", "centres", "Cohort", "The settings"),
+    ("Training against evaluation data", "", "16, 20c", "evaluation", "Cohort", "The settings"),
     ("Characteristics and numbers", "44", "20b, 21", "cohort", "Cohort: characteristics", ""),
     ("Flow of participants", "45", "20a", "cohort", "Cohort: the flow diagram", "Steps before delivery"),
     ("Performance", "47", "23a", "model", "The first screen; the experiments' sections", "Subgroups"),
@@ -55,8 +55,9 @@ def checklist(facts: Facts) -> Iterator[Table]:
         "images": facts.cells["imaged"].any() and "extract" in facts.current,
         "model": len(modelled) > 0 and "evaluate" in facts.current,
         "centres": len(facts.unseen) > 0,
+        "evaluation": len(facts.unseen) + len(facts.test_sets) > 0,
         "clinical": facts.baselines["baseline"].eq("clinical").any(),
-        "terms": len(facts.signatures) > 0,
+        "terms": len(facts.signatures) + len(facts.coefficients) > 0,
         "stored": facts.n_models > 0,
     }
     rows = [(*item[:3], *(item[4:] if has.get(item[3]) else ("", "All"))) for item in _ITEMS]

@@ -43,6 +43,8 @@ class Facts:
         stability: Mean correlation of the signature features between two normalizations.
         unseen: Each method's primary score at each held-out centre.
         survival: The chosen cells' Kaplan-Meier curves, on a regular grid of days.
+        test_survival: The same for their test sets.
+        test_scores: The rows of `results` that were measured on a test set.
         densities: The most affected features' densities by batch, for each harmonization.
         robustness: In what share of the discretizations each feature is robust, by method and source.
         histograms: Intensity densities by group of scans, for each sequence and normalization.
@@ -85,6 +87,13 @@ class Facts:
     survival: pd.DataFrame
     calibration: pd.DataFrame
     signatures: pd.DataFrame
+    coefficients: pd.DataFrame
+    model_checks: pd.DataFrame
+    baseline_survival: pd.DataFrame
+    curves: pd.DataFrame
+    test_sets: pd.DataFrame
+    test_scores: pd.DataFrame
+    test_survival: pd.DataFrame
     optimism: pd.DataFrame
     combinations: pd.DataFrame
     references: pd.DataFrame

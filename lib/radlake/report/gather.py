@@ -12,9 +12,11 @@ from radlake.report import queries
 from radlake.report.causes import cause_of
 from radlake.report.characteristics import characteristics
 from radlake.report.distributions import survival_on_grid
-from radlake.report.facts import COMPARISON, METHOD, SMALLEST_GROUP, Facts
+from radlake.report.facts import COMPARISON, METHOD, SMALLEST_GROUP, Facts, where
 from radlake.report.samples import Remember, batch_levels, densities, histograms
 from radlake.report.source import Source
+from radlake.study.held_out import in_test_set
+from radlake.study.shareable import from_subject
 from radlake.study.study import Study
 
 
@@ -39,6 +41,12 @@ def gather(
     frames["effects"] = frames["effects"][frames["effects"]["batch_variable"].isin(varied)]
     outcomes = list(_outcomes(study, cohort, levels[varied]))
     (counts,) = lake.rows(queries.COUNTS, {"n_kept": len(cohort)})
+    steps = lake.sql(queries.SURVIVAL_STEPS)
+    personal = [name for each in study.experiments for name in each.columns() if from_subject(study, name)]
+    terms = frames["coefficients"]
+    frames["coefficients"] = terms[
+        ~terms["predictor"].map(lambda name: name.partition("=")[0]).isin(personal)
+    ]
     return Facts(
         study=study,
         notice=notice,
@@ -46,14 +54,28 @@ def gather(
         current=current,
         n_delivered=counts["n_accepted"] + int(frames["lost"]["n_people"].sum()),
         people=_people(cohort),
-        characteristics=characteristics(study, cohort, {}),
+        characteristics=characteristics(study, cohort, _sets(study, cohort)),
         outcomes=pd.concat(outcomes) if outcomes else pd.DataFrame(columns=["experiment"]),
-        survival=_survival(lake.sql(queries.SURVIVAL_STEPS)),
+        survival=_survival(where(steps, in_test_set=False)),
+        test_survival=_survival(where(steps, in_test_set=True)),
         densities=densities(study, lake, cohort, levels[varied], frames["ranking"], remember),
         histograms=histograms(study, lake, cohort, levels[varied], remember),
         **counts,
         **frames,
     )
+
+
+def _sets(study: Study, cohort: pd.DataFrame) -> dict[str, pd.Series]:
+    """Mark the training and test scans; experiments are named only if their test sets differ."""
+    distinct = {str(each.test_set()): each for each in reversed(study.experiments) if each.test_set()}
+    sets = {}
+    for experiment in reversed(distinct.values()):
+        marks, name = in_test_set(experiment, cohort), f" ({experiment.name})" * (len(distinct) > 1)
+        sets |= {
+            side + name: own.fillna(False).astype(bool)
+            for side, own in (("Training", ~marks), ("Test", marks))
+        }
+    return sets
 
 
 def _people(cohort: pd.DataFrame) -> pd.DataFrame:

@@ -8,6 +8,7 @@ from radlake.models import ranking as rule
 from radlake.models.kinds import CentreIdentification, Divergence
 from radlake.models.options import BaseExperiment, OutcomeExperiment, Predictors, Redundancy
 from radlake.report.facts import Facts, where
+from radlake.report.models import holdout_sentences, model_sentences
 from radlake.report.references import References
 from radlake.report.wording import AS_PUBLISHED, OUTCOME_KINDS, series
 from radlake.study.shareable import from_subject
@@ -30,6 +31,7 @@ def experiment_sentences(facts: Facts, references: References) -> Iterator[str]:
                     said.add(sentence)
                     yield references.cite(sentence, citation)
     yield from _protocols(facts.ranking, references)
+    yield from model_sentences(facts, references)
 
 
 def _experiment(facts: Facts, experiment: BaseExperiment, ranking: pd.DataFrame) -> Iterator[str]:
@@ -60,9 +62,12 @@ def _experiment(facts: Facts, experiment: BaseExperiment, ranking: pd.DataFrame)
         target = "the time to the event" if experiment.TIMED else series(experiment.outcome_columns())
         fitted = series(where(facts.models, experiment=experiment.name)["model"].tolist() or ["no model"])
         penalty = f"; ridge penalty {experiment.penalty:g}" if _is_penalised(experiment) else ""
+        if any(learner.selects for learner in experiment.learners().values()):
+            penalty += f"; lasso share {experiment.l1_ratio:g}"
         yield f"{opening} modelled {target} ({fitted}{penalty}) in {validation}."
         yield from _predictor_sentence(experiment.predictors, protocols)
         yield from _checks(facts, experiment, protocols)
+        yield from holdout_sentences(facts, experiment)
     else:
         yield f"{opening} was of the kind {experiment.kind}."
 

@@ -16,6 +16,7 @@ from radlake.report.figures.flow import flow_charts
 from radlake.report.folder import PAGE
 from radlake.report.html import render
 from radlake.report.methods import methods_paragraph
+from radlake.report.models import model_tables
 from radlake.report.robustness import robustness_tables
 from radlake.report.spreadsheets import csv_bytes
 from radlake.report.wording import counted
@@ -111,7 +112,10 @@ def _results(facts: Facts, answers: list[Answer], gallery: _Gallery) -> Iterator
                     if not each.leading and (each.experiment, each.protocol) == (experiment.name, protocol)
                 ],
                 gallery.add(figures.experiment_charts(facts, experiment.name, protocol)),
-                list(tables.result_tables(facts, experiment.name, protocol)),
+                [
+                    *model_tables(facts, experiment.name, protocol),
+                    *tables.result_tables(facts, experiment.name, protocol),
+                ],
             )
 
 

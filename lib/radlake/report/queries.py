@@ -111,6 +111,27 @@ QUERIES = {
         FROM signatures JOIN {_CHOSEN} USING ({_COMPARISON}, result_key)
         WHERE in_signature ORDER BY {_COMPARISON}, abs(coefficient) DESC, feature
     """,
+    "coefficients": f"""
+        SELECT * EXCLUDE (result_key) FROM coefficients ORDER BY {_COMPARISON}, class_name, position
+    """,
+    "model_checks": """
+        SELECT * EXCLUDE (result_key) FROM model_checks
+        WHERE coalesce(volume_correlation, proportional_hazards_p) IS NOT NULL ORDER BY ALL
+    """,
+    "baseline_survival": f"SELECT {_COMPARISON}, day, survival FROM baseline_survival ORDER BY ALL",
+    "curves": f"""
+        SELECT {_COMPARISON}, {_METHOD}, sample, curve, series, day, x, y, ci_low, ci_high, n_subjects
+          FROM curves
+        WHERE n_subjects >= {SMALLEST_GROUP} ORDER BY ALL
+    """,
+    "test_sets": "SELECT * EXCLUDE (result_key) FROM test_sets ORDER BY ALL",
+    "test_scores": f"""
+        SELECT {_COMPARISON}, metric, value, ci_low, ci_high, n_subjects, clinical_value FROM results
+        LEFT JOIN (SELECT {_COMPARISON}, metric, value AS clinical_value FROM baselines)
+        USING ({_COMPARISON}, metric)
+        WHERE ends_with(metric, '_test') AND n_subjects >= {SMALLEST_GROUP}
+        ORDER BY {_COMPARISON}, NOT starts_with(metric, 'c_index'), metric
+    """,
     "optimism": f"""
         SELECT experiment, 'as-published' AS protocol, cohort, {_PLACE},
           avg(nested) AS nested, avg(as_published) AS as_published, avg(optimism) AS optimism
@@ -130,6 +151,7 @@ QUERIES = {
 RECOMMENDATIONS = f"""
 WITH identification AS ({QUERIES["identification"]})
 SELECT r.*, own.verdict, own.null_mean, untreated.verdict AS untreated_verdict, untreated_tied,
+  tested.* EXCLUDE ({_COMPARISON}),
   coalesce(n_discretizations, 0) AS n_discretizations,
   (SELECT string_agg(DISTINCT batch_variable, ' or ' ORDER BY batch_variable) FROM batch_effects) AS batch
 FROM recommendations r
@@ -145,6 +167,14 @@ LEFT JOIN (
   SELECT {_COMPARISON}, NOT told_apart AS untreated_tied FROM ranking
   WHERE normalization = 'none' AND harmonization = 'none'
 ) USING ({_COMPARISON})
+LEFT JOIN (
+  SELECT {_COMPARISON}, value AS test_value, ci_low AS test_ci_low, ci_high AS test_ci_high,
+    n_subjects AS n_tested, metric AS test_metric, clinical_value AS test_clinical_value
+  FROM ({QUERIES["test_scores"]})
+  JOIN (SELECT {_COMPARISON}, replace(metric, '_unseen', '') || '_test' AS metric
+    FROM ranking WHERE place = 1)
+  USING ({_COMPARISON}, metric)
+) tested USING ({_COMPARISON})
 ORDER BY kind NOT IN ('survival', 'classification'), experiment, protocol DESC, cohort, {_PLACE}
 """
 """`recommendations`, with the verdicts of centre identification and the names of the batch variables."""
@@ -170,15 +200,20 @@ REASONS = {
 """Counts by `reason`, which may name subjects and files, and so must be turned into a cause."""
 
 SURVIVAL_STEPS = f"""
-WITH wanted AS MATERIALIZED (
-  FROM result_predictions WHERE key IN (SELECT result_key FROM ranking WHERE place = 1 AND kind = 'survival')
+WITH chosen AS (
+  SELECT {_COMPARISON}, result_key, model FROM ranking WHERE place = 1 AND kind = 'survival'
+  UNION ALL SELECT {_COMPARISON}, result_key, model FROM test_sets WHERE n_subjects >= {SMALLEST_GROUP}
+), wanted AS MATERIALIZED (
+  FROM result_predictions WHERE key IN (SELECT result_key FROM chosen)
 ), result_predictions AS (FROM wanted), chosen_curves AS (
 {(locate("schemas") / "views/kaplan_meier.sql").read_text("utf-8")}
 )
-SELECT {_COMPARISON}, {_METHOD}, discretization, logrank_p, risk_group, follow_up, n_at_risk, survival
-FROM chosen_curves JOIN {_CHOSEN} USING ({_COMPARISON}, result_key)
-LEFT JOIN (SELECT DISTINCT result_key, model, value AS logrank_p FROM results WHERE metric = 'logrank_p')
-USING (result_key, model)
+SELECT {_COMPARISON}, {_METHOD}, discretization, logrank_p, risk_group, follow_up, n_at_risk, survival,
+  in_test_set
+FROM chosen_curves JOIN chosen USING ({_COMPARISON}, result_key)
+LEFT JOIN (
+  SELECT DISTINCT result_key, model, value AS logrank_p FROM results WHERE starts_with(metric, 'logrank_p')
+) USING (result_key, model)
 ORDER BY {_COMPARISON}, risk_group, follow_up
 """
 """Nearly a row per person, so it must be put on a grid.

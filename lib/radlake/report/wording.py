@@ -23,13 +23,25 @@ _METRICS = {
     "balanced_accuracy": "Balanced accuracy",
     "share_similar": "Share of features alike",
     "mse": "MSE",
+    "brier": "Brier score",
+    "deviance": "Deviance",
+    "calibration_offset": "Calibration offset",
+    "calibration_slope": "Calibration slope",
+    "logrank_p": "Log-rank p of the risk groups",
 }
 
 
 def metric_name(metric: str) -> str:
     """Spell out a metric."""
     plain = metric.removesuffix(UNSEEN)
-    return _METRICS.get(plain, plain) + (" at unseen centres" if plain != metric else "")
+    name, _, day = plain.removesuffix("_pooled").partition("_at_")
+    pooled = ", pooled" * plain.endswith("_pooled")
+    return (
+        _METRICS.get(name, name)
+        + f" at day {day}" * bool(day)
+        + pooled
+        + " at unseen centres" * (plain != metric)
+    )
 
 
 def chance_of(metric: str) -> float | None:

@@ -23,7 +23,8 @@ def shareable_yaml(study: Study) -> str:
         private += [(options, key) for key, value in options.items() if not isinstance(value, int | float)]
     for entry in [*settings["sources"], *settings["clinical"]]:
         private += [(entry, key) for key in ("name", "path", "manifest", "features")]
-    for condition in [settings["cohort"]["where"], *(entry["subgroup"] for entry in settings["experiments"])]:
+    conditions = [entry.get(key, {}) for entry in settings["experiments"] for key in ("subgroup", "test")]
+    for condition in [settings["cohort"]["where"], *conditions]:
         private += [(condition, key) for key in condition if from_subject(study, key)]
     private += [(each, "map") for name, each in settings["variables"].items() if from_subject(study, name)]
     for section, key in private:

@@ -7,6 +7,7 @@ from typing import Any
 import pandas as pd
 
 from radlake.keys import NONE, digest
+from radlake.models.options import TEST
 from radlake.report.answers import Answer, read_answers
 from radlake.report.facts import METHOD, PLACE
 from radlake.report.queries import QUERIES
@@ -22,7 +23,7 @@ DIAGNOSTICS = NO_EXPERIMENT
 """The parent run of a study that harmonizes but has no experiment."""
 
 _SUMMARIES = ("results", "ranking", "recommendations", "baselines")
-VIEWS = (*_SUMMARIES, "signatures", "batch_effects", "robustness")
+VIEWS = (*_SUMMARIES, "signatures", "test_sets", "batch_effects", "robustness")
 """What the runs are made from."""
 
 _METHOD = [*PLACE, *METHOD]
@@ -55,7 +56,7 @@ def parent_runs(study: Study, lake: Source) -> Iterator[Run]:
     for experiment in study.experiments:
         views = {
             view: lake.sql(f"SELECT * FROM {view} WHERE experiment = ? ORDER BY ALL", [experiment.name])
-            for view in (*_SUMMARIES, "signatures")
+            for view in (*_SUMMARIES, "signatures", "test_sets")
         }
         if not views["results"].empty:
             yield Run(
@@ -104,11 +105,17 @@ def _children(views: dict[str, pd.DataFrame], effects: _Effects, answers: Sequen
     )
     chosen = views["recommendations"].set_index(_CHILD).to_dict("index")
     signatures = dict(list(views["signatures"].groupby(_CHILD)))
+    tested = (
+        views["test_sets"]
+        .set_index(_CHILD)[["n_subjects", "n_models_scored"]]
+        .add_suffix(TEST)
+        .to_dict("index")
+    )
     for child, rows in views["results"].groupby(_CHILD):
         first, keys = rows.iloc[0], sorted(set(rows["result_key"]))
         params = {name: str(first[name]) for name in ["experiment", "kind", *_CHILD]}
         params["discretization"] = ", ".join(sorted(set(rows["discretization"])))
-        metrics = _scores(rows) | ranks.get(child, {}) | effects.get(child[2:], {})
+        metrics = _scores(rows) | ranks.get(child, {}) | tested.get(child, {}) | effects.get(child[2:], {})
         tags = {
             "protocol": params["protocol"],
             RESULTS_TAG: ",".join(keys),
@@ -135,7 +142,7 @@ def _scores(rows: pd.DataFrame) -> dict[str, float]:
     primary = rows["model"].isin(rows.loc[rows["is_primary"], "model"])
     names = rows["metric"].where(primary, rows["model"] + "_" + rows["metric"])
     means = rows[["value", "ci_low", "ci_high"]].astype(float).groupby(names).mean()
-    scores = {"n_subjects": rows["n_subjects"].max(), **means["value"]}
+    scores = {"n_subjects": rows["n_subjects"][~rows["metric"].str.endswith(TEST)].max(), **means["value"]}
     for bound in ("ci_low", "ci_high"):
         scores |= means[bound].add_suffix(f"_{bound}").to_dict()
     if rows["discretization"].nunique() > 1:

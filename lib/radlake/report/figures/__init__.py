@@ -1,9 +1,10 @@
 """Chooses the figures that a study's results call for."""
 
 from collections.abc import Iterator
+from functools import partial
 
 from radlake.report.facts import PLACE, Facts, where
-from radlake.report.figures import centres, curves, performance, stability
+from radlake.report.figures import centres, curves, models, performance, stability
 from radlake.report.figures.canvas import Chart, Topic
 from radlake.report.signal import with_signal
 from radlake.report.wording import OUTCOME_KINDS
@@ -18,10 +19,13 @@ def experiment_charts(facts: Facts, experiment: str, protocol: str) -> Iterator[
         yield performance.ranking_chart(topic, ranking, where(facts.baselines, **own))
         yield from performance.signal_charts(topic, with_signal(facts, ranking))
         yield from performance.aic_charts(topic, ranking)
+    own_curves = where(facts.curves, **own)  # They include calibration.
+    yield from models.model_charts(topic, own_curves)
     for draw, frame in (
         (performance.unseen_chart, facts.unseen),
         (curves.survival_chart, facts.survival),
-        (curves.calibration_chart, facts.calibration),
+        (partial(curves.survival_chart, tested=True), facts.test_survival),
+        (curves.calibration_chart, facts.calibration[: 0 if len(own_curves) else None]),
         (stability.stability_chart, facts.stability),
         (stability.refits_chart, facts.refits),
         (centres.identification_chart, facts.identification),

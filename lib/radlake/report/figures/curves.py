@@ -24,7 +24,7 @@ _RISKS = {"low": BLUE, "high": ORANGE}
 _SMALL_LEVELS = f"Levels of fewer than {SMALLEST_GROUP} people are left out."
 
 
-def survival_chart(topic: Topic, survival: pd.DataFrame) -> Chart:
+def survival_chart(topic: Topic, survival: pd.DataFrame, *, tested: bool = False) -> Chart:
     """Draw the chosen cells' Kaplan-Meier curves, with the numbers at risk beneath."""
     survival = named(survival)
     panels = list(survival.groupby(["panel", "method"], sort=False))
@@ -53,11 +53,23 @@ def survival_chart(topic: Topic, survival: pd.DataFrame) -> Chart:
         "out. The log-rank test is stratified by centre, with its variance raised for the "
         "overlap of the training folds"
     )
+    about = (
+        "The test set, split at the median risk of the training patients. The log-rank test is stratified "
+        "by centre."
+        if tested
+        else f"The recommended cell, by {split}. The p-value does not allow for any picking of that cell."
+    )
     caption = (
-        f"The recommended cell, by {split}. The p-value does not allow for any picking of that cell. "
+        f"{about} "
         "Curves are read at evenly spaced days, without censoring marks, and end when few are left at risk."
     )
-    return canvas.finish(topic, "kaplan-meier", "Kaplan-Meier curves", caption, survival)
+    return canvas.finish(
+        topic,
+        "kaplan-meier" + "-test" * tested,
+        "Kaplan-Meier curves" + " of the test set" * tested,
+        caption,
+        survival,
+    )
 
 
 def _under(

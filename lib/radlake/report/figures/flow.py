@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from radlake.report.facts import PLACE, Facts, where
+from radlake.report.facts import COMPARISON, PLACE, Facts, where
 from radlake.report.figures.canvas import GREY, INK, Canvas, Chart, Topic, shortened, slug
 from radlake.report.wording import NO_EXPERIMENT, counted, place_name
 
@@ -42,14 +42,16 @@ def flow_charts(facts: Facts) -> Iterator[Chart]:
     largest = ranked.sort_values("n_subjects", ascending=False, kind="stable").drop_duplicates("experiment")
     for row in largest.sort_index().to_dict("records"):
         own = where(facts.exclusions, **{part: row[part] for part in ("experiment", *PLACE)})
+        n_tested = int(where(facts.test_sets, **{part: row[part] for part in COMPARISON})["n_subjects"].sum())
+        training = [_Step("Training set", row["n_subjects"], "Scored as the test set")] * bool(n_tested)
         last = _Step(
             "Analysed",
-            row["n_subjects"],
+            row["n_subjects"] + n_tested,
             "Outside the subgroup, or left out",
             _causes(own, "n_scans", "scan"),
         )
         about = f"Experiment {shortened(row['experiment'])}, {shortened(place_name(row))}"
-        yield _flow_chart(Topic(slug(row["experiment"]), about), [*steps, last])
+        yield _flow_chart(Topic(slug(row["experiment"]), about), [*steps, last, *training])
     if largest.empty and facts.n_delivered:
         yield _flow_chart(Topic("", "The whole study"), steps)
 
