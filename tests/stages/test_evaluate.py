@@ -304,7 +304,7 @@ def test_a_run_killed_between_its_commits_leaves_no_row_twice(study, lake, tmp_p
     before = killed.rows("FROM results ORDER BY ALL")
     writer.commit(killed, "result_status", remove=list(killed.files("result_status")))
     again = run_here(given, "evaluate")
-    assert (again.tasks_run, again.lake.rows("FROM results ORDER BY ALL")) == (4, before)
+    assert (again.tasks_run, again.lake.rows("FROM results ORDER BY ALL")) == (5, before)
 
 
 def test_identical_cells_run_once_and_a_rerun_computes_and_writes_nothing(study, lake):

@@ -59,7 +59,7 @@ def study_of(folder, table, test, **keys):
     sheet = {
         "path": str(folder / "clinical.csv"),
         "columns": ["age", "days", "dead", "split", "surgery"],
-        "visit": "visit",
+        "visit": {"column": "visit"},
     }
     given = {
         "name": "synthetic",
