@@ -9,6 +9,7 @@ from radlake.imaging.field import Array
 from radlake.imaging.geometry import Grid
 from radlake.imaging.n4 import log_bias
 from radlake.imaging.options import N4
+from radlake.imaging.remembering import remembered
 from radlake.imaging.resampling import UNMOVED, Matrix, regrid, resample_mask, shape_at, shrink
 from radlake.imaging.separable import along
 from radlake.imaging.volume import Volume
@@ -39,7 +40,7 @@ def fit_bias(
     Returns:
         The field, and its standard deviation over the fitted voxels.
     """
-    fine = shrink(image, VOXEL_MM)
+    fine = remembered(shrink, image, VOXEL_MM)
     tissue = fine.array > max(FOREGROUND * np.median(fine.array[fine.array >= fine.array.mean()]), 0)
     if mask is not None:
         tissue &= resample_mask(mask, Grid.of(fine), transform).array > 0

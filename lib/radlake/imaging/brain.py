@@ -24,6 +24,7 @@ from radlake.imaging.morphology import (
     opened,
     shallow_depth_mm,
 )
+from radlake.imaging.remembering import remembered
 from radlake.imaging.resampling import regrid, reorient, resample_linear, resample_mask, shape_at, shrink
 from radlake.imaging.volume import Volume
 
@@ -95,7 +96,7 @@ def stripped_brain(image: Volume) -> Volume | None:
 def _isotropic(image: Volume) -> Volume:
     if max(np.array(image.array.shape) * image.spacing_mm[::-1]) > MAX_EXTENT_MM:
         raise Refusal(f"the image is over {MAX_EXTENT_MM:.0f} mm long")
-    small = reorient(shrink(image, VOXEL_MM))
+    small = reorient(remembered(shrink, image, VOXEL_MM))
     return resample_linear(small, regrid(small, shape_at(small, VOXEL_MM)))
 
 

@@ -19,6 +19,7 @@ from radlake.imaging.resampling import Matrix, coverage, index_map, inverse, reg
 from radlake.imaging.series import zero_filled
 from radlake.imaging.slices import LayeredSlices, Slices
 from radlake.imaging.volume import Volume
+from radlake.jit import kernel
 
 SMOOTHING_MM2 = 0.03
 ITERATIONS = 5
@@ -136,10 +137,18 @@ def _roughness(volume: Array, covered: Array, spacing_mm: tuple[float, ...]) -> 
     """Return the gradient of the penalty on differences between covered neighbours."""
     result = np.zeros_like(volume)
     for axis, step_mm in enumerate(spacing_mm):
-        values, known, out = (np.moveaxis(array, axis, 0) for array in (volume, covered, result))
-        pull = values[1:] - values[:-1]
-        pull *= known[1:] & known[:-1]
-        pull *= np.float32(SMOOTHING_MM2 / step_mm**2)
-        out[1:] += pull
-        out[:-1] -= pull
+        rows, stride = math.prod(volume.shape[:axis]), math.prod(volume.shape[axis + 1 :])
+        values, known, out = (array.reshape(rows, -1) for array in (volume, covered, result))
+        _add_pulls(values, known, out, stride, np.float32(SMOOTHING_MM2 / step_mm**2))
     return result
+
+
+@kernel
+def _add_pulls(volume: Array, covered: Array, out: Array, stride: int, weight: np.float32) -> None:
+    """Add, in each row, the weighted differences between covered voxels that lie `stride` apart."""
+    for row in range(len(volume)):
+        first, second = volume[row, :-stride], volume[row, stride:]
+        first_known, second_known = covered[row, :-stride], covered[row, stride:]
+        for into, sign in ((out[row, stride:], weight), (out[row, :-stride], -weight)):
+            for i in range(len(first)):
+                into[i] += (second[i] - first[i]) * np.float32(first_known[i] & second_known[i]) * sign

@@ -10,6 +10,7 @@ from scipy.optimize import minimize
 from radlake.errors import Refusal
 from radlake.imaging.field import Array
 from radlake.imaging.geometry import Floats, Grid, moved
+from radlake.imaging.remembering import remembered
 from radlake.imaging.resampling import UNMOVED, Matrix, coverage, inverse, positions, shrink
 from radlake.imaging.similarity import Similarity
 from radlake.imaging.volume import Volume
@@ -52,7 +53,7 @@ def register(fixed: Volume, moving: Volume, *, moving_is_ct: bool = False, seed:
         Refusal: An image is blank or too long, the images barely overlap, the best match is not
             distinct, or registering them the other way round gives another answer.
     """
-    first = _pyramid(fixed, None)
+    first = remembered(_pyramid, fixed, None)
     second = _pyramid(moving, CT_WINDOW_HU if moving_is_ct else None)
     forward = [
         Similarity(one, other, _surroundings(one), count=count, seed=seed)

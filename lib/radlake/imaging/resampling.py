@@ -9,7 +9,7 @@ import SimpleITK as sitk
 from numpy.typing import NDArray
 from scipy import ndimage
 
-from radlake.imaging.geometry import Floats, Grid, moved
+from radlake.imaging.geometry import Floats, Grid, bounding_box, moved
 from radlake.imaging.interpolation import gather_cubic, gather_linear
 from radlake.imaging.separable import along
 from radlake.imaging.volume import Volume
@@ -27,7 +27,9 @@ def inverse(transform: Matrix) -> Matrix:
 
 def positions(mask: Volume) -> Floats:
     """Return the patient coordinates of a mask's voxels, one a row."""
-    return moved(np.argwhere(mask.array)[:, ::-1].astype(float), Grid.of(mask).affine)
+    box = bounding_box(mask.array)
+    indices = np.argwhere(mask.array[box]) + [part.start for part in box]
+    return moved(np.asfortranarray(indices)[:, ::-1].astype(float), Grid.of(mask).affine)
 
 
 def contains(grid: Grid, points: Floats) -> NDArray[np.bool_]:

@@ -52,8 +52,8 @@ class Slices(LayeredSlices):
         steps = self.to_volume[2::-1, 2::-1].T.copy()
         across = steps[self.axis].copy()
         steps[self.axis] *= self.layers
-        # Rows run along the stack's axis that is nearest the volume's x, so that they follow its memory.
-        order = np.argsort(np.abs(steps[:, 2]) / np.linalg.norm(steps, axis=1))
+        # Taking the stack's axes in the order of the volume's nearest ones follows the volume's memory.
+        order = np.argsort(np.abs(steps).argmax(axis=1))
         rows = np.ascontiguousarray(slices.transpose(order))
         starts = self.to_volume[2::-1, 3] + np.arange(self.layers)[:, None] * across
         _exchange(volume.reshape(-1), volume.shape, starts, steps[order], rows, spread)

@@ -14,6 +14,7 @@ from radlake.imaging.field import Array
 from radlake.imaging.geometry import Grid
 from radlake.imaging.options import Preprocessing
 from radlake.imaging.reconstruction import covered_by
+from radlake.imaging.remembering import remembering
 from radlake.imaging.resampling import UNMOVED, inverse, resample_linear
 from radlake.imaging.series import BRAIN_MASK, Prepared, Series, zero_filled
 from radlake.imaging.volume import Volume
@@ -38,7 +39,8 @@ def preprocess_visit(
         One result per series, in order. A scan that failed has a `refusal` and no image.
     """
     scans = [Scan.of(each, reoriented=settings.reorient) for each in series]
-    _Visit(settings, seed, run).prepare(sorted(scans, key=lambda scan: scan.series.sequence))
+    with remembering():
+        _Visit(settings, seed, run).prepare(sorted(scans, key=lambda scan: scan.series.sequence))
     return [scan.result for scan in scans]
 
 
