@@ -37,6 +37,7 @@ def check(tmp_path):
 def test_the_manuals_patterns_find_everything(check):
     said = check()
     assert "is valid, with 2 scans of 2 subjects" in said
+    assert "would take roughly 1 min of CPU" in said
     assert re.search(r"porto +case_001 +FLAIR", said)
     assert not re.search("Needs attention|No region|Ignored", said)
 

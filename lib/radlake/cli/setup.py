@@ -58,9 +58,14 @@ def check(study: StudyFile, lake: LakeOption = None) -> None:
     print_findings(found.findings)
     if found.error:
         raise found.error
-    if found.experiment_cpu_seconds:
-        minutes = math.ceil(found.experiment_cpu_seconds / 60)
-        say(f"\nThe experiments would take roughly {minutes:,} min of CPU, shared among the cores.")
+    if total := sum(found.cpu_seconds.values()):
+        shares = (
+            f"{stage} {each / total:.0%}" for stage, each in found.cpu_seconds.items() if each > total / 100
+        )
+        say(
+            f"\nA run into an empty lake would take roughly {math.ceil(total / 60):,} min of CPU, shared "
+            f"among the cores: {', '.join(shares)}."
+        )
 
 
 @app.command(rich_help_panel="Start")

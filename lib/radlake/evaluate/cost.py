@@ -1,4 +1,4 @@
-"""A rough estimate of the time that experiments take, from costs per step measured on one core."""
+"""A rough estimate of the time that harmonization and experiments take, as measured on one core."""
 
 from math import log, perm, prod, sqrt
 
@@ -11,6 +11,8 @@ STEP_SECONDS = 1.5e-3
 """The fixed cost of a fold, and of each harmonization step in it."""
 VALUE_SECONDS = 5e-8
 """What each of them adds for every feature of every scan."""
+TEST_STEPS = 4
+"""Testing for batch effects takes as long as this many steps."""
 TREE_SECONDS = 9e-9
 """A tree costs this times n log n times the square root of the features."""
 SELECTION_TREE_SHARE = 0.5
@@ -46,6 +48,16 @@ def estimate_seconds(
             for protocol in experiment.protocols(study.protocol):
                 total += cells * _cell_seconds(experiment, protocol, transform, n, p)
     return total
+
+
+def harmonization_seconds(study: Study, n_scans: float, n_features: int) -> float:
+    """Return the CPU seconds of harmonizing one sequence and phase, and of testing it for batch effects."""
+    settings, extraction = study.harmonization, study.extraction
+    bins = len(extraction.bin_counts + extraction.bin_widths) or 1
+    cells = (len(study.regions) or 1) * len(study.normalizations) * bins
+    step = STEP_SECONDS + VALUE_SECONDS * n_scans * n_features
+    steps = sum(TEST_STEPS + _harmonization_steps(label, len(settings.batch)) for label in settings.labels())
+    return cells * (1 + settings.held_out_folds) * steps * step
 
 
 def _harmonization_steps(label: str, n_variables: int) -> int:

@@ -1,6 +1,5 @@
 """Image ingestion: brings `scans`, `regions`, `companions` and `volumes` up to date with the sources."""
 
-from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
@@ -25,6 +24,7 @@ from radlake.stages.context import Context
 from radlake.study.study import Study
 
 _OWN_TABLES = ("files", "readings", "accepted_files", "decided", "regions", "companions", "forgotten")
+_SAMPLED_PEOPLE = 3
 _PERSONAL_TABLES = ("accepted_files", "scans", "regions", "companions", "deliveries", "decided")
 
 
@@ -77,25 +77,36 @@ def _ingest(context: Context, changes: Changes, people: pa.Table, ingester: Inge
     return len(rows["decided"]) == len(people)
 
 
-def preview(study: Study, lake: Lake) -> tuple[pa.Table, pa.Table]:
+def preview(study: Study, lake: Lake) -> tuple[pa.Table, pa.Table, dict[str, pa.Table]]:
     """Return the rows that a run would leave in `deliveries` and `scans`, judging new files by their headers.
 
-    What only voxels can show, such as an empty mask, is left to the run.
+    What only voxels can show, such as an empty mask, is left to the run. The third value tells how large
+    images and regions are: it holds, by table, the rows of a few new people whose voxels were read.
     """
     survey = _survey(study, lake)
     describe = replace(survey.describer, hash_files=False)
     tasks = (HeaderTask(**task) for task in rows_of(survey.unread()))
     survey.join(arrow_of("files", (row for task in tasks for row in describe(task))))
     changes, ingester = Changes(survey, lake.addresses), Ingester(study, survey.sources, None)
-    rows: dict[str, list[PersonRow]] = defaultdict(list)
-    for people in changes.groups():
-        for row in (row for task in rows_of(changes.tasks(people)) for row in ingester(PersonTask(**task))):
-            rows[row.table] += [row] * (row.table in ("scans", "deliveries"))
+    rows: dict[str, list[PersonRow]] = {"deliveries": [], "scans": []}
+    sample: dict[str, list[PersonRow]] = {name: [] for name in ("scans", "regions", "companions", "readings")}
+    sampled = 0
+    for task in (PersonTask(**it) for people in changes.groups() for it in rows_of(changes.tasks(people))):
+        before = len(rows["scans"])
+        _collect(ingester(task), rows)
+        if len(rows["scans"]) > before and task.readings == "[]" and sampled < _SAMPLED_PEOPLE:
+            _collect(replace(ingester, load=_load)(task), sample)
+            sampled += 1
     judged, scans = (changes.merged(name, arrow_of(name, rows[name])) for name in ("deliveries", "scans"))
     strays = changes.listing_verdicts(deliveries=judged, scans=scans)
-    return pa.concat_tables([arrow_of("deliveries", part) for part in (judged, strays)]), arrow_of(
-        "scans", scans
-    )
+    deliveries = pa.concat_tables([arrow_of("deliveries", part) for part in (judged, strays)])
+    return deliveries, arrow_of("scans", scans), {name: arrow_of(name, sample[name]) for name in sample}
+
+
+def _collect(rows: Iterable[PersonRow], tables: dict[str, list[PersonRow]]) -> None:
+    for row in rows:
+        if row.table in tables:
+            tables[row.table].append(row)
 
 
 def _survey(study: Study, lake: Lake) -> Survey:

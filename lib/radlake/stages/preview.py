@@ -9,13 +9,12 @@ import pandas as pd
 
 from radlake.errors import StudyError, listing
 from radlake.evaluate.comparisons import Plan
-from radlake.evaluate.cost import estimate_seconds
 from radlake.evaluate.subjects import eligible, require_columns
 from radlake.lake.reader import Lake
 from radlake.lake.record import Record
 from radlake.lake.status import STATUSES, findings
 from radlake.lake.writer import arrow_of
-from radlake.stages import images, sheets
+from radlake.stages import estimate, images, sheets
 from radlake.stages.evaluate import refusal_rows
 from radlake.stages.pipeline import validate
 from radlake.storage import access
@@ -34,7 +33,7 @@ class Preview:
         read_as: For each centre, the subjects and sequences as they were read.
         findings: As `status` would give them after the run.
         error: What would stop the run. It comes with the rest, which may show its cause.
-        experiment_cpu_seconds: A rough estimate for evaluating every experiment from scratch.
+        cpu_seconds: A rough estimate for each stage of a run into an empty lake.
     """
 
     centres: list[dict[str, Any]]
@@ -43,7 +42,7 @@ class Preview:
     n_subjects: int
     n_scans: int
     error: StudyError | None
-    experiment_cpu_seconds: float
+    cpu_seconds: dict[str, float]
 
 
 def preview(study: Study, lake: Lake) -> Preview:
@@ -54,15 +53,15 @@ def preview(study: Study, lake: Lake) -> Preview:
         access.require_readable(location)
     experiment_name(study)
     study = Record.read(study).pinned(study)
-    image_rows, scans = images.preview(study, lake)
+    image_rows, scans, sample = images.preview(study, lake)
     tables = sheets.preview(study, lake, scans)
     rows = [*image_rows.to_pylist(), *tables.deliveries.to_pylist()]
     widths = [len(study.extraction.load_params().feature_names())] if scans else []
     every_scan = tables.scans.to_pandas()
-    people, sequences, phases = (every_scan[key].nunique() for key in ("person_id", "sequence", "phase"))
+    people = every_scan["person_id"].nunique()
     n_features = max([1, *widths, *tables.feature_counts])
-    seconds = estimate_seconds(study, people, n_features, n_sequences=sequences, n_phases=phases)
     refused, error = _try_later_stages(study, tables.cohort, rows) if people else ([], None)
+    seconds = estimate.cpu_seconds(study, lake, every_scan, sample, n_features=n_features) if people else {}
     after = findings(lake, arrow_of("deliveries", [*rows, *refused]))
     return Preview(
         _counts(rows, lake),
