@@ -51,6 +51,11 @@ class StudyLake(Lake):
 
         Raises:
             StudyError: No features have one of these values.
+
+        Examples:
+            >>> table = open_lake("study.yaml").features(sequence="T1wce", normalization="zscore")
+            >>> "original_glcm_Contrast" in table.attrs["features"], table["age"].dtype.kind
+            (True, 'f')
         """
         from radlake.lake.export import wide_features
         from radlake.readers.variables import with_datetimes
@@ -72,6 +77,11 @@ def open_lake(study: PathLike, *, lake: PathLike | None = None) -> StudyLake:
     Args:
         study: The study file.
         lake: Overrides the file's `lake`.
+
+    Examples:
+        >>> lake = open_lake("study.yaml")
+        >>> lake.sql("SELECT DISTINCT centre FROM scans ORDER BY centre")["centre"].tolist()[0]
+        'north'
     """
     settings = load_study(study, lake=lake)
     if notice := Record.existing(settings).notice(settings):
@@ -86,6 +96,12 @@ def run(study: PathLike, *, lake: PathLike | None = None, stages: Iterable[str] 
         study: The study file.
         lake: Overrides the file's `lake`.
         stages: Some of ingest, preprocess, extract, harmonize, evaluate and report; by default all.
+
+    Examples:
+        >>> lake = run("study.yaml", stages=["ingest"])
+        >>> problems = lake.sql("SELECT item, reason FROM deliveries WHERE status = 'refused'")
+        >>> len(problems)
+        0
     """
     from radlake.stages.context import Context
     from radlake.stages.pipeline import STAGES, run_stages

@@ -46,7 +46,8 @@ def overlaid(defaults: Defaults, changes: Defaults) -> Defaults:
     return {name: defaults.get(name, {}) | changes.get(name, {}) for name in defaults | changes}
 
 
-def _defaults_of(cls: type, defaults: Defaults) -> dict[str, Any]:
+def defaults_of(cls: type, defaults: Defaults) -> dict[str, Any]:
+    """Return the defaults of a class of settings, with those that it inherits."""
     return {
         key: value for base in reversed(cls.__mro__) for key, value in defaults.get(base.__name__, {}).items()
     }
@@ -81,7 +82,7 @@ class Keyed(BaseModel):
 def _later_fields(cls: type[Keyed]) -> dict[str, tuple[str, Any]]:
     """For each field outside KEY_FIELDS: its key in a study file, and the value at which it is not in use."""
     always = {name for base in cls.__mro__ for name in vars(base).get("KEY_FIELDS", "").split()}
-    defaults, later = _defaults_of(cls, format_1_defaults()), {}
+    defaults, later = defaults_of(cls, format_1_defaults()), {}
     for name, field in cls.model_fields.items():
         key = field.alias or name
         if name not in always and key in defaults:
@@ -108,7 +109,7 @@ class Section(Keyed):
         if not isinstance(given, dict):
             return given
         known = [field.alias or name for name, field in cls.model_fields.items()]
-        defaults = _defaults_of(cls, (info.context or {}).get("defaults") or current_defaults())
+        defaults = defaults_of(cls, (info.context or {}).get("defaults") or current_defaults())
         values = {key: value for key, value in defaults.items() if key in known}
         for key, value in given.items():
             if str(key).lower() not in known:

@@ -2,6 +2,27 @@
 
 Every side starts from images in memory, and the answers are compared. `--filters`, `--filters-alone` or
 `--maps` prints one table. `--mirp` adds MIRP, which takes minutes.
+
+CPU seconds on one x86-64 core, from `python -m tests.benchmarks.bench_filters`. Each filter is timed on
+IBSI's CT phantom, whose region has 360 ml, with resampling to 1 mm and 18 statistics. Resampling is most of
+pictologics 0.9's time. MIRP 2.7 takes 5.1 s for the mean filter and 6.7 s for Simoncelli 1.
+
+| Filter | pictologics | radlake | Ratio | Ratio if the scan is already at 1 mm |
+|---|--:|--:|--:|--:|
+| mean | 0.519 | 0.0333 | 15.6× | 1.3× |
+| LoG | 0.576 | 0.046 | 12.5× | 2.0× |
+| Laws | 0.567 | 0.0573 | 9.9× | 1.3× |
+| Gabor | 1.39 | 0.306 | 4.5× | 2.9× |
+| db3 LLH | 0.674 | 0.0393 | 17.2× | 5.8× |
+| db3 HHH, level 2 | 0.605 | 0.0576 | 10.5× | 3.3× |
+| Simoncelli 1 | 0.785 | 0.231 | 3.4× | 1.3× |
+| Simoncelli 2 | 0.805 | 0.162 | 5.0× | 1.9× |
+| Riesz LoG | 0.952 | 0.235 | 4.0× | 1.9× |
+
+| 41 first-order and GLCM maps of 4,137 voxels | PyRadiomics | radlake | Ratio |
+|---|--:|--:|--:|
+| Radius 1, bin width 25 | 10.4 | 0.0542 | 192× |
+| Radius 2, 16 bins | 3.53 | 0.0799 | 44× |
 """
 
 import importlib.util

@@ -1,4 +1,28 @@
-"""Harmonization beside combatlearn, neuroCombat and neuroHarmonize."""
+"""Harmonization beside combatlearn, neuroCombat and neuroHarmonize.
+
+The tests under `tests/harmonize` and this benchmark compare the methods with their references:
+
+- Every ComBat variant is within 1e-9 of the published outputs of R's neuroCombat.
+- ComBat with `smooth: [age]` was compared with neuroHarmonize 2.5 on 20 features of the 1000 Functional
+  Connectomes' brains. The root mean square difference is 0.04 SD, and under 0.1 SD in every feature; without
+  the spline it is 0.09 SD. neuroHarmonize penalises its spline, and radlake does not.
+- For one feature, the random effects of `shrinkage` are within 0.05 SD of statsmodels' mixed model.
+- The Anderson–Darling tests make SciPy's decisions, with ties and missing cells.
+- `quantile` is within 1e-6 of scikit-learn's `QuantileTransformer`.
+- `covbat` is within 1e-8 of its steps done with neuroCombat and scikit-learn. Its authors' package was
+  not run.
+- OPNested and its GMM variants give the same orders and counts as the authors' code on their lung table.
+
+These are the affected features, with event, days, sex, smoking and histology protected as in the paper:
+
+| Method | Order | Vendor | Kernel | Contrast |
+|---|---|--:|--:|--:|
+| `none` | | 21 | 54 | 32 |
+| `combat` by contrast | | 20 | 47 | 39 |
+| `opnested` | vendor, contrast, kernel | 58 | 22 | 14 |
+| `opnested+gmm` | GMM, contrast, kernel, vendor | 12 | 17 | 9 |
+| `opnested-gmm` | vendor, contrast, kernel | 55 | 32 | 16 |
+"""
 
 import contextlib
 import io

@@ -1,4 +1,25 @@
-"""Fitting one real 1 mm brain's maps, beside intensity-normalization."""
+"""Fitting one real 1 mm brain's maps, beside intensity-normalization.
+
+`python -m tests.benchmarks.bench_normalize` compares the maps with those of `intensity-normalization` 4.0.0
+on four sequences of one multiple sclerosis patient (Lesjak et al., CC BY).
+
+The largest relative differences are these:
+
+- `zscore`, and `nyul` with `output_range: [1, 100]`: 4 × 10⁻⁷, from rounding.
+- `kde` and `whitestripe`: 1.8%. The package reads the peak off 80 grid points, from a random subsample.
+  radlake uses 1,024 points and evenly spaced ranks.
+- `wm`, `gm` and `csf`: 0.06%, 0.2% and 0.6%. The package clusters a random subsample, with a looser
+  tolerance.
+
+radlake also departs from other implementations in these ways:
+
+- Without a mask, the package takes all positive voxels as foreground, air included. radlake does so only for
+  a stripped image.
+- Nothing is random: mixtures and clusters start at fixed quantiles.
+- Standard deviations divide by n, where Salome et al. print n − 1. They name no estimator of the mode;
+  radlake uses the largest peak of the density.
+- `histogram-matching` holds each histogram as 203 quantiles, where scikit-image keeps every distinct value.
+"""
 
 import json
 import os

@@ -1,6 +1,33 @@
 """The batch effects that each method leaves in new patients, on public and synthetic tables.
 
-Run `python -m tests.benchmarks.harmonization_quality`; it takes about a minute.
+Each method was fitted on half of every batch and tested on the other half. The table counts the pairs of a
+feature and a batch variable that still differ (Anderson–Darling p < 0.05), as a mean over 60 splits. Lower is
+better. With the sites shuffled there is nothing to remove, so anything above `none` is harm.
+
+| Data | Chance | `none` | `combat` | `scores+joint` | `shrinkage` |
+|---|--:|--:|--:|--:|--:|
+| Gliomas: 109 people, 479 features, 4 sites | 24 | 44.4 | 96.5 | 69.5 | 43.5 |
+| The same, sites shuffled | 24 | 24.4 | 86.9 | 57.1 | 26.0 |
+| Lung: 191 people, 102 features, 3 variables | 15 | 75.9 | 105.1 | 57.6 | 51.7 |
+| The same, shuffled | 15 | 16.2 | 58.4 | 30.6 | 17.1 |
+| Brains: 1,075 people, 213 features, 22 sites | 11 | 212.4 | 164.4 | 159.4 | 149.4 |
+| The same, sites shuffled | 11 | 11.2 | 93.4 | 75.1 | 11.3 |
+| Synthetic, shifts of 0.3 SD | 9 | 112.5, 93% | 107.6, 92% | 34.0, 99% | 33.3, 99% |
+| Synthetic, shifts of 1.5 SD | 9 | 165.2, 53% | 130.6, 39% | 62.6, 91% | 60.8, 91% |
+
+With 7 to 23 training scans a site, as for the gliomas, little can be learned, and `shrinkage` rightly changes
+little. No method reaches chance where sites really differ: the error of an estimated shift is itself a shift.
+
+- *Gliomas* are unnormalized FLAIR scans of TCGA-LGG (Buda et al.), with age protected.
+- *Lung* is Horng et al.'s NSCLC-Radiogenomics table (Bakr et al.), with sex, smoking and histology protected.
+  ComBat takes the vendor.
+- *Brains* are the 1000 Functional Connectomes sites with eight or more people. Age is protected, and the test
+  is on what age leaves.
+- *Synthetic* is 20 cohorts of 600 people, with 60 skewed features and 3 variables. The percentage is how much
+  is left of a planted effect that was not protected.
+
+`python -m tests.benchmarks.harmonization_quality` prints these figures. The splits differ from those on which
+`shrinkage` was designed, but the three real tables are the same.
 """
 
 import numpy as np

@@ -1,4 +1,28 @@
-"""Print the IBSI compliance tables in Markdown: a summary, then every value. `make compliance` runs it."""
+"""Print the IBSI compliance tables in Markdown: a summary, then every value. `make compliance` runs it.
+
+`make compliance` compares radlake with every reference value of IBSI 1 (Zwanenburg et al. 2020) and IBSI 2
+(Whybra et al. 2024). It needs their phantoms and tables in `../shared/data`. `tests/features/ibsi2.py` lists
+each filter test's settings.
+
+| Test | Reference values | Within tolerance |
+|---|--:|--:|
+| Digital phantom | 482 | 482 |
+| CT phantom, configurations A and B, with diagnostics | 2 × 406 | all |
+| CT phantom, configurations C, D and E, with diagnostics | 3 × 270 | all |
+| IBSI 2's response maps | 33 | 33 |
+| IBSI 2's features of the CT phantom | 323 | 323 |
+
+The tables give three significant digits, often with a tolerance of 0, so values are also compared after
+rounding.
+
+On the CT, PET and MR of two sarcomas, in 3D and by slice, MIRP 2.7 gives the same values within a relative
+1e-5 (`pytest -m slow tests/features/test_mirp.py`), with three exceptions:
+
+- MIRP estimates Moran's I and Geary's C from samples of the voxels. radlake takes all pairs.
+- Under `ivh_bin_width`, MIRP's range ends one empty bin higher than the IBSI manual's, which radlake follows.
+- Where a slice has one grey level, MIRP leaves it out of the 2D `cm_inv_var`, and counts it as 1 in
+  `cm_info_corr1`. radlake counts it as 0 in both.
+"""
 
 import sys
 from importlib.metadata import version

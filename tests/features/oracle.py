@@ -1,4 +1,25 @@
-"""PyRadiomics as the tests' and benchmarks' reference, and small synthetic cases to compare on."""
+"""PyRadiomics as the tests' and benchmarks' reference, and small synthetic cases to compare on.
+
+Given the same pixel type, the tests require PyRadiomics 3.0.1's values within a relative 1e-6, mesh features
+included, or within 1e-9 for features that are zero but for rounding. They cover:
+
+- all 1,130 features of two brain tumours, a breast lesion and 24 sarcomas;
+- PyRadiomics' seven example parameter files;
+- its published baselines for brain1, brain2 and breast1. The 3D shape baseline is held to 0.5%, because
+  PyRadiomics 3.0.1 itself differs from it;
+- seeded random images with flat, thin, holed, disconnected, speckled and border-touching regions.
+
+The marching-cubes triangles were chosen to reproduce PyRadiomics' areas and volumes. These habits of
+PyRadiomics are kept too:
+
+- Resampled voxels that fall beyond the image are 0, which filters carry into a region near the border.
+- With `resegmentShape: false`, shape is measured on the drawn mask cut to the resegmented region's bounding
+  box.
+- Where rounding decides a value, as when an integer image is resampled exactly onto its own voxels, the image
+  goes through ITK's resampler. That is slower, as are interpolators other than `sitkBSpline`.
+
+One is not: a flat image stays flat through resampling and LoG, where PyRadiomics bins rounding noise.
+"""
 
 import copy
 import logging

@@ -37,7 +37,7 @@ def flattened(images):
 
 
 def disagreements(found, expected):
-    """Name the maps that differ, leaving aside the voxels at which PyRadiomics fails; see docs/filters.md."""
+    """Name the maps that differ, leaving aside the voxels at which PyRadiomics fails."""
     assert list(found) == list(expected)
     different = []
     for name, theirs in expected.items():

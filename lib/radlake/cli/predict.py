@@ -33,7 +33,9 @@ def _files(text: str) -> Any:
     return typer.Option(metavar="[PART=]FILE", help=text, rich_help_panel=_PATIENT, show_default=False)
 
 
-Choice = Annotated[str | None, typer.Option(metavar="NAME", rich_help_panel=_WHICH, show_default=False)]
+Choice = Annotated[
+    str | None, typer.Option(metavar="NAME", help="Narrows the choice of model.", rich_help_panel=_WHICH)
+]
 
 
 @app.command(rich_help_panel="Single scans")
@@ -44,9 +46,9 @@ def predict(
     ] = None,
     mask: Annotated[list[str] | None, _files("Its label map. PART is a sequence, phase or region.")] = None,
     brain_mask: Annotated[list[str] | None, _files("Its brain mask.")] = None,
-    csf: Annotated[list[str] | None, _files("A tissue map.")] = None,
-    gm: Annotated[list[str] | None, _files("A tissue map.")] = None,
-    wm: Annotated[list[str] | None, _files("A tissue map.")] = None,
+    csf: Annotated[list[str] | None, _files("Its map of cerebrospinal fluid.")] = None,
+    gm: Annotated[list[str] | None, _files("Its map of grey matter.")] = None,
+    wm: Annotated[list[str] | None, _files("Its map of white matter.")] = None,
     preprocessed: Annotated[
         bool, typer.Option("--preprocessed", help="Skip the study's preprocessing.", rich_help_panel=_PATIENT)
     ] = False,

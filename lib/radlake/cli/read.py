@@ -157,7 +157,7 @@ def _print_status(state: dict[str, Any]) -> None:
 @app.command(rich_help_panel="Read")
 def ui(
     study: StudyFile,
-    port: Annotated[int, typer.Option(min=1, max=65535)] = 5000,
+    port: Annotated[int, typer.Option(min=1, max=65535, help="The port to listen on.")] = 5000,
     host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
     lake: LakeOption = None,
 ) -> None:

@@ -1,4 +1,31 @@
-"""What a worker does with one visit of the preprocess stage: run the steps whose outcome is not stored."""
+"""What a worker does with one visit of the preprocess stage: run the steps whose outcome is not stored.
+
+A refused scan is listed in `deliveries` with stage `preprocess`, and has no features. A failed brain
+extraction refuses every scan that relied on that mask. When the CT is refused, its regions reach no MR scan.
+
+The view `preprocessing_quality` has these figures. Registration has them for each scan, and for each further
+stack of a reconstruction, with its plane in `part`.
+
+- `changed` (reorientation): 1 if any axis was flipped or moved.
+- `supplied`: 1 if a supplied transform was used.
+- `mutual_information`: at the match, in nats.
+- `overlap`: the larger share of either image that lies in the other. Refused below 0.25.
+- `sharpness`: the least information lost by moving 5 mm along or about an axis, in nats. Refused below 0.03.
+- `disagreement_mm`: the mean distance from a second registration, run the other way on other points. Refused
+  above 1 mm and a third of the thickest voxel side.
+- `displacement_mm`: the mean distance from the headers' own alignment.
+- `agreement`: the share of the information shared with the target that the best 5 mm shift loses, supplied
+  transforms included. Under the step `brain_mask`, the same between the image and its brain mask.
+- `coverage`: the share of the target's grid that the scan covers. Refused below 0.1 with a supplied
+  transform.
+- `volume_ml`: the brain mask's volume. An extracted one is refused outside `brain_volume_ml`.
+- `already_stripped`: 1 if the image had no skull.
+- `field_sd`: the standard deviation of the log bias field; 0.1 is about 10%.
+- `stacks`, `residual`: the number of stacks in a reconstruction, and the relative root mean square misfit to
+  them.
+- `covered`: the share of the region named in `part` that both fields of view hold. Refused below 0.95.
+- `volume_ratio`: that region's volume after moving, over its volume as drawn. Refused at 0.
+"""
 
 from __future__ import annotations
 

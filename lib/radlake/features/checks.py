@@ -1,4 +1,31 @@
-"""What both engines refuse before they start, and how they explain their results."""
+"""What both engines refuse before they start, and how they explain their results.
+
+A refusal gives the cause and the remedy. One scan raises `radlake.errors.Refusal`; a study stores the reason
+and carries on. These are refused:
+
+- An empty region, or one of a single voxel or line, also after resampling or resegmentation.
+  `minimumROIDimensions: 1` allows a line.
+- A mask of probabilities, a mask that leaves the image, or a colour image.
+- NaN or infinite voxels in the region, or near enough for resampling or a filter to read them.
+- Over 65,535 bins, or for texture over 4,096 occupied grey levels in any derived image.
+- A resampled box of over 67 million voxels, or in a study a region that needs more than `worker_memory_gb`.
+- Over 268 million pairs of neighbours, which is 20 million voxels at distance 1.
+- A distance or wavelet level above 16.
+
+An undefined feature is NaN (null in a study), with a reason that one scan logs as a warning and a study
+stores:
+
+- LoG features, when the image has fewer than 4 voxels, or is no longer than sigma, along some axis.
+  PyRadiomics leaves them out.
+- GLCM and GLRLM features, when no two voxels of the region are neighbours.
+- RobustMeanAbsoluteDeviation of two voxels.
+
+3D texture on voxels more than three times as long as they are wide is flagged in the same way.
+
+Only the voxels around the region are converted, so memory follows the region. On a 512 × 512 × 400 CT held in
+memory with its mask, a process peaked at 0.71 GB for a 150 ml region on the scan's own grid, and at 0.94 GB
+for 1.4 litres at 1 mm (`pytest -m slow -s tests/features/test_resources.py`, x86-64 Linux).
+"""
 
 import numpy as np
 

@@ -1,7 +1,23 @@
 """Extract one region under many normalizations and discretizations, doing shared work once.
 
-Resampling and most filters are linear, so the filtered image of a·I + b follows from that of I.
-Such maps share one pass over the image as it is. Any other map gets a pass of its own.
+A study extracts all of a scan's normalizations and discretizations together. Most normalizations are `a·I +
+b`, and resampling, wavelets and LoG are linear.
+
+| Normalization | Resampling and filters | Texture under a bin count | Texture under a bin width |
+|---|---|---|---|
+| `a·I + b` | once for all | once for each sign of `a` | once for each map |
+| Any other, such as Nyúl or GMM | once for each map | once for each map | once for each map |
+
+First-order features follow from those of the unnormalized image. The values equal those of normalizing and
+extracting each setting directly, except where a voxel lies within rounding of a bin edge, and they do not
+depend on which other settings are computed.
+
+Nothing is shared between maps under `normalize`, `resegmentRange`, `intensity_range` or `round_intensities`,
+for the non-linear image types, or for filters when PyRadiomics' resampled box overhangs the image.
+
+The engine compiles the parts that a run uses, the first time they are used. The code is cached beside the
+package, or in the user's cache folder if the package is read-only; `NUMBA_CACHE_DIR` names another place.
+With nowhere to write, each process compiles afresh.
 """
 
 from collections import defaultdict

@@ -66,7 +66,17 @@ class HasBinWidths(Protocol):
 
 
 class OwnExtraction(Section):
-    """What one modality or sequence sets differently. Each key is as in `Extraction`; None keeps that one."""
+    """What one modality or sequence sets differently.
+
+    A sequence's entry applies on top of its modality's. If an entry names any bins, as lists or in its
+    `params`, they replace all the general ones. Changing an entry extracts only its own scans again.
+
+    Attributes:
+        params: Replaces the general `params` whole.
+        bin_counts: Its own bin counts.
+        bin_widths: Its own bin widths.
+        mask_interpolation: Its own way of resampling masks.
+    """
 
     params: ParamsEntry = None
     bin_counts: BinCounts = ()
@@ -77,14 +87,20 @@ class OwnExtraction(Section):
 class Extraction(Section):
     """How features are computed.
 
+    Each bin count and each bin width is one discretization. They replace the parameter file's general bins,
+    but an image type's own `binCount` still wins, and its own `binWidth` wins over another width. With none
+    listed the parameter file decides, and with no parameter file either there are 32 bins.
+
     Attributes:
-        params: A parameter file, inline or as a path, or the name of an IBSI configuration.
-        bin_counts: Fixed bin counts, each giving one discretization.
-        bin_widths: Fixed bin widths, likewise.
-        engine: radlake's compiled engine, or PyRadiomics itself.
-        mask_interpolation: How masks are resampled.
-        by_modality: The settings that differ for scans of a modality.
-        by_sequence: Those that differ for a sequence; they win over its modality's.
+        params: A parameter file, inline or as a path, or an IBSI configuration such as `ibsi:C`. By default,
+            PyRadiomics' defaults. The study's `regions` take the place of its `label` and `label_channel`.
+        bin_counts: Fixed bin counts.
+        bin_widths: Fixed bin widths, in the units of the normalized image.
+        engine: `pyradiomics` runs PyRadiomics itself, which is an optional extra.
+        mask_interpolation: `linear` keeps the resampled voxels whose interpolated mask is at least a half.
+        by_modality: The settings that differ for a modality, by DICOM's code. `PET` and `MRI` are understood
+            too.
+        by_sequence: The settings that differ for a sequence.
     """
 
     KEY_FIELDS = "params bin_counts bin_widths engine mask_interpolation"

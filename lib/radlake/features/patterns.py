@@ -1,4 +1,13 @@
-"""Local binary patterns at a region's voxels: how the points around each compare with it."""
+"""Local binary patterns at a region's voxels: how the points around each compare with it.
+
+Local binary patterns take few distinct values, so give them a small `binWidth` of their own. They need
+neither scikit-image nor trimesh, and differ from PyRadiomics 3.0.1 only in flat or tied neighbourhoods:
+
+- In a float64 image, an `LBP3D` sample that equals its centre counts as "at least as bright". PyRadiomics
+  lets rounding decide.
+- A flat neighbourhood has a kurtosis of −3, and under `lbp2DMethod: var` a variance of 0. PyRadiomics gives
+  NaN.
+"""
 
 import itertools
 import math

@@ -1,4 +1,14 @@
-"""The same grid through PyRadiomics itself, one cell at a time: `extraction.engine: pyradiomics`."""
+"""The same grid through PyRadiomics itself, one cell at a time: `extraction.engine: pyradiomics`.
+
+`extraction.engine: pyradiomics` runs PyRadiomics itself, once for every normalization and discretization. It
+follows only its own convention, and has no linear mask interpolation and none of your own filters or
+families. Install it on Python 3.11 with a C compiler:
+
+```sh
+pip install numpy setuptools wheel
+pip install --no-build-isolation '.[pyradiomics]'    # in a checkout
+```
+"""
 
 import logging
 from typing import Any

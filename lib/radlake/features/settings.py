@@ -1,4 +1,15 @@
-"""The keys of a PyRadiomics parameter file's `setting` block, with its defaults and ranges."""
+"""The keys of a PyRadiomics parameter file's `setting` block, with its defaults and ranges.
+
+These are refused by name:
+
+| Setting | Remedy |
+|---|---|
+| A key or family of IBSI's convention | Add `standard: ibsi`, and use only its keys. |
+| A key such as `normalize` under an image type | Move it under `setting`. PyRadiomics ignores it there. |
+| `LoG` without `sigma` | Give the widths in millimetres. |
+| A feature that PyRadiomics 3 removed, such as `Homogeneity1` | The message names its equivalent. |
+| Any unknown key, class or feature | The message suggests the nearest. |
+"""
 
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal
@@ -64,7 +75,30 @@ class Discretization:
 
 
 class RegionSettings(Block):
-    """What happens before any filter, and so holds for every image type."""
+    """What happens before any filter, and so holds for every image type.
+
+    Each key means what it means in PyRadiomics.
+
+    Attributes:
+        label: The mask's value in the region. If you name none, a mask with one value besides 0 may have any.
+        label_channel: The channel of a mask that has several.
+        minimum_dimensions: The region must extend along this many axes.
+        minimum_size: The region must have more voxels than this.
+        geometry_tolerance: Accepted and not needed: masks are always aligned.
+        correct_mask: Likewise. A mask that lies outside the image is always refused.
+        additional_info: Accepted, but there are no `diagnostics_` values.
+        normalize: Take the z-score of the whole image.
+        normalize_scale: Then multiply by this.
+        remove_outliers: Clip the z-scores at this many standard deviations.
+        spacing_mm: Resample to this voxel size along x, y and z; 0 keeps an axis.
+        interpolator: Any of PyRadiomics' ten, by name or number.
+        pad_distance: The voxels that are kept around the region when resampling.
+        pre_crop: Crop to the region and that margin before filtering.
+        resegment_range: Keep only the region's voxels within these bounds, or above the only one.
+        resegment_mode: Whether the bounds are intensities, shares of the maximum, or standard deviations from
+            the mean.
+        resegment_shape: Measure shape on the resegmented region too.
+    """
 
     KEY_FIELDS = (
         "label label_channel minimum_dimensions minimum_size geometry_tolerance correct_mask "
@@ -105,7 +139,14 @@ class RegionSettings(Block):
 
 
 class VoxelSettings(Block):
-    """The window of voxel maps. `voxelBatch` is accepted, and not needed."""
+    """The window of voxel maps.
+
+    Attributes:
+        radius: Voxels from the window's centre to its edge.
+        masked: Whether windows hold only voxels of the region.
+        background: The value outside the region.
+        batch: Accepted and not needed.
+    """
 
     radius: int = Field(1, alias="kernelRadius", ge=1, le=MAX_DISTANCE)
     masked: bool = Field(True, alias="maskedKernel")
@@ -114,7 +155,17 @@ class VoxelSettings(Block):
 
 
 class ImageSettings(PlaneOptions, WaveletOptions, LoGOptions, GradientOptions, LBP2DOptions, LBP3DOptions):
-    """Filter, binning and texture settings, which an image type may override."""
+    """Filter, binning and texture settings, which an image type may override.
+
+    Attributes:
+        bin_width: The width of a bin.
+        bin_count: A fixed number of bins, in place of the width.
+        distances: The distances between neighbours in GLCM, GLDM and NGTDM.
+        symmetrical_glcm: Count each pair in both directions.
+        weighting: Weigh the directions of GLCM and GLRLM by this norm of their length, and merge them.
+        gldm_a: The largest difference of grey levels at which voxels are dependent.
+        voxel_shift: Added to the intensities for Energy, TotalEnergy and RootMeanSquared.
+    """
 
     KEY_FIELDS = (
         "bin_width bin_count force_2d force_2d_dimension distances symmetrical_glcm weighting "

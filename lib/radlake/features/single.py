@@ -39,10 +39,11 @@ class Case(NamedTuple):
 
 
 def extract_features(image: Image, mask: Image, params: Params | ParamsSource = None) -> dict[str, float]:
-    """Compute the features that PyRadiomics 3.0.1 would, under its names and in its order.
+    """Compute the features of one scan, under PyRadiomics 3.0.1's names and with its values, or IBSI's.
 
     The pixel type is kept, so resampling truncates an integer image. The mask is placed by its position in
-    the patient. Undefined features are NaN, and the reason is logged as a warning.
+    the patient. Undefined features are NaN, and the reason is logged as a warning. To resample the mask
+    linearly, pass `radlake.features.params.load_params(source, mask_interpolation="linear")` as `params`.
 
     Args:
         image: A NIfTI, NRRD or MetaImage file, or an image in memory, of two or three dimensions.
@@ -52,6 +53,13 @@ def extract_features(image: Image, mask: Image, params: Params | ParamsSource = 
 
     Raises:
         Refusal: If the image, mask or parameters cannot be used, with the cause and the remedy.
+
+    Examples:
+        >>> import numpy as np, SimpleITK as sitk
+        >>> image = sitk.GetImageFromArray(np.arange(64.0).reshape(4, 4, 4))
+        >>> features = extract_features(image, image >= 32)
+        >>> len(features), features["original_firstorder_Mean"]
+        (107, 47.5)
     """
     with open_case(image, mask, params) as case:
         result = case.extract()

@@ -1,8 +1,15 @@
 """The one rule for the geometry of NIfTI, NRRD and MetaImage files.
 
-A file must state its voxel size and position, and all that it states must agree. A voxel size of exactly
-1 mm along every axis is what software writes when it knows none, so it yields to any other. Beyond that,
-the source's `nifti_transform` must say what applies.
+A NIfTI, NRRD or MetaImage file must state its voxel size and position, and what it states must agree to half
+a voxel.
+
+- **No voxel size.** Refused.
+- **A voxel size but no position.** Refused until `nifti_transform: pixdim` places it at the origin.
+  MetaImage's own default position applies.
+- **A qform and an sform that differ.** Refused until `nifti_transform` is `qform` or `sform`.
+- **An sform and a pixdim that differ.** Software writes a size of exactly 1 × 1 × 1 when it knows none, so
+  that is taken as unset, and the repair is recorded. Otherwise refused until `nifti_transform` is `sform` or
+  `pixdim`.
 """
 
 import numpy as np

@@ -1,4 +1,29 @@
-"""Batch variables: their levels as text, and the rules for missing and rare ones."""
+"""Batch variables: their levels as text, and the rules for missing and rare ones.
+
+- **A small batch.** `shrinkage` takes it, and in cross-validation leaves a level unmoved that the training
+  folds lack. The other methods warn under 10 scans and need 3: they refuse the batch's scans, or in Python
+  and in a training fold the whole fit. `pool_below` avoids that.
+- **A batch that the fit never saw.** Its scans get no harmonized rows, and are refused by name until it is
+  enrolled.
+- **A continuous batch variable: fractions, and over five values.** Stops the run. Declare `groups` under
+  `variables`.
+- **A batch that determines a protected covariate.** That fit is refused, with the cross-tabulation.
+- **One batch variable that determines another, or goes with an outcome.** The run says so; `associations` has
+  the tests.
+- **A protected outcome, or a variable of the same origin.** Stops the run, unless the experiment has
+  `protocol: as-published`.
+- **A missing protected category.** It is a level of its own.
+- **A protected level that the fit never saw, or a missing protected number.** The row gets the average
+  covariate effect.
+- **A missing value.** It stays missing, and the feature is harmonized from its other values.
+- **A feature that is constant, constant within each batch or in the reference batch, or has under 3 values.**
+  It is *set aside*: returned unchanged, listed in `set_aside_features`, and kept out of that method's models.
+- **A feature with under 3 values in some batch.** The ComBat and quantile methods set it aside. `shrinkage`
+  fits it; if a batch had no value at all, that batch's later values become missing.
+- **A feature that is constant in some batches only.** ComBat takes the pooled variance there, as neuroCombat
+  does.
+- **One feature alone.** ComBat does without empirical Bayes, where neuroCombat gives NaN.
+"""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence

@@ -1,4 +1,13 @@
-"""Whether a centre's later scans differ from those that a fit learned from."""
+"""Whether a centre's later scans differ from those that a fit learned from.
+
+After a freeze, `drift` compares each centre's later scans with those of its scans that the fit or its
+enrolment learned from. The test covers the location and spread of all harmonized features at once, after
+removing the protected covariates. Its null comes from 4,999 shuffles of people. It needs 5 people on each
+side and samples at most 500.
+
+`drifted` allows for all of a centre's cells by Benjamini and Hochberg's rule, so one look flags about 1% of
+undrifted centres at most. A change in case mix that is not protected counts as drift.
+"""
 
 from collections.abc import Sequence
 from functools import lru_cache

@@ -1,4 +1,9 @@
-"""Plans an enrolment: which scans teach a fit its new batch levels."""
+"""Plans an enrolment: which scans teach a fit its new batch levels.
+
+Enrolment estimates the new level against the frozen fit from all its scans in the lake, of which each cell
+needs at least 10. It uses their batch and protected variables, and changes no earlier value. A new scanner
+that comes with a new centre is enrolled with it, if it has 10 scans too. `enrolments` records each one.
+"""
 
 from collections.abc import Collection, Mapping
 

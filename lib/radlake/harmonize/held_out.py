@@ -1,7 +1,15 @@
 """The batch effects that a method leaves in patients that it did not learn from.
 
-People are split in halves. The method is fitted on one half, and the other is harmonized and tested on its
-own. Testing the folds of a cross-validation together would flatter: their estimation errors cancel.
+For the held-out counts, the people of each batch are split in halves. The method is fitted on one half, and
+the other is harmonized and tested on its own. Both halves take their turn, unless the table has over 100,000
+values. Every method gets the same halves. Three scans of each batch always stay in training.
+
+Testing the folds of a cross-validation together would flatter, because their estimation errors cancel.
+
+A fit on half of the people is noisier than the one that you use, so the held-out count is somewhat
+pessimistic. The counts describe the scans that a fit learned from, and stay as they are after a freeze.
+
+The counts in the fit's own rows, which papers report, fall even when a method does harm.
 """
 
 from collections.abc import Iterator

@@ -1,4 +1,18 @@
-"""Tells the rows that a transformer's covariates describe from new rows that merely share their labels."""
+"""Tells the rows that a transformer's covariates describe from new rows that merely share their labels.
+
+The transformers can take the batch and protected variables from three places:
+
+- **Among the columns of `X`.** This suits everything: any cross-validation, any scorer, and new patients.
+- **`covariates=` of `fit` and `transform`, matched by index.** This suits single calls, and a `Pipeline` with
+  scikit-learn's metadata routing, which needs no request. scikit-learn routes them to `score` and `predict`,
+  but not through a named scorer or `cross_val_predict`.
+- **`covariates=` of the constructor, matched by index.** This suits cross-validation of one table. New
+  patients need their own table: rows that reuse a training row's label, or are merely numbered from 0, are
+  refused.
+
+`enrol_from` may be as low as 1 for `ShrinkageComBat`, which leaves one or two rows unmoved, and 3 for the
+others.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

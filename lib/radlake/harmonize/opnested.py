@@ -1,4 +1,13 @@
-"""OPNested ComBat (Horng et al. 2022): ComBat once per batch variable, in the order that leaves least."""
+"""OPNested ComBat (Horng et al. 2022): ComBat once per batch variable, in the order that leaves least.
+
+Above six batch variables the order is built greedily, and the run says so. `opnested+gmm` adds a batch
+variable: the two groups of the complete feature that a Gaussian mixture fits best. `opnested-gmm` protects
+those groups instead.
+
+radlake departs from the authors' code in two ways. It computes in float64 throughout. It starts each mixture
+from the best two-means cut instead of a random one, so the groups need no seed. Like theirs, its choice by
+AIC depends on units, and favours the feature with the smallest variance.
+"""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace

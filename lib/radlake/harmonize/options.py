@@ -19,7 +19,27 @@ MissingBatch = Literal["refuse", "exclude", "pool"]
 
 
 class Harmonization(Section):
-    """Which methods remove which batch effects, and what they must keep."""
+    """Which methods remove which batch effects, and what they must keep.
+
+    Attributes:
+        methods: The methods to compare: built-in names, or your own as `file.py:Class`.
+        batch: The variables whose effects are removed: columns of `scans`, clinical columns or `variables`.
+        protect: Covariates whose effects are kept. A numeric column is continuous; declare coded categories
+            under `variables` with `type: categorical`.
+        smooth: Protected numbers that get a natural cubic spline, as in ComBat-GAM. It has 3 to 7 knots, by
+            the number of scans, and continues straight beyond them.
+        on_missing_batch: `refuse` leaves such scans unharmonized and refuses them by name, and with them any
+            experiment that needs their batch. `exclude` leaves them out of both. `pool` makes them the level
+            `unknown`.
+        pool_below: Levels with fewer scans become one level, `other`. A pool of under 3 takes in the next
+            smallest level.
+        empirical_bayes: The priors of every ComBat step. It does not apply to `shrinkage`.
+        mean_only: Leave the variances alone. Parametric ComBat then shrinks as if a batch held one row, as
+            neuroCombat does, and leaves most of a shift that is particular to one feature.
+        reference_batch: The level that the others are moved to. With several batch variables, write `{vendor:
+            GE}`.
+        held_out_folds: The number of splits behind the held-out counts in `batch_effects`. 0 skips them.
+    """
 
     KEY_FIELDS = (
         "methods batch protect on_missing_batch pool_below empirical_bayes mean_only "

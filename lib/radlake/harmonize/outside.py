@@ -1,8 +1,14 @@
 """A user's own harmonization: a dataclass whose fields are its estimates.
 
-It has a class method `fit(values, rows)`, a method `apply(values, rows)` and, if it can learn new batches,
-`enrol(values, rows)`. `values` is rows × features, and `rows` is a `Rows`. It may set `sentence`, `citation`
-and `smallest_batch`. The fields are stored as JSON, so they hold plain data, or arrays typed as `Floats`.
+The dataclass has a class method `fit(values, rows)` and a method `apply(values, rows)`.
+
+- `values` is rows × features, with NaN for missing cells. `rows.codes[variable]` gives each row's position in
+  `rows.levels[variable]`, and `rows.design` holds the protected covariates.
+- `apply` must treat each row on its own, because it also scores single patients.
+- The fields are stored as JSON, so use numbers, text, lists and dictionaries, and `Floats` for arrays.
+- To allow enrolment, add `enrol(self, values, rows)`, which returns an instance that also knows the new
+  levels. They come last in `rows.levels`. You may also set `citation`, and `smallest_batch`, which is 3 by
+  default.
 """
 
 import json
@@ -70,7 +76,7 @@ def as_method(name: str) -> Method:
     ):
         raise StudyError(
             f"harmonization '{label}' must be a dataclass with the methods `fit` and `apply`; "
-            "see docs/harmonization.md"
+            "see docs/extending.md"
         )
     _adapter(kind)
     code = str(HARMONIZATIONS.version(name))

@@ -1,7 +1,17 @@
 """Harmonization that moves a batch only as far as its rows give evidence for.
 
-Features become normal scores. The batches' shifts, and then their spreads, are fitted as random effects whose
-variance may be zero, so a batch of any size can take part and sampling noise is left where it is.
+Batch effects are fitted as random effects whose variance may be zero. So a batch of any size can take part,
+and sampling noise is left where it is.
+
+1. Each feature is mapped to *normal scores*, by one increasing map for the pooled training rows. **The output
+   is in these scores, not in the feature's units.**
+2. Batch shifts are fitted as random effects, beside the protected covariates. Their variance is estimated by
+   marginal likelihood: first along the 12 leading principal directions, so that correlated features count
+   once, then in what those leave of each feature, and last in any single feature that still differs plainly.
+3. The batches' spreads are fitted in the same way, from the absolute residuals.
+
+Normal scores break ties by a draw from the study's `seed` and the row's key: `scan_id` in a lake, the index
+label in Python. A scan gets the same values wherever it is scored under the same key.
 """
 
 from collections.abc import Mapping

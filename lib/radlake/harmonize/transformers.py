@@ -212,7 +212,17 @@ class ShrinkageComBat(Harmonizer):
 
 
 class ComBat(Harmonizer):
-    """ComBat (Johnson et al. 2007) for one batch variable, with neuroCombat's numbers."""
+    """ComBat (Johnson et al. 2007) for one batch variable, with neuroCombat's numbers.
+
+    Examples:
+        >>> import numpy as np, pandas as pd
+        >>> sites = pd.DataFrame({"site": ["north"] * 50 + ["south"] * 50})
+        >>> features = pd.DataFrame(np.random.default_rng(0).normal(size=(100, 20))).add_prefix("f")
+        >>> features[50:] += 3
+        >>> harmonized = ComBat(batch="site").fit_transform(features, covariates=sites)
+        >>> round(float(harmonized[50:].mean(axis=None) - harmonized[:50].mean(axis=None)))
+        0
+    """
 
     def _method(self) -> str:
         return "combat"

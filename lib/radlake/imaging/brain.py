@@ -1,8 +1,11 @@
 """Brain extraction by a minimum cut, which needs no atlas and no trained weights.
 
-A core of even, brain-like intensity is separated from muscle and scalp by erosion. The mask is the
-cheapest closed surface around it, where dark bone and steep edges are cheap and brain tissue is dear.
-Lengths are anatomical, in millimetres; intensities are relative to the brain's own.
+A core of even, brain-like intensity is separated from muscle and scalp by erosion. The mask is the cheapest
+closed surface around it, where dark bone and steep edges are cheap and brain tissue is dear. Lengths are
+anatomical, in millimetres; intensities are relative to the brain's own.
+
+An image that is zero outside a brain-sized part, with no dark shell below its surface, counts as already
+stripped, and its non-zero part is the mask. Images over 600 mm long are refused.
 """
 
 from dataclasses import dataclass

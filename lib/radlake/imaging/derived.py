@@ -26,7 +26,7 @@ class DerivedRegion(Section):
     """An entry of `regions` that has `from`. Its steps run in the order of these keys.
 
     Attributes:
-        sources: Written `from`. The regions to unite.
+        sources: The regions to unite.
         ring_mm: Keep the voxels between two distances from that union; negative ones lie inside it.
         by_slice: Measure those distances within each slice.
         minus: The regions to take out.

@@ -1,4 +1,10 @@
-"""Brain extraction by the user's own installation of HD-BET 2 (Isensee et al., 2019)."""
+"""Brain extraction by the user's own installation of HD-BET 2 (Isensee et al., 2019).
+
+`brain_extraction: hd-bet` calls version 2 of the `hd-bet` command, without test-time augmentation. Install it
+on every worker's `PATH` and run it once, since it downloads its weights on first use. If it is missing or
+fails, the run stops. The call follows the options of hd-bet 2.0.1 and is tested against a stand-in command
+only, not against HD-BET itself.
+"""
 
 import shutil
 import subprocess

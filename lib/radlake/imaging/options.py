@@ -16,17 +16,23 @@ class Preprocessing(Section):
     """The steps that take a visit's raw MR series to aligned, brain-masked volumes.
 
     Attributes:
-        reorient: Flip and permute every volume's axes to the nearest of LPS.
-        bias_correction: Apply N4 to every MR scan, or to the listed sequences.
-        n4: Whose N4 to run. `simpleitk` also reconstructs in double precision. It is several times slower,
-            and gives the very voxels that release 0.2.0 gave.
-        brain_extraction: Find a brain mask, with the built-in method or with HD-BET.
-        strip_skull: Zero the voxels outside the brain mask and the regions.
-        reconstruct: Merge a sequence's thick stacks into one isotropic volume.
-        registration: Written `register`. Put a visit's scans and regions on the target's grid.
-        target: The sequences that may serve as the target, best first.
-        reconstruction_mm: Voxel size of a reconstructed volume.
-        brain_volume_ml: The smallest and largest plausible brain.
+        reorient: Flip and permute the axes to the nearest of LPS, without interpolation. Slice-wise features
+            then follow the axial plane.
+        bias_correction: N4 on every MR scan, or on a list of sequences such as `[T1w, T1wce]`.
+        n4: Whose N4 to run. `simpleitk` is several times slower, and also reconstructs in double precision.
+            It gives the very voxels of release 0.2.0, so a lake that 0.2.0 froze and a model that it stored
+            take it by default.
+        brain_extraction: `true` for the built-in method, or `hd-bet`.
+        strip_skull: Zero the voxels outside the brain mask and the regions. A scan with no brain mask,
+            supplied or extracted, is left whole. Without this, the mask serves only N4 and the
+            normalizations.
+        reconstruct: Merge a sequence's stacks from several planes into one volume.
+        registration: Put the visit's MR scans on the target's grid, and share regions and masks among them.
+        target: The sequence that the others are registered to: the first of these that the visit has, or else
+            its MR scan with the smallest voxels.
+        reconstruction_mm: The voxel size of a reconstructed volume.
+        brain_volume_ml: A brain found outside this range is refused. Lower it for infants or partial
+            coverage.
         hd_bet_device: Where HD-BET runs.
     """
 

@@ -1,8 +1,11 @@
 """One volume from several stacks of thick slices, by regularised least squares.
 
-A stack's voxel is modelled as the volume's mean across the slice. The volume minimises the squared
-misfit to every stack plus a first-order Tikhonov penalty, as in NiftyMIC; here a stack
-moves as a whole, and no slice is rejected. A voxel that is not finite counts as not acquired.
+A stack's voxel is modelled as the volume's mean across the slice. The volume minimises the squared misfit to
+every stack plus a first-order Tikhonov penalty, as in NiftyMIC; here a stack moves as a whole, and no slice
+is rejected. A voxel that is not finite counts as not acquired.
+
+Each slice is taken to be as thick as the slice spacing, and the stacks are brought to the main one's
+intensity scale. The volume covers the main stack's field of view, with at most 2²⁶ voxels.
 """
 
 import math

@@ -1,4 +1,11 @@
-"""Rigid registration by mutual information, with checks that tell a match from a miss."""
+"""Rigid registration by mutual information, with checks that tell a match from a miss.
+
+Registration is rigid, by mutual information at 60,000 seeded points, coarse to fine down to 1.5 mm. The
+search starts from the headers, and from a range of turns and of shifts along the body, so a head is found in
+a CT that includes the trunk.
+
+Another person's head is refused, but a left-right mirror image of the same head can pass.
+"""
 
 from dataclasses import dataclass
 from itertools import product

@@ -1,4 +1,33 @@
-"""Preprocesses the scans of one visit, without Spark."""
+"""Preprocesses the scans of one visit, without Spark.
+
+One task handles the scans of one subject, visit and phase, so nothing is carried from one phase to another.
+
+1. Every volume is reoriented. That is all that happens to CT and PET.
+2. Each sequence's further stacks are registered to its main stack.
+3. Each MR scan is registered to the target, and so is a CT that has a region some MR scan lacks.
+4. The brain is found on the target. Without `register`, it is found on each scan.
+5. N4 is fitted to each stack on its own grid, inside the brain if there is a mask.
+6. The transforms are composed, and each image is interpolated or reconstructed **once**, straight onto the
+   target's grid. The target itself is not interpolated unless it is reconstructed.
+
+Registrations, brain masks, bias fields and images are stored in `volumes` under a key of their inputs, so a
+corrected region repeats none of them. Results depend only on the inputs, the settings and the study's `seed`.
+The view `prepared` lists the volumes that extraction reads.
+
+What you supply is used in place of what would be computed:
+
+- **Brain mask.** Replaces brain extraction, for the whole visit under `register`. Its volume is not judged.
+- **Tissue maps.** Move with their scan, and are lent to the visit's other scans.
+- **Transform to `target`.** Replaces that scan's registration. It may be affine. If the target has one too,
+  both are taken to start from a common frame.
+- **DICOM registration object, or transform to `planning_ct`.** Replaces the registration of the CT. MR series
+  that share one matrix are still registered to each other, since the patient may have moved between them.
+
+A scan keeps its own regions, and borrows the rest from the target, another MR scan or the CT, in that order.
+Masks are interpolated linearly, at the threshold that keeps their volume. Where a scan does not cover the
+target, or is not finite, its voxels are zero and are left out of its brain mask and regions. A region is
+refused for a scan when less than 95% of it lies in both that scan and the target.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

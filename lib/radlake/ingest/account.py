@@ -1,4 +1,26 @@
-"""What became of each delivered item, and which inputs the lake keeps."""
+"""What became of each delivered item, and which inputs the lake keeps.
+
+- **Unchanged files** (same path, size and modification time) are not opened again, and only the subjects
+  whose files or settings changed are looked at. A run with nothing new starts no JVM and writes nothing. The
+  same content under another name adds nothing.
+- **A half-copied series waits**: when a file is cut short or still has a temporary name, when its local
+  folder changes while the run reads the headers, when its header or its outlines call for more slices, or
+  when a quarter of its slices (at least three) are missing. A mask ahead of its image waits too. A shorter
+  stack with none of these signs is accepted as delivered, and is replaced when more slices arrive. For
+  scheduled runs, set `settle_minutes` to the longest pause in a copy.
+- **A correction** is a file that replaces an accepted one. It keeps the `scan_id`, and only what depends on
+  it is recomputed. If the correction is refused, the earlier version stays. A second mask beside the first is
+  a second candidate, and neither is used until one is removed.
+- **A release with new readers** reads the files that are still at the source once more, and the run names
+  each scan that changes. Scans whose files have left keep their voxels.
+- **Absence never means deletion.** An accepted scan stays when its files or its manifest row vanish. To take
+  one out, use `cohort.exclude` or `radlake forget`. A setting that needs a vanished file read again makes
+  that item wait.
+- **Removing a source** from the study file takes its scans out of the views until it returns.
+
+The driver holds a table of the files' names, about 1 GB for a million, and no voxels. A worker reads one
+image at a time.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterable

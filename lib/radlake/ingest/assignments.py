@@ -1,4 +1,17 @@
-"""What a manifest row or a path says about a file."""
+"""What a manifest row or a path says about a file.
+
+`images`, `masks` (one or a list), `brain_masks`, `csf`, `gm`, `wm` and `transforms` take patterns below
+`path`. A pattern holds `{subject}`, and any of `{visit}`, `{sequence}`, `{phase}`, `{region}`, `{plane}`,
+`{centre}`, `*`, `?` and `**/`.
+
+- A mask serves every scan that agrees with the fields that it has, so `{subject}/seg.nii.gz` serves all
+  sequences.
+- When a file matches several patterns, the one with most literal characters wins.
+- `{subject}/{visit}/*.dcm` reads DICOM and takes the subject from the path.
+- A source with only `masks` brings masks for the images of the centre's other sources.
+- A field takes the shortest text that fits, so `{subject}_{sequence}` splits `case_001_0000` after `case`.
+  `radlake check` shows the subjects and sequences as they were read.
+"""
 
 import json
 import re

@@ -1,4 +1,11 @@
-"""What comes with a scan: brain masks, tissue maps, further stacks and transforms."""
+"""What comes with a scan: brain masks, tissue maps, further stacks and transforms.
+
+`companions` holds what preprocessing and normalization use instead of computing it: brain masks, tissue maps,
+and transforms from files or DICOM registration objects. A scan waits while a file that was supplied for it is
+missing or refused. With `preprocessing.reconstruct`, 2D series of one sequence in different planes become one
+scan: the outlined or axial stack is its image, and the others are companions. The role `gaps` marks the
+voxels that were not finite, so that preprocessing keeps them out of the regions that a scan borrows.
+"""
 
 import json
 from collections.abc import Iterator

@@ -1,4 +1,14 @@
-"""Finds the scans that a mask, structure set or segmentation belongs to."""
+"""Finds the scans that a mask, structure set or segmentation belongs to.
+
+Masks are placed by position in the patient. Flips, axis order, cropping and rounding change no voxel; other
+grids use the nearest neighbour. A voxel belongs to a contour when its centre is inside; holes stay empty and
+islands stay. Outlines that were traced through voxel centres, as by rt-utils, include the voxels on them.
+`regions` gives `volume_ml` beside `source_volume_ml`, the volume as delivered.
+
+A structure set or SEG is linked by series UID, or else by a frame of reference that only one series has.
+Regions drawn on a CT reach the visit's scans in the same frame of reference, if the source takes the CT too.
+Between frames, `preprocessing.register` carries them.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass

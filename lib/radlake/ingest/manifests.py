@@ -1,4 +1,24 @@
-"""Reads a manifest: one row per image and mask, with the files' paths."""
+"""Reads a manifest: one row per image and mask, with the files' paths.
+
+A manifest is a CSV or Excel sheet with these columns. Repeat an image to give it several regions.
+
+- `subject`, `image`: Required. An image is a file, or a folder or zip of DICOM. Paths start from the
+  manifest's folder.
+- `sequence`: Required, unless the source states it or the image is DICOM.
+- `centre`, `visit`, `phase`: The rest of the scan's identity.
+- `frame`: The phase's frame in a 4D image and mask, counted from 0.
+- `mask`, `region`: A mask, and the region that it holds.
+- `brain_mask`: A binary mask.
+- `csf`, `gm`, `wm`: Tissue maps: binary, or probabilities from 0 to 1.
+- `transform`, `transform_to`: An ITK transform, with this scan as the moving image and `transform_to` as the
+  fixed one.
+- `plane`: `axial`, `coronal` or `sagittal`, for thick stacks of one sequence.
+- `modality`, `manufacturer`, `model`, `scanner`, `field_strength`, `kernel`, `slice_thickness_mm`,
+  `contrast`: Fill these columns of `scans`.
+- **Any other column.** Kept in `scans.attributes` if the study file names it: as a variable, batch, outcome
+  or the like, or just as `variables: {arm: }`. The rest may be personal, so they stay out of the lake, and
+  `deliveries` lists their headers. A column is read only from rows that are still in the manifest.
+"""
 
 import os
 import re

@@ -1,4 +1,21 @@
-"""Keeps a subject to one person, and each of their visits to one examination."""
+"""Keeps a subject to one person, and each of their visits to one examination.
+
+A scan is identified by centre, subject, visit, sequence and phase. A visit, phase or region that nothing
+states is `none`.
+
+A visit is one examination. Its series may lie up to `visit_days` apart, so a planning CT joins its MR, with
+the delay noted. The candidates for one scan must share their StudyDate. If a subject has several
+examinations, the earliest is taken and the others are refused, until the source has `visit_from`, or
+`earliest`, `latest` or `outlined` under `prefer`.
+
+Where a path or a manifest names the visit, its sequences may have any dates. An accepted examination whose
+files have left the source stays, even if an earlier one arrives.
+
+A subject is one person. Series that differ in sex, birth date or IssuerOfPatientID are refused by that
+attribute; name the subjects with a path pattern or a manifest to tell them apart. Blank values are not
+compared, and nor is the issuer of a subject who is named that way. The lake keeps only seven bits of a birth
+date's hash, so one pair of dates in 128 looks equal.
+"""
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable

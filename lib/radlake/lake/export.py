@@ -1,4 +1,17 @@
-"""Unpacks feature vectors into one wide table, a batch at a time."""
+"""Unpacks feature vectors into one wide table, a batch at a time.
+
+`--out` writes one row per scan and cell, with a column per feature; it takes the unharmonized rows unless
+`--harmonization` names others. Each part of the cell has such an option. `--cohort` applies the study's
+exclusions and adds the scanner, clinical and derived columns. In every CSV that radlake writes, text that
+starts with `=`, `+`, `-` or `@` and is not a number gets an apostrophe in front, so that a spreadsheet does
+not run it. `--out` cannot name a file that the study reads.
+
+`--images` writes float32 NIfTI files as `CENTRE/SUBJECT/VISIT,SEQUENCE,PHASE,REGION/NORMALIZATION.nii.gz`,
+each beside its `mask.nii.gz`, with unusual characters percent-encoded. It follows `--cohort`'s exclusions
+too. The lake stores only the fitted maps.
+
+`radlake sql --format table` prints the first 2,000 rows; `csv` and `json` stream them all.
+"""
 
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence

@@ -1,4 +1,12 @@
-"""Runs and commits a plan batch by batch, and isolates any task that kills its worker."""
+"""Runs and commits a plan batch by batch, and isolates any task that kills its worker.
+
+A run may be killed at any point: the next one continues from the last commit, and ends with the rows of one
+clean run. Work is committed in batches of about two minutes. The same holds after Ctrl-C or a full disk.
+
+A region that would need more than `worker_memory_gb` (3 by default) is refused by name before it is
+resampled. If a worker dies all the same, radlake halves the batch until the visit at fault runs alone,
+refuses that visit, and carries on. Changing `worker_memory_gb` has such visits tried again.
+"""
 
 from __future__ import annotations
 

@@ -50,6 +50,12 @@ def load_model(
 
     Raises:
         StudyError: No model, or several, have these names.
+
+    Examples:
+        >>> model = load_model("study.yaml", sequence="T1wce")
+        >>> patient = {"image": "image.nii.gz", "mask": "mask.nii.gz", "centre": "north", "age": 61}
+        >>> list(model.predict(patient).columns)
+        ['risk', 'note']
     """
     settings = study if isinstance(study, Study) else load_study(study, lake=lake)
     Record.existing(settings)

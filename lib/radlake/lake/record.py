@@ -1,4 +1,4 @@
-"""The lake's own note of which study it holds, and how far the last run came."""
+"""The file `study.json`: which study a lake holds, and which of its stages are up to date."""
 
 from __future__ import annotations
 

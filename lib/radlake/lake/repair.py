@@ -1,4 +1,21 @@
-"""Takes damaged files out of a lake, so that the next stages compute or ingest again what they held."""
+"""Takes damaged files out of a lake, so that the next stages compute or ingest again what they held.
+
+`radlake maintain` checks every data file against its checksum, merges small files, drops superseded feature
+vectors that no result read, and removes files that left a table over an hour ago (`--keep-hours`). Old Delta
+versions then no longer open, but every result stays reproducible: `result_subjects` lists the vectors that it
+read, and those are kept. Superseded images and masks are kept too.
+
+A command that meets a missing, truncated or changed file stops and names it. `maintain` then repairs the
+lake:
+
+- **Features, maps, fits that are not frozen, results.** Computes them again.
+- **Scans, masks, clinical values.** Ingests them again. Files that have left the source must be delivered
+  again.
+- **A freeze, an enrolment, the list of forgotten people, `study.json`.** Restores them from the second copy
+  in `copy/`. If that is lost too, it stops and asks for the backup.
+
+Files that release 0.2.0 wrote get their checksums from the first `maintain`.
+"""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress

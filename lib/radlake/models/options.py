@@ -50,7 +50,13 @@ ModelName = Annotated[str, AfterValidator(_known_model), PlainSerializer(as_writ
 
 
 class Redundancy(Section):
-    """Drops each feature that is too well correlated with an earlier one that was kept."""
+    """Drops each feature that is too well correlated with an earlier one that was kept.
+
+    Attributes:
+        method: `spearman` drops above an absolute rank correlation, and `r2` at or above a squared Pearson
+            correlation.
+        threshold: That correlation.
+    """
 
     KEY_FIELDS = "method threshold"
 
@@ -59,7 +65,24 @@ class Redundancy(Section):
 
 
 class Selection(Section):
-    """Stability selection. The nested protocol repeats it in every fold, so it has counts of its own."""
+    """Stability selection. The nested protocol repeats it in every fold, so it has counts of its own.
+
+    Attributes:
+        selectors: `univariate`: Cox Wald test. `forest`: minimal depth under the mean, in a survival forest
+            split by log-rank scores. `lasso`: Cox lasso, its penalty tuned once per training set by five-fold
+            deviance.
+        subsamples: The number of subsamples under `as-published`.
+        keep: A selector keeps a feature that it chose in this many of them. It stops once that is certain for
+            every feature.
+        nested_subsamples: The number of subsamples in each training fold, under `nested`.
+        nested_keep: As `keep`, for those.
+        fraction: The share of people in each subsample, stratified by event.
+        agreement: How many selectors must keep a feature.
+        p_value: The level of the univariate test.
+        trees: The size of the survival forest.
+        subjects_per_feature: A selector keeps at most one feature for this many people: those with the
+            largest Wald scores.
+    """
 
     KEY_FIELDS = (
         "selectors subsamples keep nested_subsamples nested_keep fraction agreement p_value trees "
@@ -95,7 +118,20 @@ class Selection(Section):
 
 
 class Predictors(Section):
-    """How features become predictors. The steps run in the order of these keys."""
+    """How features become predictors. The steps run in the order of these keys.
+
+    First, features are standardised, those that are constant or could not be harmonized are dropped, and a
+    missing value takes the training mean.
+
+    Attributes:
+        robust: Keep the features whose ICC has a lower bound above this, under every source of
+            `robustness`.
+        drop_affected: Horng et al.'s DROP: remove the features that still differ by a batch variable
+            (Anderson–Darling p < 0.05).
+        redundancy: Remove features that are correlated with others.
+        selection: Stability selection, for survival. `{}` turns it on.
+        pca: Keep this many principal components.
+    """
 
     KEY_FIELDS = "drop_affected redundancy selection pca"
 
@@ -114,7 +150,14 @@ def without_selection(predictors: Predictors) -> Predictors:
 
 
 class Stability(Section):
-    """Refits on the signature features that correlate across normalizations."""
+    """Refits on the signature features that correlate across normalizations.
+
+    Under the nested protocol, this is judged in each training fold.
+
+    Attributes:
+        methods: A feature must agree with this many normalizations, its own included.
+        threshold: The Spearman correlation above which it agrees.
+    """
 
     KEY_FIELDS = "methods threshold"
 
@@ -156,6 +199,30 @@ class BaseExperiment(Section):
         TIMED: Whether the outcome is the time to an event, and not a class.
         version: Raised when the kind's results change.
         sentence: What the methods paragraph says of it.
+        name: What tables and MLflow call it.
+        kind: `survival`, `classification`, `centre-identification` or `divergence`.
+        protocol: `nested`, `as-published` or both; by default the study's.
+        subgroup: Take only the people with these values or patterns: `{diagnosis: healthy, grade: [3, 4]}`.
+        cohorts: A column whose levels are each ranked on their own.
+        sequences: Take only these; by default all.
+        phases: Likewise.
+        regions: Likewise.
+        normalizations: Likewise, by their labels.
+        discretizations: Likewise, spelled as in the tables: `count:32`.
+        harmonizations: Likewise: `combat:vendor`.
+        combine: Put the features of several of these into one model. Each is harmonized on its own first.
+        features: Name patterns, or families: `shape`, `firstorder`, `texture`, `glcm`, `glrlm`, `glszm`,
+            `gldm`, `ngtdm`, `lbp`.
+        exclude_features: Patterns or families to leave out.
+        volume_feature: Patterns for the feature that holds the region's volume. IBSI's names are tried after
+            these.
+        folds: The folds of the cross-validation.
+        repeats: How often it is repeated. By default 500 / people times, at least twice and at most ten
+            times; but once with `selection`, and in centre experiments.
+        bootstraps: The resamples behind intervals and corrections.
+        rank_tests: Fill `method_tests` with Campello et al.'s Kruskal–Wallis and Bonferroni-corrected
+            Mann–Whitney tests. They treat folds or centre pairs as independent, which they are not, so rely
+            on `told_apart`.
     """
 
     METRIC: ClassVar[str]
@@ -248,6 +315,25 @@ class OutcomeExperiment(BaseExperiment):
             scored. By a column's values, as `{split: test}` or `{centre: [lyon]}`, or by its dates, as
             `{surgery: {from: 2021-01-01}}`. A scan must meet every condition.
         l1_ratio: The lasso's share of an elastic net's penalty; 1 gives the lasso itself.
+        predictors: How features become predictors. Writing this replaces the default whole.
+        penalty: A ridge penalty: half this times the squared coefficients.
+        clinical: Clinical variables. They form a baseline, over which `ranking` gives the gain. A blank
+            counts as the average.
+        add_clinical: Whether they also join the features in the model.
+        baselines: Models of one thing alone; `volume` takes its logarithm. By default `clinical` and
+            `volume`, where they are available. Classification baselines are logistic.
+        leave_one_centre_out: By default each centre is held out from the recommended cell. `true` does so for
+            every cell, and adds the metrics `NAME_unseen`. `false` tests none.
+        train_centres: Train at each of these in turn and test at all the others, with a new seed in each
+            repeat. The cohort is called `trained at CENTRE`.
+        protect_outcome: Protect the outcome in harmonization, as Horng et al. do. It has effect only under
+            `as-published`.
+        stability: Refit each cell on the signature features that agree between normalizations.
+        models: `cox` and `poisson` for survival, `forest` and `logistic` for classes, or your own as
+            `file.py:name`. The first is ranked and stored.
+        model_options: Settings for a model of your own.
+        rank_by: The score that ranks. By default `c_index` or `auc`, with `_unseen` under `train_centres`.
+            More than two classes always use `balanced_accuracy`.
     """
 
     KEY_FIELDS = (
@@ -337,7 +423,12 @@ class OutcomeExperiment(BaseExperiment):
 
 
 class CentreExperiment(BaseExperiment):
-    """An experiment that measures what the features reveal about where a scan was made."""
+    """An experiment that measures what the features reveal about where a scan was made.
+
+    Attributes:
+        target: The column to tell apart, such as `vendor`. A level with fewer than three people is left out.
+        permutations: How often the whole pipeline is rerun on shuffled labels, to find what chance gives.
+    """
 
     KEY_FIELDS = "target permutations"
 

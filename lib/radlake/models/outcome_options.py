@@ -10,7 +10,12 @@ from radlake.options import Names, Section, Word
 class Duration(Section):
     """Follow-up in days: the first of `columns` that is present, or from `start` to the first `end` present.
 
+    A column's name, or a list of names, stands for `columns`.
+
     Attributes:
+        columns: Columns of days, such as `[days_to_death, days_to_last_contact]`.
+        start: The column of dates at which follow-up starts.
+        end: Columns of dates at which it ends, such as `[died, last_seen]`.
         zero: What a duration of zero means: an error, a subject to leave out, or half a day.
         contradiction: What becomes of a subject whose status contradicts the column that gave their time.
     """
@@ -35,7 +40,14 @@ class Duration(Section):
 
 
 class EventColumn(Section):
-    """A status column, and what its values mean: 1 an event, 0 censored, null unknown."""
+    """A status column, and what its values mean. A column's name stands for `column`.
+
+    Attributes:
+        column: In it, 1, true, yes, event, dead, deceased or died is an event; 0, false, no, censored, alive
+            or living is censored.
+        map: Patterns that mean an event (1), censored (0) or unknown (`null`), tried before those words: `{1:
+            0, 2: 1, "lost*": null}`.
+    """
 
     KEY_FIELDS = "column map"
 

@@ -1,4 +1,22 @@
-"""Fits any normalization to one scan, without Spark."""
+"""Fits any normalization to one scan, without Spark.
+
+Refusals and flags appear in `deliveries` with `stage = 'extract'`. A refusal affects only the normalizations
+and regions that it names.
+
+| Case | Outcome |
+|---|---|
+| No brain, no tissue map, or no spread in the fitted voxels | Refused |
+| A white stripe that is empty or flat, as in heavily tied integers | Refused |
+| A divisor, such as tissue minus mode, under 10⁻⁶ SD | Refused |
+| A divisor under 0.1 SD, or a negative slope | Flagged |
+| Tied Nyúl landmarks | Merged at their mean target, and flagged; refused if percentiles 1 and 99 tie |
+| A region too small for texture, before or after resampling | Refused, with its voxel count |
+| 3D texture on voxels over three times as long as wide | Flagged |
+
+The run stops, naming the normalization, when a bin width leaves more than half of a sequence's regions with
+one or two grey levels, or with too many to fit in memory. Campello et al. use 25 on raw and 0.05 on
+normalized images; at 0.05 the matching methods give six sarcomas 23 to 83 grey levels.
+"""
 
 from __future__ import annotations
 
@@ -43,6 +61,12 @@ def fit_map(
 
     Raises:
         Refusal: If the scan lacks what the method needs.
+
+    Examples:
+        >>> from radlake.normalize import read_scan
+        >>> slope, offset = fit_map(read_scan("image.nii.gz"), "zscore").affine
+        >>> slope > 0 > offset
+        True
     """
     normalization = as_normalization(method)
     if normalization.method == NONE:

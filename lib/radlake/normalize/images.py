@@ -53,6 +53,13 @@ def normalize_image(
 
     Raises:
         Refusal: If the scan lacks what the method needs.
+
+    Examples:
+        >>> import numpy as np, SimpleITK as sitk
+        >>> image = sitk.GetImageFromArray(np.arange(100.0, 164.0).reshape(4, 4, 4))
+        >>> rescaled = normalize_image(image, {"method": "rescale", "over": "image"})
+        >>> round(rescaled[3, 3, 3], 6)
+        1.0
     """
     scan = _scan(image)
     fitted = fit_map(scan, method, region=_placed(region, scan.image), standard=standard)
@@ -66,6 +73,12 @@ def learn_standard(
     """Learn Nyúl's landmarks, or choose a template, from reference images of one sequence.
 
     The images are read one at a time. `regions` gives each one's mask, for `over: region`.
+
+    Examples:
+        >>> standard = learn_standard(["image.nii.gz"], "nyul")
+        >>> len(standard.targets)
+        11
+        >>> matched = normalize_image("image.nii.gz", "nyul", standard=standard)
     """
     normalization = as_normalization(method)
     if not normalization.is_matching:

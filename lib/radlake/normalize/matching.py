@@ -1,4 +1,16 @@
-"""What the matching methods share: a scan's landmarks, and the standard learned from a population's."""
+"""What the matching methods share: a scan's landmarks, and the standard learned from a population's.
+
+`nyul` and `histogram-matching` learn one standard per sequence from the scans in the study's `reference`, by
+default all of them. The template is the reference scan whose histogram is nearest to the median histogram.
+
+- **A delivery changes the reference set.** The standard is refitted and the run says so. Features are
+  recomputed where the map changed.
+- `radlake freeze`: Today's standards are kept, whatever is delivered and whatever `reference` then says.
+- **A frozen template's subject is forgotten.** A new template is chosen and frozen in its place.
+- **A sequence has no reference scan.** Its scans are refused for that normalization.
+
+`nyul` is the "HM" of Salome et al. and the "PLHM" of Campello et al., whose own "HM" is `histogram-matching`.
+"""
 
 from __future__ import annotations
 

@@ -29,15 +29,18 @@ class Normalization(Section):
     """One image normalization. A bare method name stands for `{method: NAME}`.
 
     Attributes:
-        method: A built-in or registered name, `module:function` or `file.py:function`.
-        name: What tables call it, in place of the default `label`.
-        over: The voxels that the map is fitted to. It is always applied to the whole image.
+        method: A built-in method, or your own as `file.py:function`, `module:function` or a registered name.
+        name: Its label in tables. By default the method, then `over` and `centres`: `nyul:region:lyon`.
+        over: The voxels that the map is fitted to; it is always applied to the whole image. Not for `none` or
+            the tissue methods.
         bin_widths: Replaces `extraction.bin_widths` for this normalization.
-        allow_ct: Whether it is also applied to CT and PET.
-        centres: Narrows the reference set of a matching method.
-        subject: Narrows it to one subject: the template.
-        output_range: Where a matching method puts the 1st and 99th percentiles.
-        options: Keyword arguments of a user's method.
+        allow_ct: Apply it to CT and PET too. Otherwise they get only `none`, and an `ignored` row in
+            `deliveries`.
+        centres: For `nyul` and `histogram-matching`: learn from the reference scans of these centres only.
+        subject: Likewise, from this subject only: the template.
+        output_range: Where those two methods put percentiles 1 and 99; by default `[0, 2]`, which suits a bin
+            width of 0.05. Nyúl's usual scale is `[1, 100]`.
+        options: Keyword arguments of your own method.
     """
 
     KEY_FIELDS = "method name over bin_widths allow_ct centres subject output_range options"

@@ -1,4 +1,27 @@
-"""One scan as the methods see it: its volumes, and the voxels that a map may be fitted to."""
+"""One scan as the methods see it: its volumes, and the voxels that a map may be fitted to.
+
+A normalization's `over` chooses the voxels that its statistics come from:
+
+- `auto`: The brain if it is known for 90% of a sequence's reference scans, else the foreground for all of
+  them. A freeze and a stored model keep that choice. A scan that cannot follow it is refused, as it is by the
+  methods that need the brain.
+- `brain`: The brain mask; else the union of three supplied tissue maps; else the positive voxels of a
+  stripped image.
+- `foreground`: Voxels brighter than the image's mean.
+- `image`: All voxels.
+- `region`: The region being measured; each region gets its own map and standard.
+
+An image counts as stripped when its six faces are at least 90% zero and its positive voxels fill at most
+2,200 ml. That misses a slab through a stripped brain, and takes in a small head on a background of zeros; for
+those, supply a brain mask or turn on brain extraction, which looks for a skull.
+
+Scans of one sequence must share their unit. One whose known unit is not the commonest, or for PET not SUV, is
+refused.
+
+CT padding is left out of statistics, taken as every voxel at or below −1024 HU or at the image's lowest
+value. So are non-finite voxels, from Python. A study stores those as 0 and keeps them out of every mask, so
+they count as background under `image` and `foreground`.
+"""
 
 from __future__ import annotations
 

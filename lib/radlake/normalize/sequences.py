@@ -1,4 +1,17 @@
-"""What a scan's sequence name says about its intensities."""
+"""What a scan's sequence name says about its intensities.
+
+The sequence's name says where white matter is. Any other name is refused.
+
+| Name | Peak (`kde`, `whitestripe`) | Component (`gmm`) |
+|---|---|---|
+| Holds `T1` or `MPRAGE`, with or without contrast | Last below percentile 96 | Brightest |
+| Holds `FLAIR` | Largest | Middle |
+| Holds `T2` | Largest | Darkest |
+| Starts with `PD` | First | Darkest |
+
+A peak under a fifth of the highest is never white matter, nor is a brightest or darkest mixture component
+with under 15% of the brain. This keeps an enhancing tumour from being chosen.
+"""
 
 import re
 from typing import Literal

@@ -1,5 +1,10 @@
 """Three-class fuzzy c-means of a T1-weighted brain (Reinhold et al., 2019).
 
+A tissue mean is weighted by membership. Supplied `csf`, `gm` and `wm` maps are used first; they may be masks
+or probabilities, such as FSL FAST's. Otherwise the scan borrows from its visit's T1-weighted scan: the maps
+supplied with that, or a three-class fuzzy c-means of its brain. A T1 without contrast is preferred. It must
+lie on the same grid, which registration arranges; a T1wce scan with no such T1 is segmented itself.
+
 The fuzziness is 2. The classes start at fixed quantiles and run to convergence, so no seed is needed.
 """
 

@@ -1,4 +1,21 @@
-"""The listed DICOM attributes: those whose values enter the lake, and the fields that hold them."""
+"""The listed DICOM attributes: those whose values enter the lake, and the fields that hold them.
+
+Only these DICOM tags are stored, in `files`:
+
+- **Identity.** PatientID (not when a manifest or path names the subject), short hashes of its issuer, sex and
+  birth date, StudyDate, ClinicalTrialTimePointID, series and instance numbers, SOP class; UIDs as hashes.
+- **Description.** Modality, ImageType, FrameType, laterality and view, SeriesDescription, ProtocolName,
+  region and segment names.
+- **Scanner.** Manufacturer, model, field strength, kernel, tube voltage, slice thickness, whether there was
+  contrast.
+- **Acquisition.** TE, TR, TI, flip angle, b-value and gradient, scanning sequence, variant and weighting, PET
+  corrections and decay, acquisition type, number and time of day, temporal position, trigger and frame times,
+  image counts.
+- **Pixels.** Size, position, orientation, spacing, scaling, unit, encoding; registration matrices.
+
+Other attributes are kept as 16-bit hashes, so that slices can be compared. Apart from numbers and codes of
+technique, these are salted with the StudyInstanceUID, which the lake does not hold.
+"""
 
 import re
 from typing import Any

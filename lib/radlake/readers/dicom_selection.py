@@ -1,4 +1,22 @@
-"""Picks the volumes that a source asks for among the slices of a series."""
+"""Picks the volumes that a source asks for among the slices of a series.
+
+The subject is the PatientID, and slices are ordered by position. Localisers, single slices, reports and other
+objects are ignored. So are radiographs, unless the source's `modality` or `sequence` asks for them.
+
+A volume is one acquisition. Its slices must agree in every standard attribute except those known to change
+along a stack, such as position, time, window, tube current and scaling. A series that holds more is refused
+with the attribute that differs, until the source has `select`, `phases`, `echo_ms` or `may_vary`.
+
+- Attributes go by their DICOM keywords. A series that lacks the attribute is taken as it is, and one with
+  another value is ignored. Siemens', GE's and Philips' private b-values count as `DiffusionBValue`.
+- Numbered `phases` count by temporal position, trigger time and acquisition number, then by b-value,
+  inversion time, flip angle, tube voltage and acquisition time. Instance numbers order nothing.
+- Of magnitude and phase images, the magnitude is taken.
+- Acquisitions that follow one another along the table make one volume. If two share the slice at their
+  junction, the earlier one's is taken.
+- A cine or stack exported as one series per slice is joined; `prefer: latest` settles a repeated slice.
+  Series whose UIDs an anonymiser changed, removed or merged are put together again.
+"""
 
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple

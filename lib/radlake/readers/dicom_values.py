@@ -1,4 +1,18 @@
-"""What the stored values of an image mean: their mapping to real values, and the unit of those."""
+"""What the stored values of an image mean: their mapping to real values, and the unit of those.
+
+Each slice's own mapping is applied: its real-world value mapping if it has one, or else its modality LUT or
+rescale. `scans.unit` gives the result, and scans in different units never share a cell. NIfTI, NRRD and
+MetaImage files state no unit, and keep their values.
+
+- **CT.** `HU`, unless the header names another. Padding is set to the lowest measured value and left out of
+  every region.
+- **PET.** `SUVbw`. Converted from Bq/ml, counts or another kind of SUV. A series without attenuation
+  correction is ignored.
+- **SPECT.** `CNTS`, or the header's, such as `BQML`.
+- **MR.** The header's unit, such as `um2/s`; usually none.
+- **Mammogram, radiograph.** `for presentation` or `for processing`. One slice at the origin, as in ITK.
+  MONOCHROME1 is inverted. Choose a view with `select: {ImageLaterality: L, ViewPosition: CC}`.
+"""
 
 import math
 import re

@@ -1,4 +1,21 @@
-"""Tells a text table that was cut short in copying from one that was edited."""
+"""Tells a text table that was cut short in copying from one that was edited.
+
+An accepted sheet or feature table replaces its earlier version, so a subject who is no longer in it loses
+their values. A file that is absent, unreadable, without a column that it needs or cut short is refused, and
+its last accepted version stays in use. That version is kept under the file's name, and survives moving the
+study's folder.
+
+A text file counts as cut short in these cases. If it is whole after all, end its last row with a line break,
+or in the last case set `may_shrink: true`.
+
+- It has no final line break, and its last row lacks cells that every other row has.
+- Its last row is new or changed and has no line break, although the last accepted version had one.
+- It has no final line break, and stops earlier than the last accepted version did.
+- It has fewer rows, and the last two subjects of the last accepted version are gone.
+
+A first version has nothing to be compared with, so only the first sign applies to it; `deliveries` lists the
+scans that it leaves without a row. Workbooks and Parquet files show every cut.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -1,4 +1,20 @@
-"""Reads a wide table of features from PyRadiomics, CaPTk or elsewhere."""
+"""Reads a wide table of features from PyRadiomics, CaPTk or elsewhere.
+
+A column is a feature only if it has a name from PyRadiomics (`original_glcm_Contrast`), the IBSI
+(`cm_contrast_3D_avg`) or CaPTk (`T1_ET_Intensity_Mean`), so an outcome or an accession number never becomes
+one. For other names, give `select` or `prefix`; a table with no known name is refused, with the line to add.
+Identifiers, labels, PyRadiomics' `diagnostics_*` and anything that the study lists under `columns` are never
+features. PyRadiomics' spelling is restored if the case changed or R turned hyphens into points.
+
+`deliveries` names the columns that were left out, and any features that only some of the pooled tables have.
+Features are stored in order of name. Rows that repeat count once; rows for one scan and region that differ
+are refused. A table whose `harmonization` column says anything but `none` is refused, unless `ignore` lists
+that column: features that were harmonized on everyone flatter every score.
+
+Each run hashes a file, and parses it only if the content or its settings are new; a corrected row adds one
+vector. Tables are parsed one at a time in the driver, which needs about 1.8 GB for a CSV of 20,000 × 1,130
+(430 MB).
+"""
 
 import json
 import re

@@ -1,4 +1,30 @@
-"""Decides whether a column holds numbers, dates or categories, and rewrites its cells in one notation."""
+"""Decides whether a column holds numbers, dates or categories, and rewrites its cells in one notation.
+
+A declared column is numeric if at least half of its values are numbers, holds dates if at least half are
+dates, and is otherwise categorical. Codes are categorical too: site codes (`02`, `12`, `CS`), stages (`3`,
+`4a`, `X`), and a batch variable with any text in it. `type` under `variables` overrides all this; use it for
+categories that are written as plain numbers, such as a histology of 1, 2 or 3.
+
+- **Missing.** Blanks, dashes, spreadsheet errors and the usual words (`NA`, `NaN`, `null`, `unknown`, `Not
+  Available`, `Not Applicable`, `no data`) are missing. `none` is a category, and `999` is a number unless it
+  is listed under `missing`.
+- **Unreadable.** Other text among numbers or dates, such as `<5` or `inf`, is refused by row and column. That
+  value is missing and the rest of the row is imported. In a manifest's column it is missing too, and
+  `deliveries` says so.
+- **Numbers.** Either decimal mark, thousands marks and exponents are read. Whether `1,234` or `1.234` is near
+  one or near a thousand is settled by `decimal`, then by the column's other numbers, then by the table's. In
+  a comma-separated file the mark is a point unless the column shows otherwise. With no evidence, `1,234`
+  between semicolons and `1.234` between tabs or in a workbook are near one; the other cases are unreadable
+  until `decimal` is set.
+- **Dates.** `2024-01-31`, `31/01/2024`, `1/31/24`, `31.01.2024`, `31 Jan 2024` and a workbook's own dates are
+  read. So are serial numbers and `20240131` in a column that is declared `type: date` or named as an
+  outcome's `start` or `end`. The order of day and month comes from `date_order`, the column's other dates or
+  the sheet's; if none shows it, the sheet is refused, naming the column. In a manifest the order comes from
+  the column's dates at the same centre; if they do not show it, those in doubt are missing, and `deliveries`
+  lists them. A two-digit year is the latest such year that is not in the future.
+- **Categories.** Spellings that differ only in case become the one that sorts first, and `deliveries` lists
+  the merge. After `radlake freeze`, the spelling that the harmonization was fitted with wins.
+"""
 
 import re
 from collections.abc import Collection

@@ -1,4 +1,13 @@
-"""Finds whom each row of a table is about: the subject, the centre, and labels such as the visit."""
+"""Finds whom each row of a table is about: the subject, the centre, and labels such as the visit.
+
+Identifiers are text and belong to a centre: `007` is not `7`, and `P1` at one centre is not `P1` at another.
+With `centre: any`, each row goes to the centre that has scans of its subject, and the sheet is refused if any
+identifier occurs at two centres.
+
+Centres that differ only in case, spacing or Unicode form are one centre, in images, tables and sheets alike.
+It keeps the spelling that the lake already holds, else the study file's, else the commonest in its first
+delivery. The same goes for the visits, sequences and regions in a table.
+"""
 
 import re
 import unicodedata

@@ -1,4 +1,14 @@
-"""Turns columns of the cohort into the outcomes that models predict."""
+"""Turns columns of the cohort into the outcomes that models predict.
+
+A subject without a status or a duration is left out of the experiment, never censored. A negative duration is
+refused for that subject in `deliveries`. So is a status that contradicts the column that gave the time: alive
+with a `days_to_death`, or dead with only a `days_to_last_contact`. The columns' names show what they are for,
+or else the statuses of 80% of their rows do. Where such rows are right, as for deaths from other causes,
+write `time: {columns: [...], contradiction: keep}`.
+
+A status with no meaning, such as the 2 of a 1/2 coding or "lost to follow-up", refuses the experiment until
+`map` gives it one.
+"""
 
 import re
 

@@ -1,4 +1,9 @@
-"""Keeps a patient's name and birth date out of the lake, while still telling two people apart."""
+"""Keeps a patient's name and birth date out of the lake, while still telling two people apart.
+
+Where the patient's name or birth date occurs in a description, a region's name or a path, the lake shows `…`.
+Initials stay, and so does a word that the study file selects by or that names a sequence: "Liver" is still a
+region of the patient "Liver-Trial". Faces and text burnt into the voxels are not removed.
+"""
 
 import re
 import unicodedata

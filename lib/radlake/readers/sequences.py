@@ -1,4 +1,30 @@
-"""Labels a series as T1w, T1wce, T2w, FLAIR, cine or CT, and says why."""
+"""Labels a series as T1w, T1wce, T2w, FLAIR, cine or CT, and says why.
+
+A DICOM series takes its label from the first of these that applies. `scans.sequence_evidence` records why.
+
+1. The manifest or the path.
+2. The source's `sequences`, matched against the series description.
+3. The source's `sequence`.
+4. The modality, for anything but MR: `CT`, `PT` and so on.
+5. The timings in milliseconds, or else the description.
+
+The last step gives these labels:
+
+- `cine`: at least 10 cardiac images, TE < 10, TR < 100. Words in the description: cine.
+- `FLAIR`: TI ≥ 1400, TE ≥ 70, TR ≥ 4000. Words in the description: FLAIR, dark fluid.
+- `T2w`: spin echo without inversion, TE ≥ 60, TR ≥ 1000. Words in the description: T2.
+- `T1w`: spin echo with TE ≤ 30 and TR 250 to 900; TI 300 to 1400 with TE < 30; spoiled gradient echo with TE
+  < 8. Words in the description: T1, MPRAGE, BRAVO, SPGR.
+- `T1wce`: as `T1w`, with a contrast agent in the header. Words in the description: +C, post, Gd, KM; "pre"
+  and "native" outweigh the header, "pre-op" does not.
+
+Enhanced MR's own pulse sequence, weighting and contrast attributes count too. A series stays unknown when the
+evidence disagrees or leaves contrast open, and when it is diffusion, perfusion, STIR, T2*, a phase or fat
+image, a map or the like. It is then ignored with its evidence; name it under `sequences` to take it.
+
+Manufacturer, model, scanner, field strength, kernel, slice thickness and contrast become columns of `scans`,
+and can be batch variables.
+"""
 
 import re
 from collections.abc import Mapping

@@ -73,7 +73,21 @@ def matches(name: str, patterns: tuple[str, ...]) -> bool:
 
 
 class Region(Section):
-    """One region of interest. A bare list stands for its `names` (text) and `labels` (numbers)."""
+    """One region of interest. A bare list stands for its `names` (text) and `labels` (numbers).
+
+    Attributes:
+        names: Patterns for the region's name in an RTSTRUCT, a SEG, a `.seg.nrrd`, a NIfTI header's label
+            table (as from TotalSegmentator), a path or a manifest. By default, the name that you gave the
+            region.
+        labels: Numbers in a label map, which are joined. A map that names no labels and holds one value needs
+            none.
+        merge: Join several matches instead of refusing them.
+        threshold: The least value, above 0 and up to 1, that counts in a probability map or fractional
+            segment.
+        lesions: What happens to a region in disconnected pieces.
+        border: What happens to a region that touches the image's border.
+        min_voxels: Smaller regions are refused.
+    """
 
     KEY_FIELDS = "names labels merge threshold lesions border min_voxels"
 
@@ -99,7 +113,54 @@ class Region(Section):
 
 
 class Source(Section):
-    """A folder of DICOM, a folder of image files named by patterns, or a manifest."""
+    """A folder of DICOM, a folder of image files named by patterns, or a manifest.
+
+    Patterns for names ignore case, and may hold `*` and `?`.
+
+    Attributes:
+        name: Identifies the source from run to run; by default its path as written. To move a source whose
+            earlier files are gone, set this to the old path. Sources that share a path need distinct names.
+        centre: The site that delivers it. A manifest's `centre` column or a pattern's `{centre}` can give it
+            instead.
+        path: The folder, on a disk or an object store. Without patterns or a manifest, it is searched for
+            DICOM.
+        manifest: A sheet with a row for each image and mask. Its paths start from `path`, or else from its
+            own folder.
+        images: The path pattern of the images, such as `{subject}/{sequence}.nii.gz`.
+        masks: One or more path patterns of masks.
+        brain_masks: The path pattern of binary brain masks.
+        csf: The path pattern of tissue maps of cerebrospinal fluid: masks, or probabilities.
+        gm: Likewise, of grey matter.
+        wm: Likewise, of white matter.
+        transforms: The path pattern of linear ITK transforms, each with its scan as the moving image.
+        transform_to: The fixed image of those transforms.
+        nifti_transform: Which geometry to believe when a file's header contradicts itself.
+        constants: Columns that are the same for every scan, as in `{scanner: MR2, arm: A}`; they count as a
+            manifest's.
+        modality: Take only these modalities, such as `[MR, CT]`. For NIfTI files, which state none, it sets
+            theirs.
+        sequence: The sequence of every image in the source.
+        sequences: Labels for descriptions or stated names, as in `{T1wce: ["*KM*", t1ce]}`.
+        visit: The visit of every image in the source.
+        visit_from: The DICOM attribute that names each scan's visit.
+        visit_days: How many days the scans of one visit may lie apart.
+        phase: The phase of every image in the source.
+        phases: Names for the volumes of a 4D image, counted from 0: `{ED: 0, ES: 9}`. For DICOM also by
+            attribute.
+        masks_span_phases: Let a 3D mask serve every phase of a 4D image.
+        regions: This centre's own names and label numbers, in place of the study's `regions`.
+        series: Take only the images whose description or stated sequence matches one of these.
+        ignore_series: Leave out the images that match one of these.
+        echo_ms: The echo to take from a series with several.
+        select: The values that DICOM attributes must have, as in `{ConvolutionKernel: B30f}`.
+        may_vary: DICOM attributes in which the slices of a volume may differ.
+        prefer: The rules that choose among several images for one scan, weightiest first. Images that still
+            tie are refused, unless their voxels are the same.
+        resample_slices: Interpolate missing, uneven or tilted slices linearly from their true positions. A
+            tilted stack gets a wider grid.
+        wait: Hold a series that looks half copied.
+        settle_minutes: Hold files, and new series in local folders, that changed more recently than this.
+    """
 
     KEY_FIELDS = (
         "name centre path manifest images masks brain_masks csf gm wm transforms transform_to "

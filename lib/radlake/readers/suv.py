@@ -1,7 +1,11 @@
 """Converts PET values to body-weight SUV.
 
-Follows Vácha, Hofheinz, Braune, Löck and Zwanenburg, "Comprehensive Manual for SUV Computation and
-Digital Reference Objects for its Verification" (IBSI).
+Follows Vácha, Hofheinz, Braune, Löck and Zwanenburg, "Comprehensive Manual for SUV Computation and Digital
+Reference Objects for its Verification" (IBSI).
+
+It takes doses in Bq or MBq, weights in kg or g, and all three kinds of decay correction. The start of the
+scan is the stated DecayCorrectionDateTime (also GE's and Siemens' private ones), or else SeriesTime if the
+frame times bear it out, or else it is worked back from those.
 """
 
 import math

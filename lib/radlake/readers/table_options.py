@@ -84,11 +84,23 @@ class SubjectTable(Section):
     """What clinical sheets and feature tables share: rows about subjects, and how their cells are written.
 
     Attributes:
-        subject: The column of identifiers, by name or by position from 0; a usual name when omitted.
-        columns: The columns to import, as {name in the study: header in the file}.
-        missing: Codes for a missing value, by column name or under `*`.
-        constants: Further columns that have one value in the whole file.
-        may_shrink: Accept a new version that has lost its last subjects.
+        centre: A name; `{column: Site}`; `{pattern: 'TCGA-(..)-'}` for a part of the identifier; or, in a
+            sheet, `any`. By default a column named `centre`. Without one, a sheet takes the study's only
+            centre and a feature table takes `none`.
+        subject: The column of identifiers: its header, or its position from 0. By default the first of
+            `subject`, `SubjectID`, `PatientID`, `participant_id`, `patient`, `CaseID` and `ID`.
+        subject_pattern: A regular expression whose first group is the subject.
+            `'(?P<subject>.+)_(?P<visit>[0-9]+)'` also takes the visit.
+        visit: A name, a column or a pattern, as for `centre`. By default a sheet's rows hold for every visit,
+            and a feature table uses a column named `visit`.
+        columns: The headers to import, or `{name: header}` to rename them.
+        missing: Codes for no value: a list for every column, or `{name: codes}`.
+        worksheet: By default, the first visible one among those with most of the declared columns.
+        encoding: A Python codec name, such as `cp1250`. By default UTF-8 or UTF-16, else Windows-1252.
+        decimal: The decimal mark, for a file whose numbers do not show it.
+        date_order: The order of day and month, for a file whose dates do not show it.
+        constants: Columns with one value in the whole file: `{scanner: Prisma, split: test}`.
+        may_shrink: `true` accepts a new version whose last subjects are gone.
     """
 
     KEY_FIELDS = "centre subject subject_pattern visit columns missing worksheet encoding decimal date_order"
@@ -151,7 +163,8 @@ class Sheet(SubjectTable):
     """A clinical sheet: one row per subject, or per subject and visit.
 
     Attributes:
-        units: The unit of each column of durations; the lake holds them in days.
+        path: A CSV, Excel or Parquet file.
+        units: The unit of each column of durations. The lake holds them in days, with 30.4375 to a month.
     """
 
     KEY_FIELDS = "path units"
@@ -178,8 +191,17 @@ class TableSource(SubjectTable):
     """A wide table of features that were extracted elsewhere.
 
     Attributes:
+        features: A CSV, Excel or Parquet file with a row for each scan and region.
+        sequence: A name, a column or a pattern, as for `centre`. By default a column of this name, else
+            `none`.
+        phase: As for `sequence`.
+        region: As for `sequence`.
+        normalization: As for `sequence`.
+        discretization: As for `sequence`.
+        modality: `MR`, `CT` and so on.
         prefix: Take only the columns that start with this, and strip it from their names.
-        select: Patterns for the feature columns, in place of the names that radlake knows.
+        select: Patterns for the feature columns, such as `["deep_*"]`, in place of the names that radlake
+            knows.
         ignore: Patterns for columns that are not features.
     """
 
@@ -214,9 +236,14 @@ class Variable(Section):
     """A column derived from another, or the type of a column that exists.
 
     Attributes:
-        map: Patterns of values and what replaces them; null makes a value missing.
-        groups: Names for ranges of numbers, each from its first bound up to but not including its second.
-        keep_case: Treat values such as Aa and AA as different categories.
+        source: The column of `scans`, a manifest, a sheet or a feature table, or an earlier variable. By
+            default the variable's own name.
+        type: Overrides the type that the values suggest. The result of `map` is categorical by default.
+        map: Patterns with `*` and `?`, in any case, and what they become. The first match wins, and `"*"` is
+            tried last wherever it stands. `null` makes a value missing; a value that matches nothing stays.
+        groups: Names for ranges `[low, high]`, which include `low` and leave out `high`; `null` is an open
+            end. Other values are missing. A continuous setting needs groups to be a batch variable.
+        keep_case: `true` keeps `Aa` and `AA` apart.
     """
 
     KEY_FIELDS = "source type map groups keep_case"
@@ -264,7 +291,8 @@ class Cohort(Section):
     """Who takes part in harmonization and experiments.
 
     Attributes:
-        exclude: Subjects to leave out, as `subject` or `centre/subject`.
+        exclude: Subjects to leave out, as `centre/subject`, or as `subject` for every centre. An entry that
+            matches no one is listed in `deliveries`.
         where: Keep only the scans that have one of these values in each of these columns.
     """
 

@@ -1,4 +1,25 @@
-"""Reads CSV, Excel and Parquet tables as people save them."""
+"""Reads CSV, Excel and Parquet tables as people save them.
+
+Feature tables, clinical sheets and manifests share one reader, which tells the format from the content:
+delimited text, a workbook (`.xlsx`, or another format that python-calamine reads) or Parquet. Row numbers in
+messages are those that a spreadsheet shows.
+
+- **Commas, semicolons, tabs or bars; any line ends; spaces around cells.** Read.
+- **UTF-8, or UTF-16 with a byte-order mark.** Read.
+- **Any other text.** Read as Windows-1252, and `deliveries` says so. A sheet's few words do not show its code
+  page, so another one needs `encoding`; save such a manifest as UTF-8.
+- **A title or export details above the header.** Skipped; the header must be in the first 100 rows.
+- **Headers in another case, or with other spaces or underscores.** Match the declared names.
+- **Empty rows, a row of units, a footnote, the header again, a row that starts with Total, Sum, Mean, Average
+  or Median.** Left out, unless Total or Subtotal stands beside a subject.
+- **Several worksheets.** The first visible one among those with most of the declared columns.
+- **A row with more cells than the header, an unclosed quote, a declared column that appears twice.** The file
+  is refused.
+- **A copy that was cut short.** Refused, and its last accepted version stays in use.
+
+A file may have 2 GiB and 100 million cells, a workbook may unpack to 1 GiB, and a table may have 20,000
+features. Larger ones are refused.
+"""
 
 import difflib
 import hashlib

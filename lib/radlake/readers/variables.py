@@ -1,4 +1,10 @@
-"""Gives a column of text its type, and derives a study's `variables` from other columns."""
+"""Gives a column of text its type, and derives a study's `variables` from other columns.
+
+For each centre, the item `variable NAME` in `deliveries` shows what each spelling became, with counts.
+
+Where several columns share a name, a scan takes the first that has a value: its manifest or feature table, a
+sheet's row for its visit, a sheet's row for the subject, then its image headers.
+"""
 
 import re
 

@@ -1,4 +1,13 @@
-"""PyRadiomics' batch form: a table of images and masks in, the same table with their features out."""
+"""PyRadiomics' batch form: a table of images and masks in, the same table with their features out.
+
+Paths start at the list's folder. The optional columns `Label`, `Label_channel` and `Region` choose each row's
+region.
+
+The result keeps your rows and columns as they were written, and adds `radlake_status`, `radlake_reason` and
+the features. A row that cannot be used is `refused` with its reason, the others carry on, and the exit code
+is 3. Text that a spreadsheet would run as a formula gets an apostrophe before it. With `--maps FOLDER`, each
+row's maps go into `FOLDER/row-N`.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass

@@ -1,4 +1,12 @@
-"""Reads one scan and region from a DICOM folder, with every check that ingestion makes of a delivery."""
+"""Reads one scan and region from a DICOM folder, with every check that ingestion makes of a delivery.
+
+The folder is read with every check of a study, so CT comes in HU and PET in SUV. Of several series, the one
+that the region was drawn on is taken. `--region` is needed when there are several regions, and the refusal
+lists their names. In a list of scans, `Image` may be such a folder, and `Mask` may then be blank.
+
+A series that holds several echoes or phases is refused; a study file has the settings that choose among them.
+The folder may hold 20,000 files.
+"""
 
 import json
 from collections.abc import Iterator

@@ -124,7 +124,10 @@ class Context:
             writer.store(self.lake, table, [data])
 
     def publish(self, table: str, rows: Rows, stage: str | None = None, people: Values | None = None) -> None:
-        """Make these the rows of a table, or of one stage or some people in it, in at most one commit."""
+        """Replace a table's rows with these, writing only what differs, in at most one commit.
+
+        With `stage` or `people`, only the rows of that stage or of those people are replaced.
+        """
         wanted = writer.arrow_of(table, rows, stage)
         fresh, stale = writer.changes(self.lake, table, wanted, stage=stage, people=people)
         if len(fresh) or stale:
@@ -132,11 +135,11 @@ class Context:
             writer.replace(self.lake, table, fresh, stale)
 
     def publish_fits(self, table: str, keys: Mapping[str, str], stage: str) -> None:
-        """Make these a stage's rows of `current_fits` or `frozen_fits`, given the key in each slot."""
+        """Record which fit a stage uses in each slot, in the table `current_fits` or `frozen_fits`."""
         self.publish(table, pa.table({"slot": list(keys), "key": list(keys.values())}), stage)
 
     def account(self, stage: str, rows: Rows, people: Values | None = None) -> None:
-        """Publish a stage's account in `deliveries`, noting the refusals that are new."""
+        """Replace a stage's rows of `deliveries`, and add the refusals that are new to `newly_refused`."""
         wanted = writer.arrow_of("deliveries", rows, stage)
         refused = "SELECT centre, item, reason FROM {} WHERE stage = $stage AND status = 'refused'"
         query = f"{refused.format('wanted')} EXCEPT {refused.format('deliveries')} ORDER BY ALL"

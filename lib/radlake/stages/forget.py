@@ -1,4 +1,19 @@
-"""Removes a person from every table and its history, and keeps them out."""
+"""Removes a person from every table and its history, and keeps them out.
+
+`radlake forget study.yaml SUBJECT [--centre NAME]` cannot be undone. It:
+
+- deletes the person's rows from every table, and removes the old files of every table at once;
+- keeps a hash of centre and subject in `forgotten`, so that later deliveries of them are ignored (`--unseen`
+  does this for someone who has not been delivered yet);
+- refits whatever was learned from them. A frozen fit of many people stays; a template taken from them is
+  replaced even when frozen, and the harmonization built on it is refitted, so freeze again afterwards;
+- lists the results that included them in `withdrawn_results`, tags those MLflow runs, deletes their models,
+  and computes new ones.
+
+It reports success only when nothing is left in the lake or in MLflow. If it fails or is interrupted, run it
+again. It does not touch source files, exports, backups, or the old object versions of a versioned bucket. The
+hash is not salted, so it confirms a guessed identifier.
+"""
 
 from collections.abc import Collection
 from contextlib import suppress
@@ -43,7 +58,7 @@ _WITHOUT = "SELECT * REPLACE ([id FOR id IN person_ids IF id <> $person] AS pers
 
 
 def run(context: Context, record: Record, *, subject: str, centre: str | None, unseen: bool) -> None:
-    """Forget a subject, then bring the stages that were up to date back to that state without them.
+    """Delete a subject's rows, then rerun without them the stages that were up to date.
 
     Every step can be repeated, so an interrupted call is finished by calling again.
     """

@@ -1,4 +1,4 @@
-"""Keeps each experiment's chosen model ready for use: bundled in `fits`, frozen if asked, and enrolled."""
+"""Stores each experiment's chosen model with all that prediction needs, and enrols new batches in it."""
 
 import json
 from collections import defaultdict
@@ -33,7 +33,7 @@ _TRAINED = "SELECT DISTINCT person_id FROM result_subjects WHERE result_key = ?"
 
 
 def run(context: Context) -> None:
-    """Take up the models that the evaluate stage has just chosen, except where one is frozen."""
+    """Start using the models that the evaluate stage has just chosen. A frozen model is not replaced."""
     if context.study.experiments or context.lake.rows("FROM current_fits WHERE stage = ?", [STAGE]):
         _settle(context, choose_again=True)
 

@@ -47,7 +47,9 @@ def validate(study: Study) -> None:
 
 @contextmanager
 def writing(context: Context, *, repairing: bool = False) -> Iterator[Record]:
-    """Hold the lock of a sound lake in the current format, and give its record, which is stored afterwards.
+    """Open a lake for writing: take its lock, check it for damage, and migrate it if it is old.
+
+    It yields the lake's `Record`, and saves that on leaving.
 
     Args:
         context: Its study takes the defaults that a freeze has pinned.

@@ -55,12 +55,15 @@ class Located:
 
 
 def reading(work: Callable[..., Any], **settings: Any) -> Callable[[Any], Any]:
-    """Adapt a function of a task and a reader of volumes, for a task that is `Located`."""
+    """Turn `work(task, read_volume, **settings)` into a function of the task alone, for `Context.map`."""
     return lambda task: work(task, task.read, **settings)
 
 
 def pending(context: Context, plan: pa.Table, table: str) -> pa.Table:
-    """Keep the tasks that have no row in a table yet. A person's tasks, and so their rows, stay together."""
+    """Return the tasks of a plan whose results are not in a table yet, sorted by person.
+
+    Sorting keeps a person's rows in few files, so that correcting or forgetting them rewrites little.
+    """
     query = (
         f"FROM plan ANTI JOIN (SELECT DISTINCT task AS key FROM {table}) USING (key) ORDER BY person_id, key"
     )
@@ -73,7 +76,7 @@ def make_current(context: Context, stage: str, plan: pa.Table) -> None:
 
 
 def retire(context: Context, stage: str) -> None:
-    """Take a step that the study no longer asks for out of the views."""
+    """Hide a step's rows from the views, after the step was turned off in the study file."""
     left = " UNION ALL ".join(
         f"SELECT 1 FROM {name} WHERE stage = $stage" for name in ("current_tasks", "deliveries")
     )

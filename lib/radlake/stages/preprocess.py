@@ -52,7 +52,7 @@ class _Task(preprocessing.RawVisit, Located):
 
 
 def run(context: Context) -> None:
-    """Preprocess the visits that are new or changed; with every step off, let `prepared` pass through."""
+    """Preprocess the visits that are new or changed. With every step off, the delivered volumes are used."""
     study = context.study
     settings = digest(
         STAGE, ALGORITHM, study.preprocessing, study.seed, study.worker_memory_gb, context.record.repairs

@@ -1,4 +1,13 @@
-"""Reads a study file, and explains what is wrong with it."""
+"""Reads a study file, and explains what is wrong with it.
+
+- Paths are relative to the study file; `--lake` is relative to the working folder.
+- Keys may have any letter case. A misspelt or repeated key stops the command before Spark starts, with exit
+  code 2 and the nearest valid key.
+- Identifiers stay text: `007`, `NO` and `2024-01-02` need no quotes. Quote one that ends in a decimal zero,
+  such as `"1.10"`, and any text that starts with `*` or `{`.
+- The file may be UTF-8, UTF-16 or Windows-1252.
+- Limits: 2 MB, 20 levels of nesting, and 200,000 values after YAML aliases are expanded.
+"""
 
 import os
 import re

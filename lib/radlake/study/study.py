@@ -66,7 +66,12 @@ AnyRegion = Annotated[
 
 
 class Reference(Section):
-    """The scans that population fits learn from. An empty list sets no condition."""
+    """The scans that population fits learn from. An empty list sets no condition.
+
+    Attributes:
+        centres: Only the scans of these centres.
+        subjects: Only the scans of these subjects.
+    """
 
     KEY_FIELDS = "centres subjects"
 
@@ -89,7 +94,34 @@ class Tracking(Section):
 
 
 class Study(Section):
-    """A validated study file, with every default filled in and every path absolute."""
+    """The top level of a study file. Once validated, every default is filled in and every path is absolute.
+
+    Attributes:
+        name: Names the study and its MLflow experiment. A lake refuses a study file with another name.
+        lake: Where everything is stored: a folder, or an object store's address such as `s3://bucket/prefix`.
+            The path may hold no square bracket, vertical bar or escape such as `%20`. `--lake` overrides it.
+        sources: Where the images come from. An entry with `features` is a table of features instead.
+        regions: The regions to measure, by the name that you give them. Without any, each mask must hold one
+            region. An entry with `from` is made from other regions.
+        clinical: Sheets of outcomes and other columns about the subjects.
+        variables: Columns that are made from other columns, by name.
+        cohort: Who takes part in harmonization and experiments.
+        preprocessing: What happens to a visit's scans before they are normalized.
+        normalizations: The image normalizations to compare.
+        extraction: Which features are computed, and with which bins.
+        reference: The scans that landmarks, templates and harmonization learn from.
+        harmonization: The harmonizations to compare, and the batch effects that they remove.
+        robustness: What the features' repeatability is tested against.
+        protocol: `nested` refits every step in each training fold. `as-published` cross-validates only the
+            model, as many papers do, and flatters.
+        experiments: What is predicted or measured in every cell.
+        seed: Decides folds, resamples and everything else that is drawn at random.
+        worker_memory_gb: What one worker may use for a region. A larger region is refused by name, and tried
+            again when this changes.
+        spark: Spark properties, such as `spark.master: local[4]`. They override `conf/spark.yaml`, which uses
+            every core and 4 GB.
+        mlflow: Where the runs are logged.
+    """
 
     KEY_FIELDS = (
         "name lake sources regions clinical variables cohort preprocessing normalizations "

@@ -1,4 +1,20 @@
-"""Feature families: one module each, found by name. A user's own subclasses `Family`."""
+"""Feature families: one module each, found by name. A user's own subclasses `Family`.
+
+| Class | By default | Only when listed by name |
+|---|--:|---|
+| `shape` | 14 | Compactness1, Compactness2, SphericalDisproportion |
+| `shape2D` | 9 | SphericalDisproportion |
+| `firstorder` | 18 | StandardDeviation |
+| `glcm` | 24 | |
+| `gldm` | 14 | |
+| `glrlm` | 16 | |
+| `glszm` | 16 | |
+| `ngtdm` | 5 | |
+
+Shape is computed once, and the other 93 features on every derived image. Without a `featureClass` block you
+get every class but `shape2D`, or for a 2D image every class but `shape`. On a 3D image `shape2D` is computed
+only with `force2D: true`, and then a region thicker than one slice is refused.
+"""
 
 import inspect
 import re

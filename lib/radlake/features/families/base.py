@@ -17,6 +17,11 @@ Reads = Literal["mask", "image", "intensities", "grey levels", "both"]
 class Family:
     """A family of features. A subclass gives its `name` and `features`, and overrides `measure`.
 
+    `measure(sample)` returns the values by name. `sample.values` and `sample.levels` are the region's
+    normalized intensities and their grey levels, in z, y, x order. `sample.region.inside` is the region in
+    its bounding box, `sample.region.spacing_mm` the voxel size, and `sample.outline` the mask that shape is
+    measured on. An error in a family refuses that scan.
+
     Attributes:
         name: What it is called in feature names.
         features: Its features' names.

@@ -36,6 +36,10 @@ class Filter(Block):
     A filter that makes one image overrides `apply`, and `reach` if it reads only nearby voxels. One that
     makes several overrides `image_names` and `derive`.
 
+    A `sentence` property gives its words in the methods paragraph. A `linear` property that returns True lets
+    a study filter once for all normalizations of the form `a·I + b`. With PyRadiomics' resampling, a filter
+    sees only `padDistance` voxels around the region.
+
     Attributes:
         name: What its image is called in feature names; by default the class's name in lower case.
         version: Raised whenever a change moves its values, so that stored vectors are recomputed.

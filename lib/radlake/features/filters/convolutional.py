@@ -1,4 +1,20 @@
-"""The options that IBSI 2's filters share (Depeursinge et al., arXiv:2006.05470)."""
+"""The options that IBSI 2's filters share (Depeursinge et al., arXiv:2006.05470).
+
+**Voxel size.** Resample to equal sides first. `mean`, `laws` and the wavelets count in voxels, so on thick
+slices they reach further across slices than within them.
+
+**Limits.** A kernel may reach 512 voxels from its centre, and a filter may read 134 million voxels.
+`simoncelli`, `riesz` and any `periodic` filter need the whole resampled scan; the others read only around the
+region. Wavelets are undecimated, and Riesz filters follow the image's axes: IBSI publishes no reference for
+the other forms.
+
+IBSI's reference maps sample Simoncelli's wavelet on frequencies spread evenly between the two Nyquist limits,
+and radlake does the same. The response therefore depends a little on the scan's size, so do not crop scans
+differently.
+
+Of the built-in filters, `Wavelet`, `LoG` and IBSI 2's are linear, except for `gabor`, `pooling: max`, Laws'
+energy and `boundary: zero`.
+"""
 
 from typing import Annotated, ClassVar, Literal
 
@@ -17,9 +33,10 @@ class Convolutional(Filter):
     """A filter of IBSI 2, which makes one response map.
 
     Attributes:
-        by_slice: Whether each slice is filtered alone.
-        boundary: What lies beyond the image. `mirror` repeats the edge voxel.
-        label: Replaces the image's name.
+        by_slice: Filter each slice alone. Kernels, bands and orders then have two parts. It follows the
+            general `by_slice` unless given.
+        boundary: What lies beyond the scan. `mirror` repeats the edge voxel.
+        label: Another name for the image. Two images of one name are refused.
     """
 
     standard: ClassVar[str | None] = "ibsi"

@@ -26,6 +26,8 @@ PLANES = ((1, 2), (0, 2), (0, 1))
 class Gabor(Convolutional):
     """A wave in the plane of the slices, or pooled over all three planes.
 
+    It gives the modulus of the response. Its image has a name like `gabor-5-2-mm-mean-planes`.
+
     Attributes:
         sigma_mm: The Gaussian's width along the wave.
         wavelength_mm: The wave's length.
@@ -33,7 +35,7 @@ class Gabor(Convolutional):
         angle_degrees: The wave's direction, from the x axis towards the y axis.
         step_degrees: If given, the responses of all directions this far apart are pooled.
         orthogonal_planes: Whether the responses in the three planes are pooled.
-        pooling: How they are.
+        pooling: How those responses are pooled.
     """
 
     name = "gabor"

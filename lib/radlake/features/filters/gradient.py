@@ -17,7 +17,11 @@ if TYPE_CHECKING:
 
 
 class GradientOptions(Block):
-    """Whether differences are taken per millimetre or per voxel."""
+    """The settings of `Gradient`.
+
+    Attributes:
+        gradient_uses_spacing: Whether differences are taken per millimetre, and not per voxel.
+    """
 
     gradient_uses_spacing: bool = pydantic.Field(True, alias="gradientUseSpacing")
 

@@ -25,6 +25,8 @@ def voxel_side(spacing_mm: Spacing, axes: tuple[int, ...]) -> float:
 class LaplacianOfGaussian(Convolutional):
     """The Laplacian, per squared voxel side, of the image smoothed by a Gaussian.
 
+    Its image has a name like `log-1p5-mm`.
+
     Attributes:
         sigma_mm: The Gaussian's width.
         cutoff: The kernel's radius, in multiples of sigma.

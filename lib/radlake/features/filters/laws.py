@@ -33,6 +33,8 @@ RADIUS = 2
 class Laws(Convolutional):
     """One kernel along each axis.
 
+    Its image has a name like `laws-L5E5E5-max-energy7`.
+
     Attributes:
         kernel: Those along x, y and z, such as `L5E5E5`; two by slice.
         pooling: If given, the responses of all right-angle rotations are pooled in this way.

@@ -21,7 +21,13 @@ MAX_BITS = 31
 
 
 class LBP2DOptions(Block):
-    """The circle's radius in pixels, the number of points on it, and how their pattern becomes a number."""
+    """The settings of `LBP2D`.
+
+    Attributes:
+        lbp_2d_radius: The circle's radius in pixels.
+        lbp_2d_samples: The number of points on it; at most 31 for `default` and `ror`.
+        lbp_2d_method: How their pattern becomes a number.
+    """
 
     lbp_2d_radius: PositiveFloat = pydantic.Field(1.0, alias="lbp2DRadius")
     lbp_2d_samples: int = pydantic.Field(8, alias="lbp2DSamples", ge=1, le=MAX_SAMPLES)

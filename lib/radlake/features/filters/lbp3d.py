@@ -21,7 +21,13 @@ MAX_SUBDIVISIONS = 3
 
 
 class LBP3DOptions(Block):
-    """The degrees of spherical harmonics, the sphere's radius in voxels, and how finely it is sampled."""
+    """The settings of `LBP3D`.
+
+    Attributes:
+        lbp_3d_levels: The number of degrees of spherical harmonics.
+        lbp_3d_radius: The sphere's radius in voxels.
+        lbp_3d_subdivision: How finely the sphere is sampled.
+    """
 
     lbp_3d_levels: int = pydantic.Field(2, alias="lbp3DLevels", ge=1, le=MAX_LEVELS)
     lbp_3d_radius: float = pydantic.Field(1.0, alias="lbp3DIcosphereRadius", gt=0, le=MAX_RADIUS)

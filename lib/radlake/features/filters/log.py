@@ -18,7 +18,12 @@ if TYPE_CHECKING:
 
 
 class LoGOptions(Block):
-    """The Gaussians' widths in millimetres."""
+    """The settings of `LoG`.
+
+    Attributes:
+        sigma: The Gaussians' widths in millimetres. 2.0 gives the image `log-sigma-2-0-mm-3D`, and 2 gives
+            `log-sigma-2-mm-3D`.
+    """
 
     # An integer stays one: PyRadiomics names sigma 2 `log-sigma-2-mm-3D` and 2.0 `log-sigma-2-0-mm-3D`.
     sigma: tuple[Annotated[StrictInt, pydantic.Field(gt=0)] | PositiveFloat, ...] = ()

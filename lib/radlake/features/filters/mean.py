@@ -16,7 +16,11 @@ if TYPE_CHECKING:
 
 
 class Mean(Convolutional):
-    """The mean over a cube, or a square, that is `support` voxels wide."""
+    """The mean over a cube, or a square. Its image has a name like `mean-5`.
+
+    Attributes:
+        support: The cube's width, an odd number of voxels.
+    """
 
     name = "mean"
 

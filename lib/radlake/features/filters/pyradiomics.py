@@ -12,7 +12,12 @@ from radlake.features.filters.base import Filter
 
 
 class PlaneOptions(Block):
-    """Whether texture and filters keep to one plane, and the array axis across it."""
+    """PyRadiomics' settings for working in one plane.
+
+    Attributes:
+        force_2d: Whether texture and filters keep to one plane.
+        force_2d_dimension: The array axis across that plane; 0 is z.
+    """
 
     force_2d: bool = Field(False, alias="force2D")
     force_2d_dimension: int = Field(0, alias="force2Ddimension", ge=0, le=2)

@@ -26,6 +26,8 @@ PADDING_SIGMAS = 8
 class Riesz(Convolutional):
     """Derivatives that leave each frequency's strength as it is, of a band-pass filter.
 
+    Its image has a name like `riesz-020-log-3-mm`.
+
     Attributes:
         order: How many derivatives are taken along x, y and z; two numbers by slice.
         sigma_mm: The band is a Laplacian of Gaussian of this width.

@@ -23,6 +23,8 @@ MAX_LEVEL = 8
 class SeparableWavelet(Convolutional):
     """A low-pass or high-pass kernel along each axis.
 
+    Its image has a name like `wavelet-db3-LLH-1-mean`.
+
     Attributes:
         wavelet: PyWavelets' name for it, such as `db3`.
         band: L or H along x, y and z, such as `LLH`; two letters by slice.

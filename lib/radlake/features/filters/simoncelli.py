@@ -23,7 +23,11 @@ PADDING = 8
 
 
 class Simoncelli(Convolutional):
-    """One band. Level 1 passes from a quarter of the Nyquist frequency to all of it; each next one, half."""
+    """One band of Simoncelli's wavelet. Its image has a name like `simoncelli-1`.
+
+    Attributes:
+        level: Level 1 passes from a quarter of the Nyquist frequency to all of it; each next one, half.
+    """
 
     name = "simoncelli"
 

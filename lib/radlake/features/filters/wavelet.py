@@ -34,7 +34,13 @@ WaveletName = Annotated[str, pydantic.AfterValidator(_check_name)]
 
 
 class WaveletOptions(Block):
-    """The wavelet, how many levels are skipped, and how many are kept."""
+    """The settings of `Wavelet`.
+
+    Attributes:
+        wavelet: PyWavelets' name for the wavelet.
+        start_level: How many levels are skipped.
+        level: How many levels are kept.
+    """
 
     wavelet: WaveletName = "coif1"
     start_level: int = pydantic.Field(0, ge=0, le=MAX_LEVEL)

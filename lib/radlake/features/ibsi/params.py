@@ -1,4 +1,19 @@
-"""Read parameters that have `standard: ibsi`. Imports nothing heavy."""
+"""Read parameters that have `standard: ibsi`. Imports nothing heavy.
+
+The reference manual's five configurations are for CT, and round intensities to whole Hounsfield units. To
+change one, name it as the standard and add keys: `{standard: "ibsi:C", bin_width: 10}`.
+
+| Name | Texture | Resampling | Resegmentation | Bins | Values |
+|---|---|---|---|---|--:|
+| `ibsi:A` | by slice | none | −500 to 400 | width 25 | 346 |
+| `ibsi:B` | by slice | 2 × 2 mm, linear | −500 to 400 | 32 | 346 |
+| `ibsi:C` | 3D | 2 mm, linear | −1000 to 400 | width 25 | 210 |
+| `ibsi:D` | 3D | 2 mm, linear | 3 σ | 32 | 210 |
+| `ibsi:E` | 3D | 2 mm, spline | −1000 to 400, then 3 σ | 32 | 210 |
+
+A key, family or filter of PyRadiomics' convention is refused, and the message names its counterpart where
+there is one.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field

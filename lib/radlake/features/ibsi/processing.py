@@ -1,6 +1,13 @@
 """IBSI's image processing: a grid centred on the image's, rounding, resegmentation and bin edges.
 
 It follows the IBSI reference manual (Zwanenburg et al., arXiv:1612.07003), chapter 2.
+
+Resegmentation changes the intensity mask only. Morphology and GLDZM's distances use the mask as it was
+resampled.
+
+Bins of a fixed width start at the lower bound of `intensity_range`. Without one, and on filtered images, they
+start at the region's least intensity, so a grey level differs between scans; IBSI advises a bin count there.
+The intensity-volume histogram of a filtered image always has a bin count.
 """
 
 import math

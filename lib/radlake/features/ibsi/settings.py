@@ -15,7 +15,13 @@ ALTERNATIVES = (("bin_count", "bin_width"), ("ivh_bin_count", "ivh_bin_width"))
 
 
 class Bins(Block):
-    """A fixed bin number or a fixed bin size."""
+    """A fixed bin number or a fixed bin size.
+
+    Attributes:
+        bin_count: A fixed number of bins; 32 if neither this nor a width is given. A study's `bin_counts`
+            replace it.
+        bin_width: A fixed bin width. A study's `bin_widths` replace it.
+    """
 
     bin_count: BinCount | None = None
     bin_width: PositiveFloat | None = None
@@ -31,22 +37,33 @@ class Bins(Block):
 class IbsiSettings(Bins):
     """IBSI's image processing scheme and texture parameters.
 
+    Three more keys stand beside these. `standard` is `ibsi`, or a configuration such as `ibsi:C` whose keys
+    the others override. `features` lists families, or some features of each, as in `{stat: [mean, max], cm:
+    []}`; by default all. `filters` lists the images, by default `[original]`, and each may have its own
+    `bin_count` or `bin_width`.
+
     Attributes:
-        label: The mask's value in the region.
-        by_slice: Whether texture and filters keep within slices.
-        spacing_mm: The new voxel size along x, y and z; 0 keeps an axis as it is.
-        interpolation: How the image is resampled.
-        round_intensities: Whether resampled intensities are rounded, as Hounsfield units are.
-        mask_interpolation: How the mask is resampled.
+        label: The mask's value in the region, unless it has only one. A study's `regions` take its place.
+        by_slice: Whether texture and filters keep within slices. Always so for a 2D image.
+        spacing_mm: The new voxel size: one number, or x, y and z, where 0 keeps an axis. One number leaves z
+            alone when `by_slice` is set.
+        interpolation: How the image is resampled; `spline` is cubic.
+        round_intensities: Round after resampling, as for Hounsfield units. Refused for fractional intensities
+            that span less than 100, such as SUV.
+        mask_interpolation: How the mask is resampled. The study's `extraction.mask_interpolation` does not
+            apply.
         mask_threshold: The least partial volume of a voxel that stays in the region.
-        intensity_range: Resegments to these intensities, bounds included; the upper one may be left out.
+        intensity_range: Resegment to `[low, high]` or `[low]`, bounds included, in the units of the
+            normalized image.
         outlier_sigmas: Then drops the voxels further than this many standard deviations from the mean.
-        ivh_bin_count: Bins of the intensity-volume histogram, for arbitrary units.
-        ivh_bin_width: Likewise, for calibrated and continuous units.
+        ivh_bin_count: The bins of the intensity-volume histogram, for arbitrary units. By default it takes
+            whole units if intensities are rounded, and else 1,000 bins.
+        ivh_bin_width: Its bin width, for calibrated and continuous units.
         aggregations: How texture matrices are combined; by default, in every way that `by_slice` implies.
         distance: The Chebyshev distance of GLCM, NGTDM and NGLDM.
         coarseness: The largest difference of grey levels at which NGLDM takes voxels to be dependent.
-        diagnostics: Whether to add the values that describe the image and masks at each step.
+        diagnostics: Add IBSI's 60 values on the image and masks at each step. Leave it off in a study, where
+            they would become predictors.
     """
 
     label: PositiveInt = 1

@@ -1,4 +1,23 @@
-"""The name table: IBSI's tags, with their permanent codes and PyRadiomics' names. Imports nothing heavy."""
+"""The name table: IBSI's tags, with their permanent codes and PyRadiomics' names. Imports nothing heavy.
+
+Names are the tags of IBSI's reference tables: family, feature and, for texture, aggregation. A filtered
+image's name comes first, as in `mean-5_stat_var`. `docs/ibsi-names.csv` gives each tag's permanent IBSI code
+and its name in PyRadiomics; in Python that table is `radlake.features.ibsi.tags.NAMES`.
+
+| Family | Meaning | Features |
+|---|---|--:|
+| `morph`, `loc` | Morphology and local intensity, of the unfiltered image only | 25, 2 |
+| `stat`, `ih`, `ivh` | Statistics, histogram and intensity-volume histogram | 18, 23, 6 |
+| `cm`, `rlm` | GLCM and GLRLM | 25, 16 |
+| `szm`, `dzm`, `ngt`, `ngl` | GLSZM, GLDZM, NGTDM and NGLDM | 16, 16, 5, 17 |
+
+Tags of `cm` and `rlm` end in each of `aggregations`: `_3D_avg` averages over directions, and `_3D_comb`
+merges them. The other texture tags end in `_2D`, which averages over slices, `_2_5D`, which merges them, or
+`_3D`.
+
+A 2D image gets no `morph` or `loc` unless they are listed. Five features that IBSI has not standardised are
+not computed: the densities in the oriented bounding box and the minimum enclosing ellipsoid, and `ivh_auc`.
+"""
 
 from typing import NamedTuple, get_args
 

@@ -1,4 +1,21 @@
-"""Voxel maps: each feature computed in a window around every voxel of the region, as PyRadiomics does."""
+"""Voxel maps: each feature computed in a window around every voxel of the region, as PyRadiomics does.
+
+`radlake features --maps FOLDER` writes `original_glcm_JointEntropy.nrrd` and so on, replacing files of those
+names. Each map covers the region's box and the window's radius, in its place in the patient.
+
+Every built-in class but shape has maps, on every image type. A window without neighbouring voxels has NaN for
+GLCM and GLRLM features. Studies and `extract_features` compute no maps, and `standard: ibsi` has none.
+
+The limits are 4 million voxels, 69 billion pairs of neighbours over all windows, 1,024 grey levels for
+texture, and for `extract_maps` 2 GiB of maps.
+
+The values are PyRadiomics', except where its own maps fail:
+
+- Where a window lacks a direction, PyRadiomics leaves the whole batch of MCC at `initValue`, and gives NaN
+  for JointAverage. radlake averages the directions that have pairs.
+- For Imc2, PyRadiomics drops a direction when rounding makes its square negative. radlake counts it as 0.
+- On a 2D image PyRadiomics' first-order maps raise an error. radlake computes them.
+"""
 
 import math
 from collections.abc import Iterator
@@ -34,6 +51,13 @@ def extract_maps(image: Image, mask: Image, params: Params | ParamsSource = None
 
     Raises:
         Refusal: If the input cannot be used, or the maps would take more than 2 GiB.
+
+    Examples:
+        >>> import numpy as np, SimpleITK as sitk
+        >>> image = sitk.GetImageFromArray(np.arange(125.0).reshape(5, 5, 5))
+        >>> maps = extract_maps(image, image >= 0, {"featureClass": {"firstorder": ["Maximum"]}})
+        >>> maps["original_firstorder_Maximum"][2, 2, 2]
+        93.0
     """
     with open_case(image, mask, params) as case:
         return dict(voxel_maps(case, held_bytes=MAX_HELD_BYTES))

@@ -1,4 +1,26 @@
-"""Reads a study's clinical sheets, holding the last accepted version of any that cannot be read."""
+"""Reads a study's clinical sheets, holding the last accepted version of any that cannot be read.
+
+Only the declared `columns` enter the lake. `deliveries` records each of these cases:
+
+- **A subject's rows repeat or complete each other.** Merged.
+- **They contradict each other.** Refused: none of that subject's rows in the sheet is used.
+- **Two sheets disagree about a value.** Refused: the value is missing.
+- **A row without a scan, or a scan without a row.** Waiting, with counts per centre. Identifiers that differ
+  only in case, punctuation or leading zeros are pointed out and never joined.
+- **It names no centre, and a second centre arrives.** Refused: none of its values is used until it has a
+  `centre`, as in a new lake.
+- **A forgotten subject.** Not read and not mentioned.
+
+The view `clinical` has one row per subject, visit and column, with the `value` as text and, if numeric, as
+`number`. The table `clinical_history` also keeps corrected values and columns that are no longer declared,
+until `radlake forget` removes a subject. A run logs the Delta version of that table, and this query gives the
+values that it read even after `radlake maintain`:
+
+```sql
+SELECT subject, name, value FROM clinical_history
+WHERE added <= 3 AND (replaced IS NULL OR replaced > 3)   -- 3 is the logged version
+```
+"""
 
 import hashlib
 import json

@@ -9,7 +9,13 @@ from radlake.options import Word
 
 
 class Classification(OutcomeExperiment):
-    """Models of a class, scored by the AUC, or with more than two classes by balanced accuracy."""
+    """Models of a class, scored by the AUC, or with more than two classes by balanced accuracy.
+
+    Attributes:
+        target: A column of up to 50 classes. Derive classes from a measurement with a variable's `groups`.
+        positive: The positive one of two classes; by default the last in order.
+        trees: The size of the forest.
+    """
 
     KEY_FIELDS = "kind target positive models trees rank_by"
     METRIC = "auc"

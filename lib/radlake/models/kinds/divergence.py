@@ -13,7 +13,12 @@ if TYPE_CHECKING:
 
 
 class Divergence(CentreExperiment):
-    """Jensen-Shannon divergence of each feature between pairs of centres."""
+    """Jensen-Shannon divergence of each feature between pairs of centres.
+
+    Attributes:
+        redundancy: Which correlated features are dropped, before harmonization.
+        threshold: A feature is similar between two centres when its divergence is below this many nats.
+    """
 
     KEY_FIELDS = "kind redundancy threshold"
     METRIC = "share_similar"

@@ -16,7 +16,16 @@ UNINFORMATIVE = "uninformative"
 
 
 class CentreIdentification(CentreExperiment):
-    """A forest that tries to name the centre, beside its shuffled-label null."""
+    """A forest that tries to name the centre, beside its shuffled-label null.
+
+    Its time grows with `permutations` × `folds` × `trees`.
+
+    Attributes:
+        predictors: How features become predictors.
+        trees: The size of the forest.
+        uninformative_above: A cell is uninformative when its null is further than this from 1 / the number of
+            centres.
+    """
 
     KEY_FIELDS = "kind predictors trees uninformative_above"
     METRIC = "balanced_accuracy"

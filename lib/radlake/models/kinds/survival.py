@@ -11,7 +11,16 @@ from radlake.options import OneOrMany
 
 
 class Survival(OutcomeExperiment):
-    """Models of the time to an event, scored by Harrell's concordance."""
+    """Models of the time to an event, scored by Harrell's concordance.
+
+    Attributes:
+        time: The follow-up.
+        event: Whether it ended in the event.
+        horizons: Days at which to report `auc_at_DAYS`, weighted for censoring. One beyond all follow-up is
+            refused.
+        events_per_predictor: A model with fewer training events is refused, unless it has PCA, selection or a
+            penalty.
+    """
 
     KEY_FIELDS = "kind time event models horizons events_per_predictor rank_by"
     TIMED = True

@@ -39,7 +39,7 @@ GROUP BY ALL ORDER BY ALL
 
 
 def run(context: Context) -> None:
-    """Compute the missing vectors, and make current the ones that the study calls for."""
+    """Compute the missing feature vectors, and have the views show those that the study file asks for."""
     study, visits = context.study, Visits(context)
     normalizing, fits = learn_population(context, visits)
     memory = int(study.worker_memory_gb * 1e9)

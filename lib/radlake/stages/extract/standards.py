@@ -1,8 +1,8 @@
-"""Learns from the reference set what each sequence's scans are held to.
+"""Learns from the reference set how each sequence is to be normalized.
 
-That is the unit of their voxels, what `over: auto` means, and the standard of each matching method. All three
-need only the scans' landmarks or less, so the driver learns them. Each is a row of `fits`, which a freeze
-pins.
+Three things are decided for a whole sequence: the unit that its voxels must have, whether `over: auto` means
+the brain or the foreground, and the landmarks or template of each matching method. None needs voxels, so the
+driver learns them. Each is a row of `fits`, which a freeze pins.
 """
 
 from __future__ import annotations
@@ -66,7 +66,7 @@ def current_standard(lake: Lake, normalization: Normalization, sequence: str, re
 
 
 def current_over(lake: Lake, sequences: Iterable[str]) -> dict[str, str]:
-    """Return what `over: auto` means for those of these sequences that any normalization has asked it of."""
+    """Return whether `over: auto` means the brain or the foreground, for each sequence that uses it."""
     return {name: json.loads(text) for name in sequences if (text := _current(lake, digest("over", name)))}
 
 

@@ -89,7 +89,7 @@ class _Task(Members):
 
 
 def harmonizer(context: Context, cohort: Cohort, scan_ids: Any = None) -> Harmonizer:
-    """Gather what workers need in order to work on some scans, or on all."""
+    """Gather the settings and covariates that workers need to harmonize some scans, or all of them."""
     covariates = cohort.covariates if scan_ids is None else cohort.covariates.loc[scan_ids]
     return Harmonizer(context.study.harmonization, context.study.seed, covariates, cohort.names)
 
@@ -171,7 +171,7 @@ def _recipes(context: Context, cohort: Cohort) -> dict[tuple[str, str], str]:
 
 
 def described(context: Context, fits: list[Fit]) -> list[Fit]:
-    """Add to the fits what their stored rows say."""
+    """Return the fits with their `details` filled in from the table `fits`."""
     stored = stored_fits(context.lake, [fit.key for fit in fits], "details", "reason")
     rows = [stored.get(fit.key, FitRow(fit.key)) for fit in fits]
     return [

@@ -1,7 +1,7 @@
-"""Applies stored fits to the scans whose batches they know, and accounts for the others.
+"""Harmonizes scans with the stored fits, and refuses those from a batch that a fit has not seen.
 
-Whether a fit knows a scan depends only on the scan's combination of batch levels, of which there are few. So
-that is worked out once for each, and joined to the scans.
+Whether a fit can harmonize a scan depends only on the scan's batch levels. There are few combinations of
+levels, so each is checked once, and the answer is joined to the scans.
 """
 
 from collections.abc import Iterator, Sequence
