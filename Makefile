@@ -4,7 +4,7 @@ BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 BENCHMARKS ?= $(patsubst tests/benchmarks/bench_%.py,%,$(wildcard tests/benchmarks/bench_*.py))
 
-.PHONY: install demo test test-slow test-cluster test-platforms lint bench compliance
+.PHONY: install demo test test-slow test-cluster test-platforms lint bench compliance docs pictures site
 
 install: .venv/.installed
 
@@ -37,6 +37,16 @@ bench: .venv/.test-tools .venv-peers/.installed
 
 compliance: .venv/.test-tools
 	@$(BIN)/python -m tests.features.compliance
+
+docs: .venv/.test-tools
+	$(BIN)/python -m docs.generate
+
+pictures: demo
+	$(BIN)/python -m docs.generate.pictures radlake-demo
+
+site: .venv/.installed
+	$(INSTALL) --editable '.[site]'
+	$(BIN)/mkdocs build
 
 .venv/.installed: pyproject.toml constraints.txt
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv

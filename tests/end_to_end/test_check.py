@@ -3,13 +3,15 @@
 import re
 from pathlib import Path
 
+import pandas as pd
 import pytest
 import yaml
 
-from tests.end_to_end.small import radlake
+from tests.end_to_end.small import edit, radlake
 from tests.ingest.harness import Site, box, noise
 
-MANUAL = (Path(__file__).parents[2] / "docs" / "images.md").read_text()
+DOCS = Path(__file__).parents[2] / "docs"
+MANUAL = (DOCS / "images.md").read_text()
 SOURCES = re.search(r"```yaml\n(sources:\n  - centre: zurich.*?)```", MANUAL, re.DOTALL)[1]
 SHEET = "centre,subject,days,status\nzurich,sub-01,100,dead\nporto,case_001,200,alive\n"
 
@@ -57,10 +59,24 @@ def test_a_status_without_a_meaning_is_found(check):
     assert re.search("refused: .*experiment os: .*'vivant'", check(sheet=SHEET.replace("alive", "vivant")))
 
 
-@pytest.mark.parametrize("preset", ["glioma", "cardiac", "lung-ct", "pet-ct", "table"])
+@pytest.mark.parametrize("preset", ["starter", "glioma", "cardiac", "lung-ct", "pet-ct", "table"])
 def test_a_preset_says_that_its_sources_are_not_there(tmp_path, preset):
     radlake("init", tmp_path / "study.yaml", "--preset", preset)
     assert "refused: " in radlake("check", tmp_path / "study.yaml").out
+
+
+def test_the_tutorials_two_edits_make_the_starter_fit_another_layout(tmp_path):
+    site, image, outcomes = Site(tmp_path), noise(), {"OS months": 12, "Vital status": "dead", "Age": 61}
+    site.write("oslo/images/P1_t2.nrrd", image)
+    site.write("oslo/labels/P1_seg.nrrd", box(image))
+    pd.DataFrame([{"Patient ID": "P1", **outcomes}]).to_excel(site.folder / "outcomes.xlsx", index=False)
+    blocks = re.findall(r"```yaml\n(.*?)```", (DOCS / "tutorial.md").read_text("utf-8"), re.DOTALL)
+    _, scans, clinical = map(yaml.safe_load, blocks)
+    radlake("init", study := site.folder / "first.yaml", "--preset", "starter")
+    edit(study, sources=scans["sources"][0] | {"path": "oslo"}, **clinical)
+    said = radlake("check", study).out
+    assert re.search(r"is valid, with 1 scans.*oslo +P1 +T2w", said, re.DOTALL)
+    assert not re.search("No region|without a", said)
 
 
 def test_an_unknown_column_stops_it_as_it_would_a_run(check):

@@ -1,5 +1,7 @@
 """Runs the manual's examples. Those of normalization.md have their own test, beside its phantom."""
 
+import doctest
+import pkgutil
 import re
 import shutil
 import subprocess
@@ -12,6 +14,7 @@ import pytest
 import yaml
 from typer.main import get_command
 
+from docs.generate.pages import CONTENTS
 from radlake import open_lake
 from radlake.cli import app
 from radlake.demo.brains import CLINICAL, write_cohort
@@ -24,7 +27,7 @@ from tests.imaging import heads, phantom
 from tests.synthetic_dicom import write_rtstruct, write_series
 
 ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 FREEZE = "radlake freeze"
 INSTALLING = ("make ", "pip ", "source ", "export RADLAKE_JARS", "radlake jars")
 ON_A_CLUSTER = ("export PYSPARK_PYTHON", "spark-submit", "$SPARK_HOME", "PYTHON=", "infra/cluster.sh")
@@ -50,7 +53,7 @@ def furnish(small, folder):
 
 
 def furnish_scans(folder):
-    """Add the list of scans and the DICOM folder of filters.md."""
+    """Add the list of scans and the DICOM folder of pyradiomics.md."""
     (folder / "scans.csv").write_text("Image,Mask\nimage.nii.gz,mask.nii.gz\n")
     image, tumour = lesion()
     series = write_series(folder / "patient/CT", image, subject="P1", modality="CT")
@@ -62,7 +65,7 @@ def desk(small, tmp_path_factory):
     return furnish(small, tmp_path_factory.mktemp("desk"))
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 def test_links_lead_somewhere(page):
     for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
         file = page.parent / target if target else page
@@ -149,7 +152,7 @@ def test_shell_examples_run(text, enrolled, tmp_path):
         assert outcome.out or outcome.err
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 def test_commands_named_in_sentences_exist_with_their_options(page):
     """Most hold placeholders. test_care.py runs `forget` and `maintain`, which are too slow to run twice."""
     known = get_command(app).commands
@@ -206,3 +209,13 @@ def test_python_examples_run(text, desk, monkeypatch):
     given = {"row": row, "features": features, "table": features, "covariates": covariates}
     exec(text, names := dict(given))
     assert names.keys() - given.keys() > {"__builtins__"}
+
+
+PUBLIC = [path for paths in CONTENTS["python"]["python"].values() for path in paths]
+
+
+@pytest.mark.parametrize("path", [path for path in PUBLIC if ">>>" in pkgutil.resolve_name(path).__doc__])
+def test_examples_in_docstrings_run(path, desk, monkeypatch):
+    monkeypatch.chdir(desk)
+    [test] = doctest.DocTestFinder(recurse=False).find(pkgutil.resolve_name(path))
+    assert doctest.DocTestRunner().run(test).failed == 0

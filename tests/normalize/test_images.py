@@ -116,13 +116,14 @@ def test_the_manuals_examples_run(tmp_path, monkeypatch):
     files = {"t1": phantom.image(), "other_t1": phantom.image(seed=1), "flair": phantom.image("FLAIR")}
     for name, image in (files | {"brain": volume(BRAIN), "tumour": volume(LESION)}).items():
         sitk.WriteImage(image.to_sitk(), f"{name}.nii.gz")
-    manual = (Path(__file__).parents[2] / "docs/normalization.md").read_text("utf-8")
-    usage, method = re.findall(r"```python\n(.*?)```", manual, re.DOTALL)
+    pages = (Path(__file__).parents[2] / f"docs/{name}.md" for name in ("normalization", "extending"))
+    manual = "".join(page.read_text("utf-8") for page in pages)
+    usage, method = re.findall(r"```python\n(.*?)```", manual, re.DOTALL)[:2]
     exec(usage, names := {})
     assert -names["offset"] / names["slope"] == pytest.approx(MEANS["FLAIR"]["wm"], rel=0.02)
     Path("robust.py").write_text(method)
     whole, own = map(yaml.safe_load, re.findall(r"```yaml\n(.*?)```", manual, re.DOTALL))
     assert len(TypeAdapter(Normalizations).validate_python(whole["normalizations"])) == 4
-    assert len(Extraction(**whole["extraction"]).load_params().feature_names()) == 1130
+    assert Extraction(**whole["extraction"]).bin_widths == (0.05,)
     quartiles = np.percentile(normalize_image(files["t1"], own["normalizations"][0]).array[BRAIN], [25, 75])
     assert np.ptp(quartiles) == pytest.approx(2)

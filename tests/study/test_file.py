@@ -82,7 +82,7 @@ def test_a_wrong_file_is_explained(tmp_path, text, message):
         load(tmp_path, text)
 
 
-@pytest.mark.parametrize("preset", ["glioma", "cardiac", "lung-ct", "pet-ct", "table"])
+@pytest.mark.parametrize("preset", ["starter", "glioma", "cardiac", "lung-ct", "pet-ct", "table"])
 def test_a_preset_is_valid_and_never_overwrites(tmp_path, preset):
     file = tmp_path / "my: study.yaml"
     write_preset(preset, file)

@@ -16,6 +16,7 @@ app = typer.Typer()
 class Preset(StrEnum):
     """The study files in `conf/presets`."""
 
+    starter = "starter"
     glioma = "glioma"
     cardiac = "cardiac"
     lung_ct = "lung-ct"
@@ -29,7 +30,7 @@ def init(
     preset: Annotated[Preset, typer.Option(case_sensitive=False, help="The kind of study.")] = Preset.glioma,
     lake: LakeOption = None,
 ) -> None:
-    """Write a commented study file to start from."""
+    """Write a commented study file to start from, and beside it the JSON Schema that editors read."""
     from radlake.cli.output import say
     from radlake.study.presets import write_preset
 

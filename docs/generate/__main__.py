@@ -1,0 +1,7 @@
+"""Writes every generated file."""
+
+from docs.generate.pages import generated
+
+for path, text in generated().items():
+    path.parent.mkdir(exist_ok=True)
+    path.write_text(text, "utf-8")
