@@ -60,13 +60,16 @@ def test_a_night_with_nothing_new_loads_nothing_heavy(full, folder):
     study.write_text(full.study.model_dump_json(by_alias=True), "utf-8")
     code = """
 import sys
+import radlake.cli.summary
 from radlake.stages import context, report
 from radlake.study.file import load_study
 report.run(context.Context(load_study(sys.argv[1])))
 print(*sys.modules)
 """
     loaded = subprocess.run([sys.executable, "-c", code, study], capture_output=True, text=True, check=True)
-    assert not {"matplotlib", "jinja2", "PIL", "mlflow", "pyspark"}.intersection(loaded.stdout.split())
+    assert not {"matplotlib", "jinja2", "PIL", "mlflow", "pyspark", "numba"}.intersection(
+        loaded.stdout.split()
+    )
 
 
 @pytest.mark.filterwarnings("ignore:::mlflow", "ignore:::sqlalchemy")

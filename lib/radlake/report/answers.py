@@ -10,7 +10,6 @@ from typing import NamedTuple
 import pandas as pd
 
 from radlake.keys import NONE
-from radlake.models.choice import CHANCE_SIGNAL
 from radlake.models.options import TEST
 from radlake.report.facts import METHOD, PLACE
 from radlake.report.queries import RECOMMENDATIONS
@@ -31,6 +30,7 @@ from radlake.report.wording import (
     span,
 )
 
+_BY_CHANCE = 0.05
 _MARKEDLY = 0.03
 """A rise in the share of features with a batch effect that is worth a word."""
 
@@ -158,9 +158,7 @@ def _signal(row: Row) -> str:
     """Give the share of features that still differ between batches, beside what it must be read against."""
     treated = method_name(row) != NONE and pd.notna(row["untreated_centre_signal"])
     beside = f"{percent(row['untreated_centre_signal'])} untreated and " * treated
-    return (
-        f"{percent(row['centre_signal'])} in held-out patients, against {beside}{CHANCE_SIGNAL:.0%} by chance"
-    )
+    return f"{percent(row['centre_signal'])} in held-out patients, against {beside}{_BY_CHANCE:.0%} by chance"
 
 
 def _repeatable(row: Row) -> str:
@@ -267,7 +265,7 @@ def _remarks(row: Row) -> Iterator[str]:
         yield "It scores below shuffled labels, which is a sign of overcorrection, not of success."
     if row["kind"] in OUTCOME_KINDS and row["reason"] != "chance":
         if row["reason"] != "balance" and pd.notna(row["centre_signal"]):
-            added = row["centre_signal"] > max(row["untreated_centre_signal"] or 1, CHANCE_SIGNAL) + _MARKEDLY
+            added = row["centre_signal"] > max(row["untreated_centre_signal"] or 1, _BY_CHANCE) + _MARKEDLY
             yield f"{'It adds' if added else 'It leaves'} {_differing(row)}: {_signal(row)}."
         yield from _new_centres(row)
     if pd.notna(row["robust_share"]):

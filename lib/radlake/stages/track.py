@@ -6,18 +6,20 @@ from functools import partial
 from radlake import storage
 from radlake.errors import RadlakeError
 from radlake.keys import digest
-from radlake.lake.models import current_models, read_bundle, withdrawn_results
 from radlake.lake.record import REPORT_FOLDER
 from radlake.stages.context import Context
 from radlake.study.shareable import shareable_yaml
-from radlake.tracking import results, store
+from radlake.tracking import store
 from radlake.tracking.ledger import LOGGED_FILE, Ledger
-from radlake.tracking.model import purge_models, sync_models, undeletable
-from radlake.tracking.privacy import personal_content
 from radlake.tracking.tracker import Owner, Tracker, connect
 
 _READ = ("vectors", "feature_names", "scans", "clinical_history")
 """The tables whose Delta versions are logged with each run."""
+_LOGGED = (
+    "results ranking recommendations baselines signatures test_sets batch_effects robustness current_fits "
+    "withdrawn_results"
+)
+"""What the runs and models are made from."""
 _ANYTHING = " UNION ".join(
     f"(SELECT 1 FROM {name} LIMIT 1)" for name in ("experiment_cells", "batch_effects", "iccs")
 )
@@ -45,7 +47,7 @@ def purge(context: Context) -> None:
         RadlakeError: Unless that is done.
     """
     try:
-        _bring_up_to_date(context, None, "", always=bool(withdrawn_results(context.lake)))
+        _bring_up_to_date(context, None, "", always=bool(context.lake.rows("FROM withdrawn_results LIMIT 1")))
     except store.TrackingFailure as failure:
         raise RadlakeError(
             f"MLflow may still hold models that were trained on the subject ({failure}). Make its store "
@@ -78,8 +80,7 @@ def _bring_up_to_date(
     census = store.census(database, context.say) if database else None
     if always or census is None or census != ledger.census:
         ledger.stamps = {}
-    state = digest(uri, shareable_yaml(study), lake.state([*results.VIEWS, "withdrawn_results"]))
-    stamps = {"results": digest(state, [each.key for each in current_models(lake)])}
+    stamps = {"results": digest(uri, shareable_yaml(study), lake.state([_LOGGED]))}
     stamps |= {"report": digest(stamps, report_key)} if report else {}
     if due := dict(stamps.items() - ledger.stamps.items()):
         owner = Owner(ledger.owner, partial(_ever_computed, context))
@@ -99,6 +100,12 @@ def _ever_computed(context: Context) -> list[str]:
 
 
 def _log_results(context: Context, tracker: Tracker, ledger: Ledger) -> None:
+    # These load the models' code, which a quiet night can do without.
+    from radlake.lake.models import current_models, read_bundle, withdrawn_results
+    from radlake.tracking import results
+    from radlake.tracking.model import purge_models, sync_models, undeletable
+    from radlake.tracking.privacy import personal_content
+
     study, lake = context.study, context.lake
     if withdrawn := withdrawn_results(lake):
         if staying := undeletable(tracker, withdrawn):

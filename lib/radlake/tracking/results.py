@@ -23,8 +23,6 @@ DIAGNOSTICS = NO_EXPERIMENT
 """The parent run of a study that harmonizes but has no experiment."""
 
 _SUMMARIES = ("results", "ranking", "recommendations", "baselines")
-VIEWS = (*_SUMMARIES, "signatures", "test_sets", "batch_effects", "robustness")
-"""What the runs are made from."""
 
 _METHOD = [*PLACE, *METHOD]
 _CHILD = ["protocol", "cohort", *_METHOD]
