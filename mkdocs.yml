@@ -14,7 +14,7 @@ markdown_extensions:
   - toc: {permalink: true}
 
 nav:
-  - Start: [index.md, Tutorial: tutorial.md, statistics.md, glossary.md]
+  - Start: [Overview: index.md, Tutorial: tutorial.md, statistics.md, glossary.md]
   - How to: [pyradiomics.md, harmonize-a-table.md, operations.md, A cluster: cluster.md, extending.md]
   - A study:
       - images.md
@@ -24,7 +24,7 @@ nav:
       - features.md
       - harmonization.md
       - experiments.md
-      - test-set.md
+      - A test set: test-set.md
       - report.md
       - prediction.md
       - lake.md

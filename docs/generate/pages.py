@@ -41,6 +41,6 @@ def generated():
     files = {ROOT / "conf/study.schema.json": json.dumps(study_schema(), indent=1, ensure_ascii=False)}
     for name, page in CONTENTS.items():
         parts = [BODIES[kind](given) for kind, given in page.items() if kind in BODIES]
-        text = joined(NOTICE, f"# {page['title']}", page.get("lead"), *parts)
+        text = joined(f"# {page['title']}", NOTICE, page.get("lead"), *parts)
         files[ROOT / f"docs/reference/{name}.md"] = text
     return {path: f"{text}\n" for path, text in files.items()}
