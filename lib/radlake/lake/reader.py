@@ -138,6 +138,8 @@ class Lake:
                     yield connection
             except duckdb.Error as error:
                 raise _explained(error) from None
+        # Otherwise what a scan read ahead stays with Arrow, and adds to the next step's peak.
+        pa.default_memory_pool().release_unused()
 
     @contextmanager
     def naming_damage(self) -> Iterator[None]:
