@@ -179,7 +179,7 @@ def centres(count):
     """How often is each verdict given, where centres are alike and where one has lost some or all signal?"""
     for n in (90, 600):
         for fading in (1.0, 0.5, 0.0):
-            found = pd.DataFrame(one_verdict(2 * FIRST_SEED + i, n, fading) for i in range(count))
+            found = pd.DataFrame(one_verdict(FIRST_SEED + i, n, fading) for i in range(count))
             yield f"{n} people, one centre keeps {fading:.0%}", found.mean()
 
 

@@ -41,7 +41,7 @@ def test_a_perfect_score_of_few_people_is_not_certain():
 
 
 @pytest.mark.parametrize(
-    ("effect", "repeats", "bounds"), [(0, 4, (0.35, 0.8)), (2, 4, (0, 0.1)), (2, 1, (1, 1))]
+    ("effect", "repeats", "bounds"), [(0, 4, (0.5, 1)), (2, 4, (0, 0.1)), (2, 1, (1, 1))]
 )
 def test_a_model_of_noise_depends_on_its_training_people_and_a_strong_one_hardly(effect, repeats, bounds):
     rng = np.random.default_rng(1)

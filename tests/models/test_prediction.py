@@ -103,7 +103,7 @@ def test_risk_groups_halve_each_centre_and_their_test_is_statsmodels_over_the_de
     high = predictions(rows, "cox")["predicted"].to_numpy() == "high"
     assert np.bincount(CENTRES[high]).tolist() == [25, 25, 25]
     statistic, _ = survdiff(time, event, high, strata=CENTRES)
-    design_effect = 1 + instability(cell, Validator(cell).run(cross_validation(cell)).held("cox"))
+    design_effect = 1 / (1 - instability(cell, Validator(cell).run(cross_validation(cell)).held("cox")))
     assert scores(rows)["logrank_p"]["value"] == pytest.approx(chi2.sf(statistic / design_effect, 1))
     assert design_effect < 1.5
 
@@ -269,3 +269,13 @@ def test_failed_fits_and_undefined_folds_are_counted():
         noise(np.random.default_rng(0), (40, 3)), [0] * 40, classes=time < 4, trees=10, repeats=1
     )
     assert scores(evaluate_prediction(rare))["auc"]["note"] == "score undefined in 2 of 5 folds"
+
+
+def test_combat_refuses_a_site_of_one_as_too_small_whichever_fold_holds_it(planted):
+    centres = np.where(np.arange(N) == 0, 3, CENTRES)
+    cell = make_cell(
+        planted[0], centres, time=planted[1], classes=planted[2], harmonization="combat", repeats=1
+    )
+    for split in cross_validation(cell):
+        with pytest.raises(Refusal, match=r"'c3' \(1\) has fewer than 3 training rows; use `shrinkage`"):
+            Validator(cell).run([split])

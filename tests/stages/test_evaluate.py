@@ -66,7 +66,7 @@ EXPERIMENTS = [
         "target": "grade",
         "combine": "sequences",
         "normalizations": "zscore",
-        "train_centres": "a",
+        "train_centres": "A",
         "trees": 20,
     },
     {

@@ -16,6 +16,7 @@ from radlake.models.arrays import Flags
 from radlake.models.cells import STATUS, Subjects
 from radlake.models.options import BaseExperiment, OutcomeExperiment
 from radlake.models.recipe import Block
+from radlake.readers.centres import centre_key
 from radlake.study.held_out import require_test_set
 from radlake.study.study import Study
 
@@ -248,7 +249,8 @@ class _Planner:
         centres = self.experiment.train_centres if isinstance(self.experiment, OutcomeExperiment) else ()
         if not centres:
             self.plan.comparisons.append(Comparison(self.experiment, identity, subjects, sources, None, test))
-        for centre in dict.fromkeys(centres):
+        spellings = {centre_key(name): name for name in np.unique(subjects.centres).tolist()}
+        for centre in dict.fromkeys(spellings.get(centre_key(name), name) for name in centres):
             cohort = (
                 f"trained at {centre}"
                 if identity["cohort"] == "all"

@@ -10,6 +10,7 @@ from radlake.keys import NONE
 from radlake.models.cells import AS_PUBLISHED, Setup, Subjects
 from radlake.models.kinds import Divergence
 from radlake.models.options import UNSEEN, OutcomeExperiment, Predictors
+from radlake.readers.centres import centre_key
 from radlake.study.study import Study
 
 _CENTRE = "centre of the scan"
@@ -168,7 +169,8 @@ def _landmark_note(study: Study, comparison: Comparison, label: str) -> str | No
     for entry in study.normalizations:
         if entry.label == label and entry.is_matching:
             held_out = set(comparison.subjects.centres.tolist()) - {comparison.train_centre}
-            helped = held_out.intersection(*filter(None, [entry.centres, study.reference.centres]))
+            lists = [set(map(centre_key, each)) for each in (entry.centres, study.reference.centres) if each]
+            helped = {centre for centre in held_out if all(centre_key(centre) in each for each in lists)}
             if helped:
                 return f"its landmarks' reference set includes the held-out {', '.join(sorted(helped))}"
     return None

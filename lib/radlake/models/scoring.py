@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import cast
 
 import numpy as np
 import pandas as pd
@@ -10,11 +11,13 @@ import pandas as pd
 from radlake.models.arrays import Floats
 from radlake.models.cells import CellData
 from radlake.models.metrics import DISCRIMINATION, Metric, metrics_of
+from radlake.models.options import OutcomeExperiment
 from radlake.models.resampling import bootstrap_interval, jackknife, null_range
 from radlake.models.rows import FeatureRow, FoldRow, PredictionRow, ScoreRow
 from radlake.models.validation import Held, Validation
 
 LEADING_IMPORTANCES = 50
+FEW_PREDICTORS = 5
 
 
 def instability(cell: CellData, held: Held) -> float:
@@ -23,8 +26,9 @@ def instability(cell: CellData, held: Held) -> float:
     Between repeats, one person is scored by models that differ in a k-th of their training people. The
     variance of those predictions, times k, is the delete-d jackknife's estimate of the variance between
     models from independent cohorts (Shao and Wu 1989). With that as b, and the variance between people as t,
-    the share is b / (b + t): a form that simulations bear out, from noise to a strong signal. Predictions
-    count by their rank within the centre. One repeat gives no estimate, so the share is then its bound, 1.
+    the share is b / (b + t) for a few predictors, and tends to b / t for many: a form fitted to simulations.
+    Predictions count by their rank within the centre. One repeat gives no estimate, so the share is then
+    its bound, 1.
     """
     if cell.repeats == 1:
         return 1.0
@@ -32,7 +36,11 @@ def instability(cell: CellData, held: Held) -> float:
     ranks = pd.Series(_scores(cell, held)).groupby(centres).rank(pct=True).to_numpy()
     by_row = ranks[np.argsort(held.rows, kind="stable")].reshape(-1, cell.repeats)
     between_models = cell.setup.experiment.folds * by_row.var(axis=1, ddof=1).mean()
-    return float(between_models / (between_models + by_row.var())) if between_models else 0.0
+    steps = cast(OutcomeExperiment, cell.setup.experiment).predictors
+    damping = (FEW_PREDICTORS / max(steps.pca or cell.features.shape[1], FEW_PREDICTORS)) ** 2
+    return (
+        min(1.0, float(between_models / (by_row.var() + damping * between_models))) if between_models else 0.0
+    )
 
 
 def fold_scores(cell: CellData, validation: Validation, model: str) -> Floats:

@@ -43,7 +43,9 @@ def survival_rows(
             risk, strata, design_effect = in_sample, np.zeros(len(rows), np.int64), 1.0
         else:
             risk, strata = _held_out_risks(cell, validation, model), subjects.centre_codes[rows]
-            design_effect = 1 + instability[model]
+            # Risks averaged over repeats rest on everyone else, so the share is b / t, not b / (b + t).
+            share = min(instability[model], 0.5)
+            design_effect = 1 + share / (1 - share)
         # A constant model's risks say nothing, so its patients are in neither group.
         grouped = first_visits[np.isfinite(risk[first_visits]) & np.any(risk != risk[0])]
         medians = pd.Series(risk[grouped]).groupby(strata[grouped]).transform("median").to_numpy()

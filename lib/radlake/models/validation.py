@@ -7,6 +7,7 @@ from typing import Self
 
 import numpy as np
 
+from radlake.errors import Refusal
 from radlake.harmonize.registry import SMALLEST_BATCH
 from radlake.models.arrays import Flags, Floats, Ints
 from radlake.models.baseline import fit_baseline
@@ -110,7 +111,12 @@ class Validator:
         validation = Validation()
         for split in splits:
             trained = self.train(split)
-            validation.folds.append(self.score(split, trained, group=len(validation.folds)))
+            try:
+                validation.folds.append(self.score(split, trained, group=len(validation.folds)))
+            except Refusal:
+                # A batch that training lacks is too small for the method. The fit to all rows says so.
+                self.final()
+                raise
             if detail:
                 self._add_detail(validation, split, trained)
         return validation
