@@ -1,4 +1,15 @@
-"""Computes the features of a region under perturbation, fitting its normalizations anew each time."""
+"""Computes the features of a region under perturbation, fitting its normalizations anew each time.
+
+Three shortcuts keep a perturbation about as cheap as one extraction:
+
+- Only the region's surroundings are perturbed, straight onto the extraction grid. A filter that reads more
+  than 15 mm away meets their edge.
+- A normalization is fitted to an even sample of the whole scan's voxels, which gets the same intensity
+  changes but does not move. A user's own normalization receives that sample as its scan.
+- Its map is applied after the interpolation instead of before.
+
+The ICCs compare perturbations only with each other, so what these shift in all of them alike cancels.
+"""
 
 import math
 from collections.abc import Iterator, Mapping, Sequence

@@ -2,6 +2,9 @@
 
 Both are those of McGraw and Wong (1996), Psychological Methods 1:30, within centres: each centre's mean is
 removed and costs a degree of freedom, so that differences between centres do not count as repeatable.
+
+The intervals assume normal values whose repeats vary equally in everyone. On such synthetic data their
+coverage is 93 to 97%. For a skewed feature, or with regions of very different sizes, they are too narrow.
 """
 
 from dataclasses import dataclass
