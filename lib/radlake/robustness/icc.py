@@ -4,7 +4,8 @@ Both are those of McGraw and Wong (1996), Psychological Methods 1:30, within cen
 removed and costs a degree of freedom, so that differences between centres do not count as repeatable.
 
 The intervals assume normal values whose repeats vary equally in everyone. On such synthetic data their
-coverage is 93 to 97%. For a skewed feature, or with regions of very different sizes, they are too narrow.
+coverage is 93 to 97%. Otherwise they are too narrow: with 100 people, 20 repeats and an ICC of 0.8, coverage
+was 84% when people's errors had log-normal SDs, and 73% when their values were log-normal (σ = 0.5 in both).
 """
 
 from dataclasses import dataclass
