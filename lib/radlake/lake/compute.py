@@ -40,7 +40,7 @@ _MESSAGE = re.compile(r'RuntimeError: radlake says (".*")')
 _UNREADABLE = re.compile(r"(?:error while reading file|read footer for file:) (\S+\.parquet)")
 _NO_DELTA = re.compile(r"DATA_SOURCE_NOT_FOUND|DELTA_CONFIGURE_SPARK_SESSION")
 _LOST = re.compile(r"Python worker exited unexpectedly|ExecutorLostFailure|\bMemoryError\b")
-_SHARE, _TASK = "_share", "_task"
+_SHARE = "_share"
 
 
 @dataclass(frozen=True)
@@ -81,16 +81,15 @@ class Cluster:
     def _map(self, batch: pa.Table, run_share: Callable[..., pd.DataFrame]) -> DataFrame:
         def udf(frames: Iterable[pd.DataFrame]) -> Iterator[pd.DataFrame]:
             # All the tasks are read first, so that the JVM is not kept waiting while they run.
-            tables = [frame.astype(object).where(frame.notna(), None) for frame in frames]
-            yield run_share([row for table in tables for row in table.to_dict("records")])
+            yield run_share([row for frame in frames for row in _rows(frame)])
 
         count = min(len(batch), SHARES_PER_CORE * self.cores)
         shares = partition_labels(np.arange(len(batch)) % count, count)
         return self._plan(batch, shares).repartition(count, _SHARE).mapInPandas(udf, RECEIPT_COLUMNS)
 
     def _aggregation(self, batch: pa.Table, run_share: Callable[..., pd.DataFrame]) -> DataFrame:
-        def udf(frame: pd.DataFrame) -> pd.DataFrame:
-            return run_share(frame.pop(_TASK).dropna(), frame.drop(columns=_SHARE).dropna(subset="key"))
+        def udf(tasks: pd.DataFrame, vectors: pd.DataFrame) -> pd.DataFrame:
+            return run_share(_rows(tasks), vectors.drop(columns=_SHARE))
 
         # Neighbouring tasks often read the same vectors, which their share then receives once.
         count = min(len(batch), SHARES_PER_CORE * self.cores)
@@ -103,10 +102,11 @@ class Cluster:
             _SHARE: shares[pc.list_parent_indices(keys)],
         }
         members = pa.table(pairs).group_by(list(pairs)).aggregate([])
-        tasks = self._plan(batch, shares).select(_SHARE, functions.struct(*batch.column_names).alias(_TASK))
         rows = self._vectors(members["key"]).join(functions.broadcast(self._frame(members)), "key")
-        grouped = rows.unionByName(tasks, allowMissingColumns=True).repartition(count, _SHARE).groupBy(_SHARE)
-        return grouped.applyInPandas(udf, RECEIPT_COLUMNS)
+        tasks, vectors = (
+            each.repartition(count, _SHARE).groupBy(_SHARE) for each in (self._plan(batch, shares), rows)
+        )
+        return tasks.cogroup(vectors).applyInPandas(udf, RECEIPT_COLUMNS)
 
     def _plan(self, batch: pa.Table, shares: np.ndarray) -> DataFrame:
         return self._frame(batch.append_column(_SHARE, pa.array(shares)))
@@ -123,6 +123,10 @@ class Cluster:
             self.spark.conf.set("parquet.page.verify-checksum.enabled", "true")
         table = self.spark.read.format("delta").load(spark_path(self.lake.location("vectors")))
         return table.where(functions.col("_metadata.file_name").isin(self.lake.files_with("vectors", keys)))
+
+
+def _rows(frame: pd.DataFrame) -> list[dict[Any, Any]]:
+    return frame.astype(object).where(frame.notna(), None).to_dict("records")
 
 
 def _share_runner(work: Work[Any], done: Accumulator[int] | None) -> Callable[..., pd.DataFrame]:
