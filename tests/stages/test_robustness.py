@@ -175,6 +175,12 @@ def test_predictors_are_judged_on_each_training_folds_people(run, tmp_path):
     kept = dict(lake.sql("SELECT fold, n_predictors FROM folds").to_numpy())
     assert kept == {1: 0, 2: 0, 3: 0} | {held_out["fold"]: 1}
 
+    tested = experiment | {"test": {"subject": ["P0", "P1"]}}
+    lake = run(study | {"experiments": tested}, "robustness").lake
+    assert lake.rows("SELECT feature, n_people FROM robustness WHERE ci_low > 0.75") == [
+        {"feature": "f_steady", "n_people": 28}
+    ]
+
     table[:35].to_csv(tmp_path / "features.csv", index=False)
     context = run(study | {"lake": "few"}, "sheets", "robustness", "evaluate")
     assert "cannot judge robustness.retest from a training fold's" in context.newly_refused[0]["reason"]

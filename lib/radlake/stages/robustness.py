@@ -27,6 +27,8 @@ def run(context: Context) -> None:
         retire(context, STAGE)
         return
     cohort = cohort_table(study, lake)
+    # The ICCs help to choose a method, so a test set has no part in them.
+    cohort = cohort[~cohort["person_id"].isin(people_held_out(study, lake))]
     if settings.perturbations:
         from radlake.stages import perturb  # Slow to import, and most studies do without it.
 
