@@ -95,6 +95,7 @@ def learned(lake):
         "baseline_survival",
         "out_of_fold",
         "batch_effects",
+        "associations",
     )
     return [lake.rows(f"FROM {name} ORDER BY ALL") for name in views]
 

@@ -224,7 +224,7 @@ def _volume(task: Evaluation, keys: np.ndarray, vectors: pd.DataFrame) -> Floats
         cell = _cell(replace(task, role="volume", sources=(source,)), source, keys[:1], vectors)
     except Refusal:
         return None
-    return cell.features.to_numpy()[:, 0]
+    return np.asarray(cell.features)[:, 0]
 
 
 def _wanted(task: Evaluation, names: list[str]) -> list[str]:

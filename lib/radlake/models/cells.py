@@ -81,9 +81,8 @@ class Subjects:
         from sksurv.nonparametric import kaplan_meier_estimator
 
         centres = [np.flatnonzero(self.centre_codes == code) for code in np.unique(self.centre_codes)]
-        return [
-            (own, *kaplan_meier_estimator(self.event[own], self.time[own], reverse=True)) for own in centres
-        ]
+        curves = (kaplan_meier_estimator(self.event[own], self.time[own], reverse=True) for own in centres)
+        return [(own, times, chances) for own, (times, chances) in zip(centres, curves, strict=True)]
 
     def take(self, rows: Ints) -> Self:
         """Keep some rows."""

@@ -8,7 +8,7 @@ estimated within their centre (Graf et al. 1999). A centre that followed nobody 
 |---|---|---|
 | `auc` | day | Time-dependent AUC, over pairs from one centre and fold |
 | `brier` | day | Brier score. The series `no model` gives everyone the observed share of events |
-| `roc` | False positive rate | True positive rate, averaged over centres and folds by their pairs |
+| `roc` | False positive rate | True positive rate, averaged over centres by their pairs |
 | `calibration` | Mean predicted probability in a group | Observed share; for survival, by Kaplan-Meier |
 | `decision` | Threshold probability | Net benefit of the `model` and of treating `everyone` (Vickers 2006) |
 
@@ -139,12 +139,15 @@ def _over_time(judged: Judged, held: Held, day: float, instability: float | None
 
 
 def _roc(judged: Judged) -> Iterator[CurveRow]:
-    """Average the strata's curves by their pairs, so that the area is the AUC within centres and folds."""
+    """Average the centres' curves by their pairs, so that recognising the centre earns nothing.
+
+    Folds are pooled: with the two or three controls of one fold, even noise would start far above zero.
+    """
     from sklearn.metrics import roc_curve
 
     subjects, held = judged.cell.subjects, judged.held
     weight, curves, pairs = judged.weight * subjects.weights[held.rows, 0], [], []
-    strata = held.groups * len(subjects) + subjects.centre_codes[held.rows]
+    strata = subjects.centre_codes[held.rows]
     for own in (strata == stratum for stratum in np.unique(strata)):
         # As in the AUC, only cases are weighted: everyone beyond the day had the same chance of that.
         sizes = (

@@ -73,7 +73,7 @@ class Likelihood:
         """Return the covariance of the coefficients, given each one's ridge penalty and each row's person."""
         inverse = np.linalg.inv(self.information + np.eye(len(self.information)) * (penalties + JITTER))
         if people is None or len(np.unique(people)) == len(people):
-            return inverse
+            return np.asarray(inverse, np.float64)
         by_person = pd.DataFrame(self.scores).groupby(people).sum().to_numpy() @ inverse
         return np.asarray(by_person.T @ by_person)
 

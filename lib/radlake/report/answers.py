@@ -31,6 +31,8 @@ from radlake.report.wording import (
 )
 
 _BY_CHANCE = 0.05
+_FEWEST_EVENTS = 10
+"""A test set with fewer gets a warning."""
 _MARKEDLY = 0.03
 """A rise in the share of features with a batch effect that is worth a word."""
 
@@ -285,6 +287,9 @@ def _test_set(row: Row) -> Iterator[str]:
             + f", and the clinical variables alone {number(clinical, digits=2)}" * bool(pd.notna(clinical))
             + "."
         )
+        if pd.notna(count := row["n_test_events"]) and count < _FEWEST_EVENTS:
+            few = counted(count, "event") if row["kind"] == "survival" else f"{count} in the rarer class"
+            yield f"With only {few} there, that score and its interval are unreliable."
 
 
 def _baselines(row: Row) -> Iterator[str]:

@@ -68,7 +68,7 @@ def gather(
 def _sets(study: Study, cohort: pd.DataFrame) -> dict[str, pd.Series]:
     """Mark the training and test scans; experiments are named only if their test sets differ."""
     distinct = {str(each.test_set()): each for each in reversed(study.experiments) if each.test_set()}
-    sets = {}
+    sets: dict[str, pd.Series] = {}
     for experiment in reversed(distinct.values()):
         marks, name = in_test_set(experiment, cohort), f" ({experiment.name})" * (len(distinct) > 1)
         sets |= {

@@ -72,7 +72,7 @@ def _test_tables(tests: pd.DataFrame, scores: pd.DataFrame) -> Iterator[Table]:
         {
             "Sequence": place_name,
             ">People": "n_subjects",
-            ">Events": "n_events",
+            ">Events or positives": "n_events",
             ">Not scored": "n_unscored",
             "Enrolled from its unlabelled scans": lambda row: ", ".join(row["enrolled"]) or MISSING,
             ">Models scored on it": "n_models_scored",
@@ -116,6 +116,7 @@ def _terms(terms: pd.DataFrame) -> Iterator[Table]:
     }
     notes = ["Per training SD, after harmonization, or against the named level."]
     if first["intercept"] and terms["class_name"].nunique() < 2:
+        notes += [f"The odds are of the class {first['class_name']}."] * bool(first["class_name"])
         notes.append(f"The intercept is {number(first['intercept'])}.")
     if terms["optimistic"].any():
         notes.append(

@@ -169,11 +169,16 @@ LEFT JOIN (
 ) USING ({_COMPARISON})
 LEFT JOIN (
   SELECT {_COMPARISON}, value AS test_value, ci_low AS test_ci_low, ci_high AS test_ci_high,
-    n_subjects AS n_tested, metric AS test_metric, clinical_value AS test_clinical_value
+    n_subjects AS n_tested, metric AS test_metric, clinical_value AS test_clinical_value,
+    n_rarer AS n_test_events
   FROM ({QUERIES["test_scores"]})
   JOIN (SELECT {_COMPARISON}, replace(metric, '_unseen', '') || '_test' AS metric
     FROM ranking WHERE place = 1)
   USING ({_COMPARISON}, metric)
+  JOIN (
+    SELECT {_COMPARISON}, if(kind = 'survival', n_events, least(n_events, n_subjects - n_events)) AS n_rarer
+    FROM test_sets
+  ) USING ({_COMPARISON})
 ) tested USING ({_COMPARISON})
 ORDER BY kind NOT IN ('survival', 'classification'), experiment, protocol DESC, cohort, {_PLACE}
 """

@@ -85,6 +85,7 @@ def require_test_set(experiment: BaseExperiment, cohort: pd.DataFrame, table: pd
     cohort = cohort.loc[table.index]
     sides = table.assign(subject=cohort["subject"], image=cohort["image_digest"]).dropna(subset="test")
     test = sides[sides["test"].astype(bool)]
+    problem: str | None
     if test.empty:
         problem = f"is empty: {_why_empty(experiment, cohort)}"
     elif len(test) == len(sides):

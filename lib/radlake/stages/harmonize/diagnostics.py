@@ -21,6 +21,7 @@ from radlake.readers.kinds import infer_kind
 from radlake.readers.outcomes import survival_outcome
 from radlake.readers.table_options import ancestry
 from radlake.readers.values import as_text
+from radlake.stages.cohort import people_held_out
 from radlake.stages.context import Context
 from radlake.stages.harmonize.cohort import Cohort
 from radlake.stages.harmonize.fitting import Fit, diagnoses_of
@@ -60,7 +61,7 @@ def publish(context: Context, cohort: Cohort, fits: Sequence[Fit]) -> None:
     ]
     for kind in Finding.__subclasses__():
         context.publish(kind.table, [row for row in found if isinstance(row, kind)])
-    tested = [*_of_batches(context.study, cohort, fits), *_of_mixtures(context, cohort, fits)]
+    tested = list(_associations(context, cohort, fits)) if fits else []
     context.publish(AssociationRow.table, tested)
     notes = []
     if warnings := list(dict.fromkeys(note for fit in fits if fit.details for note in fit.details.warnings)):
@@ -74,6 +75,13 @@ def publish(context: Context, cohort: Cohort, fits: Sequence[Fit]) -> None:
         notes += _suspicious(context.study, tested)
     for note in dict.fromkeys(notes):
         context.say(f"Harmonization: {note}.")
+
+
+def _associations(context: Context, cohort: Cohort, fits: Sequence[Fit]) -> Iterator[AssociationRow]:
+    """These tests guide the choice of method, so they leave out any test set."""
+    kept = ~cohort.table["person_id"].isin(people_held_out(context.study, context.lake))
+    yield from _of_batches(context.study, cohort.table[kept & cohort.about["has_batch"]], fits)
+    yield from _of_mixtures(context, cohort.table[kept], fits)
 
 
 def _outcomes(study: Study) -> list[str]:
@@ -129,18 +137,16 @@ def _survival_tests(study: Study, people: pd.DataFrame, variable: str) -> Iterat
                 )
 
 
-def _of_batches(study: Study, cohort: Cohort, fits: Sequence[Fit]) -> Iterator[AssociationRow]:
+def _of_batches(study: Study, scans: pd.DataFrame, fits: Sequence[Fit]) -> Iterator[AssociationRow]:
     batch = study.harmonization.batch
     for sequence in dict.fromkeys(fit.cell.sequence for fit in fits):
-        people = _people(
-            study, cohort.table[cohort.about["has_batch"] & (cohort.table["sequence"] == sequence)]
-        )
+        people = _people(study, scans[scans["sequence"] == sequence])
         for place, variable in enumerate(batch):
             for row in _tests(study, people, variable, batch[place + 1 :]):
                 yield replace(row, sequence=sequence)
 
 
-def _of_mixtures(context: Context, cohort: Cohort, fits: Sequence[Fit]) -> Iterator[AssociationRow]:
+def _of_mixtures(context: Context, scans: pd.DataFrame, fits: Sequence[Fit]) -> Iterator[AssociationRow]:
     if not any(fit.details and fit.details.gmm_feature for fit in fits):
         return
     study, columns = context.study, ", ".join(Cell.columns())
@@ -150,7 +156,7 @@ def _of_mixtures(context: Context, cohort: Cohort, fits: Sequence[Fit]) -> Itera
     for cell in context.lake.arrow(query).to_batches(1):
         (found,) = cell.to_pylist()
         groups = pd.Series(found["groups"], found["scan_ids"], name=GMM_GROUP)
-        people = _people(study, cohort.table.join(groups, how="inner"))
+        people = _people(study, scans.join(groups, how="inner"))
         for row in _tests(study, people, GMM_GROUP, study.harmonization.batch):
             yield replace(row, **Cell.of(found).as_dict())
 

@@ -176,7 +176,9 @@ def _coverage(context: Context, cohort: Cohort, fits: Sequence[Fit]) -> pa.Table
         if fit.details is None:
             continue
         enrolled = {(each.variable, each.level): each.key for each in fit.details.enrolments}
-        found = [own | {"levels": levels, "origin": fit.details.origin} for levels in table.index]
+        found: list[dict[str, Any]] = [
+            own | {"levels": levels, "origin": fit.details.origin} for levels in table.index
+        ]
         for batch in fit.details.batches:
             if batch not in labels_by:
                 labels_by[batch] = list(batch.labels(table)), set(batch.labels(reference))
