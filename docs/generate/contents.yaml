@@ -105,6 +105,14 @@ harmonization:
     Drift: harmonize/drift.py
     Covariates in Python: harmonize/known_rows.py
     Your own method: harmonize/outside.py
+models:
+  title: Rules for test sets and fitted models
+  docstrings:
+    Who is in a test set: study/held_out.py
+    Scoring a test set: models/holdout.py
+    Coefficients and checks: models/terms.py
+    Curves: models/curves.py
+    Elastic nets: models/learners/elastic_net.py
 lake:
   title: Rules of the lake
   docstrings:
