@@ -1,8 +1,8 @@
 """The `glioma` preset from raw DICOM to the report, beside release 0.2.0 on the same study file.
 
-Wall seconds with every core, first compilation included. Forty patients take 3 GB and about an hour of two
-cores. With RADLAKE_RELEASED naming a checkout of 0.2.0, both sides keep the kernels that they have compiled
-before.
+Wall seconds with every core, first compilation included. Forty patients are 3.5 GB of DICOM and may take
+hours on two cores; `python -m tests.benchmarks.bench_study 1 --coarsen 4` is a quick trial. With
+RADLAKE_RELEASED naming a checkout of 0.2.0, both sides keep the kernels that they have compiled before.
 """
 
 import argparse
@@ -62,10 +62,10 @@ def timed_run(tree, folder, lake):
 
 
 def check_answers(folder, patients):
-    """Both releases must have measured the same tumour in all four sequences of every patient."""
+    """Both releases must have measured the same tumour in the four sequences and the CT of every patient."""
     lakes = [open_lake(folder / "study.yaml", lake=str(folder / name)) for name in ("then", "now")]
     then, now = (lake.sql(VOLUMES) for lake in lakes)
-    assert len(then) == len(now) == 4 * patients
+    assert len(then) == len(now) == 5 * patients
     np.testing.assert_allclose(now["value"], then["value"], rtol=0.02)
     cells = [len(lake.sql("SELECT 1 FROM results WHERE is_primary")) for lake in lakes]
     print(f"\n0.2.0 stored {cells[0]:,} primary scores, and today's code {cells[1]:,}.")
