@@ -73,7 +73,7 @@ def _transformed(matrices: Sequence[Floats], array: Array) -> Floats:
 def _basis(size: int, spans: int) -> Floats:
     """Return each control point's weight (columns) at each voxel of an axis (rows)."""
     away = np.abs(np.linspace(0, spans, size)[:, None] - np.arange(-1, spans + 2))
-    return np.asarray(np.maximum(2 - away, 0) ** 3 - 4 * np.maximum(1 - away, 0) ** 3) / 6
+    return np.asarray((np.maximum(2 - away, 0) ** 3 - 4 * np.maximum(1 - away, 0) ** 3) / 6)
 
 
 def _sharpened(values: Floats) -> Floats:
