@@ -46,7 +46,7 @@ pictures: demo
 
 site: .venv/.installed
 	$(INSTALL) --editable '.[site]'
-	$(BIN)/mkdocs build
+	$(BIN)/zensical build --strict
 
 .venv/.installed: pyproject.toml constraints.txt
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv

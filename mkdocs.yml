@@ -1,11 +1,9 @@
+# Zensical builds the site from this file: `make site`.
 site_name: radlake
-strict: true
 use_directory_urls: false
 exclude_docs: generate/
-validation: {omitted_files: warn, anchors: warn, unrecognized_links: warn}
 
 theme:
-  name: material
   font: false             # The site loads nothing from elsewhere.
   features: [navigation.sections, navigation.footer, content.code.copy, search.highlight]
 extra_css: [site.css]
@@ -25,6 +23,7 @@ nav:
       - harmonization.md
       - experiments.md
       - A test set: test-set.md
+      - Robustness: robustness.md
       - report.md
       - prediction.md
       - lake.md
@@ -39,6 +38,8 @@ nav:
       - reference/preprocessing.md
       - reference/features.md
       - reference/harmonization.md
+      - reference/experiments.md
+      - reference/report.md
       - reference/lake.md
       - reference/evidence.md
   - About: [benchmarks.md, architecture.md]

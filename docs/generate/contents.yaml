@@ -105,14 +105,38 @@ harmonization:
     Drift: harmonize/drift.py
     Covariates in Python: harmonize/known_rows.py
     Your own method: harmonize/outside.py
-models:
-  title: Rules for test sets and fitted models
+experiments:
+  title: Rules of experiments
   docstrings:
-    Who is in a test set: study/held_out.py
-    Scoring a test set: models/holdout.py
-    Coefficients and checks: models/terms.py
+    The recommendation: models/choice.py
+    A new centre: models/new_centre.py
+    Cross-validation: models/validation.py
+    Intervals: models/resampling.py
+    Metrics: models/metrics.py
+    Test sets: study/held_out.py models/holdout.py
+    Coefficients: models/terms.py
     Curves: models/curves.py
     Elastic nets: models/learners/elastic_net.py
+    Centre identification: models/identification.py
+    Divergence: models/divergence.py
+    Perturbations: imaging/perturbations.py extract/perturbed.py
+    Intraclass correlations: robustness/icc.py
+report:
+  title: Rules of reports and predictions
+  docstrings:
+    The report: report/__init__.py
+    Figures: report/figures/__init__.py
+    Pictures and their flags: report/pictures/choice.py
+    What may be shared: report/gather.py
+    Limits of the report: report/facts.py
+    A patient's files: predict/files.py
+    A patient's variables: predict/variables.py
+    A table of patients: predict/tables.py
+    Scores: predict/scoring.py
+    Scoring the lake: stages/predict.py
+    Frozen models: predict/choice.py
+    Models in MLflow: tracking/packaging.py
+    What a model reveals: tracking/privacy.py
 lake:
   title: Rules of the lake
   docstrings:
@@ -132,3 +156,5 @@ evidence:
     Normalization: tests/benchmarks/bench_normalize.py
     Harmonization against its references: tests/benchmarks/bench_harmonize.py
     Harmonization in new patients: tests/benchmarks/harmonization_quality.py
+    Experiments on public data: tests/models/test_papers.py
+    Experiments on synthetic cohorts: tests/benchmarks/bench_answer.py

@@ -21,7 +21,9 @@ def module_docstrings(sections):
         blocks.append(f"## {heading}")
         for file in files.split():
             path = ROOT / (file if file.startswith("tests/") else f"lib/radlake/{file}")
-            _, body = ast.get_docstring(ast.parse(path.read_bytes())).split("\n\n", 1)
+            body = ast.get_docstring(ast.parse(path.read_bytes())).partition("\n\n")[2]
+            if not body:
+                raise ValueError(f"{path} has a one-line docstring; take it out of contents.yaml")
             blocks += [f"<!-- {path.relative_to(ROOT)} -->", body]
     return joined(*blocks)
 

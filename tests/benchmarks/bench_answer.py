@@ -1,9 +1,48 @@
 """Tests the recommendation, its interval and the verdict on new centres on synthetic cohorts.
 
-    python -m tests.benchmarks.bench_answer [intervals|choice|centres] [COHORTS]
+python -m tests.benchmarks.bench_answer [intervals|choice|centres] [COHORTS]
 
 With no arguments, a few cohorts of `intervals` and `centres` show that it runs. The rule and the intervals
 were designed on pool 0 and on seeds under 1,000, which nothing here uses.
+
+`python -m tests.benchmarks.bench_answer intervals 500` recommends one of four Cox models in 500 cohorts a
+row, from three centres, and scores the stored model on 30,000 new patients. Width is in units of 3.92
+standard deviations of the corrected score.
+
+| People | Signal | Centre predicts outcome | Corrected | True | Interval covers | Width | `above_chance` |
+|--:|---|---|--:|--:|--:|--:|--:|
+| 60 | none | yes | 0.497 | 0.500 | 96% | 1.12 | 2% |
+| 60 | none | no | 0.494 | 0.500 | 96% | 1.02 | 1% |
+| 60 | weak | no | 0.575 | 0.581 | 97% | 0.99 | 22% |
+| 60 | strong | yes | 0.698 | 0.703 | 95% | 0.99 | 91% |
+| 200 | none | no | 0.497 | 0.500 | 96% | 1.05 | 2% |
+| 200 | weak | yes | 0.588 | 0.593 | 96% | 0.99 | 74% |
+| 600 | none | yes | 0.501 | 0.500 | 96% | 1.12 | 2% |
+| 600 | strong | no | 0.733 | 0.735 | 94% | 1.03 | 100% |
+
+`bench_answer choice 60` draws 60 cohorts of 90 patients from the demo's generator, compares four
+normalizations with and without ComBat, and tests each model on 510 other patients. The table gives the
+concordance lost against the method that did best on them, pooled and within centres. Part of every loss is
+the luck of that best method.
+
+| Sites differ in | Top score, pooled | Recommendation, pooled | Top score, within | Recommendation, within |
+|---|--:|--:|--:|--:|
+| Scanner | 0.0048 | 0.0032 | 0.0032 | 0.0030 |
+| Nothing | 0.0046 | 0.0044 | 0.0040 | 0.0041 |
+| Age, which is protected | 0.0052 | 0.0053 | 0.0044 | 0.0046 |
+| Risk, which is not | 0.0211 | 0.0227 | 0.0033 | 0.0036 |
+
+`bench_answer centres 200` gives the verdicts when one of three centres keeps all, half or none of its
+features' link to the outcome.
+
+| People | Link kept | `holds` | `unclear` | `drops` |
+|--:|---|--:|--:|--:|
+| 90 | all, half, none | 15%, 6%, 1% | 84%, 89%, 68% | 1%, 6%, 32% |
+| 600 | all, half, none | 80%, 1%, 0% | 21%, 9%, 0% | 0%, 91%, 100% |
+
+`pytest -s -m slow tests/models/test_noise.py` checks that scores stay at chance on noise, with selection,
+with centre tied to the outcome, and for the best of 50 cells. There, selecting before cross-validation scores
+over 0.6, and so do pairs pooled across centres. `logrank_p` is under 0.05 in 6.5% of 200 cohorts of noise.
 """
 
 import sys

@@ -1,4 +1,61 @@
-"""The papers' experiments through Spark, on public tables and on synthetic hearts."""
+"""The papers' experiments through Spark, on public tables and on synthetic hearts.
+
+**Lower-grade glioma.** TCGA-LGG: FLAIR of 109 patients from four sites, 479 features, four normalizations
+with `none`, `combat` and `scores+joint`, age protected, and five folds repeated five times.
+
+- For IDH status (106 patients), z-score with `scores+joint` scores best, and all 11 other methods are tied.
+  Its corrected AUC is 0.74 [0.57, 0.86]. Volume (0.77) and age (0.72) do as well. A new centre is unclear,
+  with a mean drop of −0.05 [−0.33, 0.24].
+- For survival no model beats chance, so the least centre signal wins: no normalization or harmonization. The
+  corrected concordance is 0.49 [0.33, 0.66], and volume (0.55) does as well.
+
+**Sarcoma.** Lung metastases in 6 of 23 patients (Vallières et al. 2015, TCIA), from T1 MR of three vendors:
+`radlake run tests/studies/sts-lung-metastases.yaml`. No method beats chance. The unprocessed features show no
+vendor signal (5%), so they are recommended, with an AUC of 0.62 [0.32, 0.85]. Nyúl's normalization has the
+top score, 0.73, and volume alone reaches 0.80 [0.54, 0.93]. There is one centre, so a new one is not tested.
+
+**Lung CT.** The NSCLC-Radiogenomics CaPTk table of Horng et al. (Bakr et al., TCIA): 191 patients, 102
+features, five principal components, five folds repeated 200 times. The run used `protocol: [nested,
+as-published]` and `protect_outcome: true`, with sex, smoking and histology protected. The paper's column has
+the figures that its text gives.
+
+| Concordance | Paper | As published | Nested |
+|---|--:|--:|--:|
+| Unharmonized | 0.58 | 0.582 | 0.585 |
+| ComBat by vendor | 0.58 | 0.583 | 0.572 |
+| ComBat by kernel | | 0.555 | 0.578 |
+| ComBat by contrast | | 0.550 | 0.571 |
+| OPNested | 0.54 | 0.536 | 0.561 |
+| OPNested+GMM | | 0.554 | 0.572 |
+| OPNested−GMM | | 0.546 | 0.566 |
+| Unharmonized, after DROP | | 0.543 | 0.543 |
+| OPNested, after DROP | | 0.540 | 0.555 |
+
+The unharmonized risk groups differ in sample, as in the paper (log-rank p = 0.015).
+
+**Glioblastoma.** UPENN-GBM (Bakas et al. 2022, TCIA): 604 patients and 144 CaPTk features of the enhancing
+tumour per sequence, with the default filter and selection and five folds. The command is `radlake run
+tests/studies/upenn-sources.yaml`. The paper's column is Salome et al.'s best image normalization in their two
+cohorts of 197 and 141 other patients.
+
+| Cox concordance | Paper | As published | Nested [95% interval] | Signature size | Nested Poisson MSE |
+|---|--:|--:|---|--:|--:|
+| T1w | 0.66, 0.65 | 0.584 | 0.561 [0.53, 0.59] | 13 | 1.89 |
+| T1wce | 0.71, 0.65 | 0.563 | 0.545 [0.52, 0.57] | 11 | 2.07 |
+| T2w | 0.65, 0.67 | 0.601 | 0.583 [0.56, 0.61] | 12 | 1.97 |
+| FLAIR | 0.67, 0.72 | 0.575 | 0.563 [0.54, 0.59] | 7 | 1.87 |
+| Volume alone | | | 0.544 [0.52, 0.57] | | |
+| Age, sex, IDH1 and resection alone | | | 0.637 [0.61, 0.66] | | |
+| Those with all four sequences | | | 0.640 [0.62, 0.67] | 29 | 1.56 |
+
+The features add 0.003 [−0.018, 0.022] to the clinical variables. The paper's MSE of 0.13 to 0.42 is not
+comparable: with 579 deaths in 604 patients, even a correct model has an MSE near 1 under radlake's
+definition.
+
+UPENN-GBM comes without images or scanners. The ranking, stability and ComBat steps are therefore tested on a
+synthetic table, and the cardiac preset on synthetic hearts from five centres, with three regions and two
+phases.
+"""
 
 from pathlib import Path
 

@@ -1,4 +1,44 @@
-"""The rule that picks one cell. It is the same code for the scores and for each of their resamples."""
+"""The rule that picks one cell. It is the same code for the scores and for each of their resamples.
+
+A method's *centre signal* is the share of features that still differ between batches in held-out patients,
+after the protected covariates (`n_affected_held_out_residualised` in `batch_effects`). Chance gives 5%. It is
+measured on all the features of the reference set, whatever the experiment's `features` or `subgroup`.
+
+**The method with the highest score wins, after a tenth of its centre signal beyond chance is subtracted.** A
+method that leaves 55% must score 0.05 higher than one that leaves 5%. Normalizing and harmonizing each count
+as one more point of signal, so a step that removes nothing is left out. A method's figures are means over its
+discretizations, and its best one is used.
+
+`recommendations.reason` is one of these. `basis` is `outcome` for the first two.
+
+- `performance`: it also has the highest score.
+- `balance`: another method scores higher, but leaves more centre signal. The `top_` columns describe it.
+- `chance`: no method beats chance, allowing for how many were tried (one-sided max-T test, 5%). The least
+  centre signal wins.
+- `no outcome`: no experiment ranks this sequence. The least centre signal wins, under the experiment name
+  `batch-effects`.
+- `inseparable`: the centre or a batch variable all but determines the class. No score is quoted, and no model
+  is stored.
+- `centre experiment`: such an experiment ranks by its own score.
+
+When the centre or a batch variable predicts the outcome (log-rank or chi-squared p < 0.05), `linked_variable`
+names it. The sites' patients then differ, and removing the difference does harm. So centre signal only breaks
+ties, unless no method beats chance. With one centre and no batch variable, the highest score wins.
+
+These columns say how far to trust the choice:
+
+- `corrected_value`: The score to quote. The whole rule is replayed in each resample, and its choice is scored
+  on that resample's counterpart (Tsamardinos et al. 2018). It is never better than `value`. It does not allow
+  for picking among sequences, regions or experiments.
+- `above_chance`: Some method beats chance, and the corrected interval lies above chance.
+- `told_apart`, `n_tied`, `certainty`: A method is told apart from the winner when the paired 95% interval of
+  the winner's lead exceeds what 5 points of centre signal are worth. Otherwise it is tied. The choice is
+  `clear` when none is tied.
+- `beats_volume`, `beats_clinical`: False when the region's volume, or the `clinical` variables, may do as
+  well alone.
+- `n_failed_folds`: Folds with a failed fit or an empty signature. They count as chance, and their patients
+  join no risk group.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

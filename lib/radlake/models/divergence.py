@@ -1,4 +1,11 @@
-"""Jensen-Shannon divergence of features between pairs of centres (Campello et al. 2022)."""
+"""Jensen-Shannon divergence of features between pairs of centres (Campello et al. 2022).
+
+`divergence` gives each feature's Jensen–Shannon divergence between pairs of centres, in nats, from
+Gaussian kernel densities with Scott's bandwidth. It uses the complete features that pass `redundancy` (R² ≥
+0.9) before harmonization. Nested, each scan is harmonized with estimates from the other folds. Methods are
+ranked by `share_similar`, the share under `threshold` (0.01). Small samples exceed that threshold by chance,
+so read it beside `share_similar_null`. Intervals are Student's, from a jackknife over ten groups of people.
+"""
 
 from collections.abc import Iterator
 from dataclasses import replace

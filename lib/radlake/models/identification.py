@@ -1,4 +1,16 @@
-"""Centre identification, beside the same pipeline rerun on shuffled labels."""
+"""Centre identification, beside the same pipeline rerun on shuffled labels.
+
+Harmonization uses the centre label, so with k centres 1/k is not chance. The null is the whole pipeline,
+harmonization included, rerun with the target and the batch variables shuffled between people. Its range is
+Student's 95% prediction interval. The lowest informative balanced accuracy ranks first.
+`centre_signal.verdict` is one of these:
+
+- `centre signal`: The score is above the null's range.
+- `within null`: No centre signal was found.
+- `below null`: Harmonization has overcorrected the held-out rows. That is no better than `within null`.
+- `uninformative`: The null is more than `uninformative_above` (0.15) from 1/k. ComBat does this to tied or
+  heavy-tailed features: it writes the label into them.
+"""
 
 from collections.abc import Iterator
 from dataclasses import replace

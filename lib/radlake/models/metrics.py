@@ -1,4 +1,23 @@
-"""Scores of held-out predictions, each as a function of the weights that resampling gives the rows."""
+"""Scores of held-out predictions, each as a function of the weights that resampling gives the rows.
+
+- `c_index`: Harrell's concordance. A higher risk means an earlier event. Cox fits use Breslow's rule for
+  ties.
+- `c_index_pooled`, `auc_pooled`, `balanced_accuracy_pooled`: The usual figures, across centres.
+- `mse`, `deviance`: The Poisson model regresses the event indicator d with offset log(time), so it expects μ
+  = time · exp(xβ) events. `mse` is the held-out mean of (d − μ)², and `deviance` the mean Poisson deviance.
+- `aic`: Of the fit to all subjects. It does not allow for selection.
+- `logrank_p`: Compares the halves above and below the median risk. Nested, it is the log-rank test of
+  out-of-fold risks stratified by centre, its statistic divided by a design effect (Rao and Scott 1981) of 1 +
+  b / t (more with many predictors), at most 2. As published, it is the plain in-sample test.
+- `balanced_accuracy`: The predicted class is the one whose probability most exceeds its training share.
+- `brier`, `calibration_offset`, `calibration_slope`: For two classes: the mean squared error of the
+  probability, the observed minus the predicted share, and the least-squares slope of outcome on probability.
+- `ranking_score`: With `models: [cox, poisson]`: the mean of z(`c_index`), −z(`mse`), −z(Cox AIC) and
+  −z(Poisson AIC) across methods, after averaging over discretizations. `place` does not use it, because the
+  AICs are in-sample.
+
+The glioma paper defines neither its MSE nor its ranking score, so those two are radlake's reading of it.
+"""
 
 from collections.abc import Callable
 from functools import partial

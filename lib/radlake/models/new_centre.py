@@ -1,4 +1,23 @@
-"""Whether a model holds at a centre that had no part in its training."""
+"""Whether a model holds at a centre that had no part in its training.
+
+With several centres, each is held out in turn from the recommended cell. Its *drop* is the cross-validated
+score within the other centres, minus its own score under a model trained on them. `new_centre` is then:
+
+- `holds`: The 95% interval of the mean drop excludes 0.05, and no centre's drop reaches 0.05. The interval
+  allows for the scatter between centres.
+- `drops`: One centre drops by over 0.05 and its interval excludes zero, or the mean drop is clearly above
+  zero and may reach 0.05.
+- `unclear`: Neither, or the model is not above chance. Expect this with under a few hundred patients.
+- `not tested`: `new_centre_note` says why.
+
+`worst_centre` has the largest drop. `calibration_ratio` is the observed over the expected events at the
+centre where they differ most clearly; survival models expect them from the training centres' baseline hazard.
+Both intervals allow for that centre having been picked (Bonferroni). A model can hold and still be badly
+calibrated.
+
+A held-out centre is divided into `folds` parts, and each part is harmonized with the other parts as its
+unlabelled scans. A new batch of under four scans is not scored, and `unseen_centres` says so.
+"""
 
 from collections.abc import Iterator
 from contextlib import suppress

@@ -329,8 +329,8 @@ class OutcomeExperiment(BaseExperiment):
         protect_outcome: Protect the outcome in harmonization, as Horng et al. do. It has effect only under
             `as-published`.
         stability: Refit each cell on the signature features that agree between normalizations.
-        models: `cox` and `poisson` for survival, `forest` and `logistic` for classes, or your own as
-            `file.py:name`. The first is ranked and stored.
+        models: `cox`, `poisson` and `elastic-net-cox` for survival; `forest`, `logistic` and
+            `elastic-net-logistic` for classes; or your own as `file.py:name`. The first is ranked and stored.
         model_options: Settings for a model of your own.
         rank_by: The score that ranks. By default `c_index` or `auc`, with `_unseen` under `train_centres`.
             More than two classes always use `balanced_accuracy`.

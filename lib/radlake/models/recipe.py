@@ -171,9 +171,19 @@ class Baseline:
 class Recipe:
     """A model with everything that was learned on the way to it.
 
+    The view `models` holds each as JSON, for `Recipe.from_json`. `variables()` names the batch, protected and
+    clinical columns that it needs. `predict(features, covariates)` takes unharmonized values indexed by
+    `scan_id`; in a combined model their names start with `sequence/phase/region/`.
+
     Attributes:
         outputs: `risk` for survival; otherwise the classes.
         baseline: None in a model from release 0.2.0.
+
+    Examples:
+        >>> import radlake
+        >>> [row] = radlake.open_lake("study.yaml").rows("SELECT recipe FROM models")
+        >>> Recipe.from_json(row["recipe"]).outputs
+        ('risk',)
     """
 
     transform: Transform

@@ -1,4 +1,13 @@
-"""How much a score would vary between cohorts, as intervals and as resamples that compared cells share."""
+"""How much a score would vary between cohorts, as intervals and as resamples that compared cells share.
+
+Intervals of concordance, AUC and balanced accuracy come from the jackknife over people, less the variance
+that it counts twice in pairs (Efron and Stein 1981). The people scored also train each other's models, which
+the jackknife cannot see. Its variance is therefore multiplied by 1 + b / (b + t). Here t is the variance of
+the predictions between people, and b their variance between training samples, estimated from the repeats by
+the delete-d jackknife (Shao and Wu 1989). Beyond five predictors the factor tends to 1 + b / t. It is
+radlake's own, fitted to simulations and tested on others. With one repeat it takes its bound, 2, which is
+cautious. Other metrics have bootstrap intervals, which describe the fitted models only.
+"""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass

@@ -1,4 +1,31 @@
-"""Runs a cell through its splits and gathers the held-out predictions."""
+"""Runs a cell through its splits and gathers the held-out predictions.
+
+Each of these would flatter a score, and is prevented:
+
+- **Learning from test rows.** `protocol: nested`, the default, starts from unharmonized features. It refits
+  harmonization, filters, imputation, scaling, selection, tuning and PCA in each training fold.
+- **One person on both sides.** A person's visits share a fold, in tuning too, and together weigh as one in a
+  model's scores. An image delivered under two subjects is used once. Folds are stratified by centre, batch
+  and outcome.
+- **Predicting the centre instead of the outcome.** `c_index` and `auc` compare only pairs from one centre and
+  one fold, and `balanced_accuracy` is averaged over the centres that have every class. The usual figures are
+  `NAME_pooled`; they cannot rank.
+- **Methods scored on different patients.** Methods share subjects, folds and resamples. One that fails on
+  over 10% of the scans leaves the comparison; otherwise the scans it fails on leave. `exclusions` lists both.
+- **The outcome as an input.** It is refused as a clinical, batch or (under `nested`) protected variable, as
+  is a variable derived from it. A feature with its name is left out.
+
+`protocol: as-published` harmonizes, filters, selects and takes components once, on all subjects, and
+cross-validates only the model. Every row says so in `protocol`, and no model is stored from it. With
+`protocol: [nested, as-published]`, the view `optimism` gives the difference.
+
+Nyúl's landmarks and histogram templates use no outcome and are not refitted in folds. When their reference
+set includes a held-out centre, `note` says so.
+
+A cell takes at most 50,000 scans, and 20 million scans × repeats. A cell that cannot be evaluated becomes a
+refused row of `deliveries` with the remedy, and the others carry on. That happens when a batch has under 3
+training rows, for example.
+"""
 
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, fields, replace

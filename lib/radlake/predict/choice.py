@@ -1,4 +1,19 @@
-"""Decides which model each experiment uses: the frozen one where there is one, else today's choice."""
+"""Decides which model each experiment uses: the frozen one where there is one, else today's choice.
+
+Before a freeze, new scans or outcomes can relearn a matching normalization and choose and fit the model
+again, and the run says that risks move. After it:
+
+- New scans or outcomes leave the model as it is. The `models` view and the report show the newer choice, and
+  the run says so.
+- If `variables` is edited, the model takes the new maps.
+- If the experiment, or a setting behind its features, is edited, the model is replaced and the new one is
+  frozen. The run says so.
+
+Enrolment learns the new level's estimates for each model from 10 to 2,000 of its unlabelled visits. It
+happens once, and moves no earlier risk. A level that was in the harmonization when it was frozen, but not in
+a model's training, is enrolled by the next `radlake run`, `radlake enrol` or `radlake predict` of the lake.
+`radlake freeze --release` lets the next run choose again.
+"""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping

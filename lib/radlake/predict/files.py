@@ -1,4 +1,19 @@
-"""Reads one patient's image files as ingestion reads a delivery."""
+"""Reads one patient's image files as ingestion reads a delivery.
+
+Images are three-dimensional NIfTI, NRRD or MetaImage files. A mask is a label map, read by the study's
+`regions`; `--mask REGION=FILE` takes a binary mask as that region, whatever its value. Without the brain mask
+and tissue maps that the study's deliveries had, the normalization may be fitted to other voxels.
+
+Put a sequence, phase or region before a file, or after a variable's name. Join several with `/`. A file or
+value without one serves every scan that has none of its own.
+
+A model of one sequence takes further images in the same way. It needs the registration target when the study
+has `register` on, and a T1-weighted scan when a tissue normalization has no tissue maps. A mask that was
+drawn on another scan, as in `--mask T1wce=seg.nii.gz`, is carried over by the registration.
+
+DICOM, four-dimensional files, several stacks of one sequence and supplied transforms are not read here.
+Deliver those to the lake, and score the lake.
+"""
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager

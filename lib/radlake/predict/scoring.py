@@ -1,4 +1,10 @@
-"""Scores rows of features. One scan, a delivery and an MLflow model all come through here."""
+"""Scores rows of features. One scan, a delivery and an MLflow model all come through here.
+
+A survival model's `risk` is the log relative hazard (Cox) or the log event rate (Poisson).
+
+Normal scores break ties by a key. In prediction that key is a hash of the patient's features, so the risk
+does not depend on an identifier or on who else is scored.
+"""
 
 import hashlib
 from collections.abc import Iterator

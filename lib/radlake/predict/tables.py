@@ -1,4 +1,11 @@
-"""Reads a file of patients to score, as users save tables."""
+"""Reads a file of patients to score, as users save tables.
+
+`--features` is the way into a model that was trained on imported features, and works for any other too. The
+file is CSV, Excel or Parquet, with a row for each patient. It holds the variables, and the unharmonized
+features that the model uses, under their names in the `features` view; `model.bundle.features` lists them. In
+a combined model the names are `SEQUENCE/PHASE/REGION/FEATURE`. A row that cannot be scored gets a `reason`,
+and the exit code is 3.
+"""
 
 import pandas as pd
 

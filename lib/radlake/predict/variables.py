@@ -1,4 +1,20 @@
-"""From raw values, such as a scanner's name, to the batch and clinical variables that a recipe reads."""
+"""From raw values, such as a scanner's name, to the batch and clinical variables that a recipe reads.
+
+Give either the raw column or the variable derived from it: with `vendor: {from: Manufacturer, map: …}`, both
+`--set "Manufacturer=GE MEDICAL SYSTEMS"` and `--set vendor=GE` work. If both are given, the raw one counts. A
+variable derived from `subject` must be given directly.
+
+A variable that the model reads must be given, and any other is ignored. Text in place of a number is refused.
+
+- A blank batch variable is refused, unless `on_missing_batch` is `pool`. A level that training did not see is
+  refused by name, until it is enrolled.
+- A protected or clinical variable that is blank, or has a level that training did not see, counts as the
+  training average, with a `note`.
+
+A model stored by 0.2.0 asks for every feature, and scores a blank category as its training patients without
+one, with a `note`. An undefined feature also counts as its training average, with a `note`. A model whose
+harmonization is `none` has no batch variables, and scores any centre.
+"""
 
 from collections.abc import Sequence
 

@@ -1,4 +1,13 @@
-"""Everything that the report shows. It is shared through MLflow, so no frame has a row about one person."""
+"""Everything that the report shows. It is shared through MLflow, so no frame has a row about one person.
+
+- A figure has at most 24 panels and 64 rows of methods. Its caption then says so, and its CSV has them all.
+- A table has at most 500 rows.
+- Densities are drawn for 8 combinations of sequence, phase and region, 4 batch variables and 3
+  harmonizations, the recommended one first. Histograms are drawn for 8 sequences.
+- Both use the 20 largest levels, and 100 scans of each sequence in the order of their hashed `scan_id`.
+- The characteristics have 10 centres and 8 levels of a variable. The rest count under All, or as rarer
+  values.
+"""
 
 from collections.abc import Collection
 from dataclasses import dataclass

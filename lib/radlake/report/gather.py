@@ -1,4 +1,18 @@
-"""Reads the lake into the report's aggregates. Nothing about one person gets past this module."""
+"""Reads the lake into the report's aggregates. Nothing about one person gets past this module.
+
+`report.html` and `figures` hold no subject's identifier, no path and no row about one person. Centre names,
+batch levels and feature names do appear.
+
+- Refusals and exclusions are counted by cause. The `deliveries` and `exclusions` tables have each reason.
+- A note on harmonization comes without its cross-tabulation, which `harmonization_fits` has.
+- A level of fewer than 3 people gets no density, histogram, column, outcome count or held-out score;
+  quartiles need 5.
+- Kaplan-Meier curves are read at up to 120 evenly spaced days, without censoring marks, and end once neither
+  group has 2% of its people, or 3, at risk. The `kaplan_meier` view has the exact steps.
+
+These are aggregates, not a guarantee of anonymity for a very small study. `radlake forget` deletes the
+folder, and the next report replaces the copy in the current parent runs; superseded runs keep theirs.
+"""
 
 from collections.abc import Collection, Iterator
 from contextlib import suppress

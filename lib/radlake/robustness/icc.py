@@ -1,7 +1,8 @@
 """Intraclass correlations with 95% intervals, for many features at once.
 
-Both are those of McGraw and Wong (1996), Psychological Methods 1:30, within centres: each centre's mean is
-removed and costs a degree of freedom, so that differences between centres do not count as repeatable.
+ICC(1,1) and ICC(2,1) are those of McGraw and Wong (1996), Psychological Methods 1:30, within centres: each
+centre's mean is removed and costs a degree of freedom, so that differences between centres do not count as
+repeatable.
 
 The intervals assume normal values whose repeats vary equally in everyone. On such synthetic data their
 coverage is 93 to 97%. Otherwise they are too narrow: with 100 people, 20 repeats and an ICC of 0.8, coverage

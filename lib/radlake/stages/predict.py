@@ -1,4 +1,11 @@
-"""Scores the lake's scans into `predictions`, from the features that extraction stored."""
+"""Scores the lake's scans into `predictions`, from the features that extraction stored.
+
+Each model scores every visit of its subgroup and cohort that has features; no outcome is needed. Variables
+come from the lake. A second call computes nothing. The exit code is 3 when a visit is newly refused.
+
+`predictions` holds the scores of the models in use at the last `radlake predict`, which drops the rows of
+replaced models and corrected scans. The replaced models stay in MLflow.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass

@@ -1,4 +1,21 @@
-"""Saves a model in MLflow's pyfunc flavour: its JSON, its signature, and the code that scores with it."""
+"""Saves a model in MLflow's pyfunc flavour: its JSON, its signature, and the code that scores with it.
+
+Each model is a logged model in the pyfunc flavour, linked from the run of its method and from its
+experiment's run. Its parameters are the chosen methods, and `corrected_value` is its metric. Its tag
+`radlake.status` is `current` or `superseded`.
+
+The model carries the code that scores with it, and its `requirements.txt` pins the libraries, so it needs
+neither radlake nor the lake. Where radlake is already imported, that version is used.
+
+It takes the same inputs as `Model.predict`. Its signature lists them all as optional, since either features
+or images will do; MLflow drops any other column, with a warning. Write qualifiers in the order
+`SEQUENCE/PHASE/REGION`.
+
+Its data is one file, `data/model.json`, with a format version and no pickle: the settings from image to
+features, the normalization's standard, the `variables` maps, the harmonization estimates and the coefficients
+or trees. The code of a method of your own is not included. Register it under its name, or install it with an
+entry point; it is refused if it has changed.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,22 @@
-"""Keeps out of MLflow the models that hold data of single people."""
+"""Keeps out of MLflow the models that hold data of single people.
+
+A model holds no subject identifier, `person_id` or path. Its numbers are aggregates, with these limits:
+
+- **A histogram-matching template.** One person's intensity quantiles. Logged, and deleted when they are
+  forgotten.
+- **`quantile` harmonization.** 20 quantiles of each feature in each batch, among them its extremes. For a
+  batch of up to 20 scans, those are all its values. A model with such a batch is not logged, and is used from
+  the lake.
+- **Normal scores.** Up to 41 quantiles of each feature. The outer ones follow from the few most extreme
+  values. Logged. No value is tied to a person or to another feature's.
+- **A forest.** Thresholds between training values. Logged.
+- **A variable whose levels are subjects.** Their identifiers. The model is not logged.
+
+`radlake forget` deletes every model that was trained on the person or holds their template, frozen or not,
+from the lake and from MLflow, files included, and fails if MLflow cannot be reached. The next evaluation
+replaces it, so risks move. Copies that you have downloaded are yours to delete. A frozen enrolment is an
+aggregate, and stays.
+"""
 
 from radlake.harmonize.batch_quantiles import BATCH_KNOTS, BatchQuantileMaps
 from radlake.harmonize.batches import POOL, UNKNOWN

@@ -37,7 +37,7 @@ class LBP2DOptions(Block):
 
 
 class LBP2D(PyRadiomicsFilter, LBP2DOptions):
-    """Which points of a circle are at least as bright as its centre."""
+    """Which points of a circle are at least as bright as its centre: `lbp-2D`."""
 
     name = "lbp-2D"
 

@@ -35,7 +35,7 @@ class LBP3DOptions(Block):
 
 
 class LBP3D(PyRadiomicsFilter, LBP3DOptions):
-    """One image for each degree of the pattern, and one of the samples' kurtosis."""
+    """An image for each degree of the pattern and one of the kurtosis: `lbp-3D-m1`, `-m2` and `-k`."""
 
     @pydantic.model_validator(mode="after")
     def _check_dimensions(self) -> Self:

@@ -48,7 +48,7 @@ class WaveletOptions(Block):
 
 
 class Wavelet(PyRadiomicsFilter, WaveletOptions):
-    """Every detail band of each level, and the last level's approximation."""
+    """Each level's detail bands and the last approximation: `wavelet-LLH` and seven more for one level."""
 
     @property
     def linear(self) -> bool:

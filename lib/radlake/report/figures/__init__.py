@@ -1,4 +1,29 @@
-"""Chooses the figures that a study's results call for."""
+"""Chooses the figures that a study's results call for.
+
+An experiment's files start with its name and protocol, as in `survival-nested-ranking.svg`.
+
+- `ranking`: Each method's score and interval by sequence, with baselines. Needs survival or classification.
+- `performance-batch-effects`, `performance-identification`: The score against the centre signal left. Needs
+  two methods; for the second, centre identification too.
+- `concordance-aic`, `mse-aic`: Concordance, and the Poisson model's MSE, against AIC. Needs survival with
+  two methods; `models: [cox, poisson]` for both.
+- `unseen-centres`: Cross-validation beside each held-out centre. Needs several centres.
+- `model-curves`, `over-time`: ROC, calibration and decision curves; time-dependent AUC and Brier score.
+- `kaplan-meier`, `kaplan-meier-test`: The chosen cell's risk groups, with numbers at risk. Needs survival.
+- `calibration`: Observed against predicted shares. Needs two classes.
+- `stability`, `stable-refits`: Correlations between normalizations; box plots before and after dropping
+  unstable features. Needs: `stability`.
+- `identification`: Centre identification beside its null. Needs: `centre-identification`.
+- `similar-features`, `divergence`: Features alike between centres; divergence by feature family. Needs:
+  `divergence`.
+- `batch-effects`: Affected features in held-out patients, beside no harmonization and chance. Needs a batch
+  variable with two levels.
+- `densities-PLACE-VARIABLE`: The two most affected features by batch, before and after harmonization. Needs
+  the same.
+- `EXPERIMENT-flow`: People delivered, accepted, in the cohort and analysed, with the causes of each loss.
+- `intensities-SEQUENCE`: Intensity histograms by centre under each normalization; with one centre, by batch.
+  Needs a normalization.
+"""
 
 from collections.abc import Iterator
 from functools import partial

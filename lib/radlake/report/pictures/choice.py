@@ -1,4 +1,28 @@
-"""Lists what there is to look at, worst first, from metadata alone."""
+"""Lists what there is to look at, worst first, from metadata alone.
+
+`overlays.html` draws 48 pictures in three planes, and lists the next 2,000. It needs no region.
+
+| Picture | Shows |
+|---|---|
+| Region, brain mask | Its outline. A mask that several sequences share appears once. |
+| Registration | The target's edges on the moved scan. |
+| Bias field | Where the scan was too bright or too dark. Only for scans that registration did not move. |
+
+Flagged pictures come first, and the report counts them. The rest follow with the centres taking turns.
+
+- **Does not line up, or fit the head.** A shift of 5 mm fits about as well as none: see `agreement` in
+  `preprocessing_quality`.
+- **Identical image.** Another subject has the same voxels.
+- **Unusual volume or bias field.** Its logarithm is over 3 robust SDs from the median of its kind.
+- **Volume changed.** Placing a region on the image, or registering it, changed its volume by a factor over
+  1.25.
+- **Outside the field of view.** Under 99% of a region survived registration.
+- **Border, pieces.** A region touches a face of the image, or is disconnected.
+- **On background.** Over 10% of a region's voxels have the image's lowest value.
+
+The last flag, and the fit of a brain mask in a study without preprocessing, are checked only in the pictures
+that are drawn.
+"""
 
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
