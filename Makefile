@@ -20,11 +20,14 @@ test-slow: .venv/.test-tools
 test-cluster: .venv/.test-tools
 	$(BIN)/python -m pytest -m cluster
 
-test-platforms: .venv/.test-tools .tools/spark-3.5
+test-platforms: .venv/.test-tools .tools/spark-3.5 .tools/azurite
 	$(BIN)/python -m pytest -m platforms
 
 .tools/spark-3.5: | .venv/.installed
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check --target $@ 'pyspark==3.5.*'
+
+.tools/azurite:
+	npm install --silent --no-audit --no-fund --prefix $@ azurite@3.35.0
 
 lint: .venv/.test-tools
 	$(BIN)/ruff check .

@@ -20,6 +20,16 @@ pytestmark = pytest.mark.cluster
 ROOT = Path(__file__).parents[2]
 
 
+def sign_in_by_profile(patch, file):
+    """Move the driver's keys into a profile. The workers, which have started, keep theirs in variables."""
+    names = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY")
+    file.write_text("[lab]\n" + "".join(f"{name.lower()} = {os.environ[name]}\n" for name in names))
+    for name in names:
+        patch.delenv(name)
+    patch.setenv("AWS_SHARED_CREDENTIALS_FILE", str(file))
+    patch.setenv("AWS_PROFILE", "lab")
+
+
 @pytest.fixture(scope="module")
 def cluster(small, tmp_path_factory):
     """Start the cluster, and give its folder with its variables set. The local run comes first."""
@@ -29,6 +39,7 @@ def cluster(small, tmp_path_factory):
         with pytest.MonkeyPatch.context() as patch:
             for line in (folder / "env").read_text().splitlines():
                 patch.setenv(*shlex.split(line)[1].split("=", 1))
+            sign_in_by_profile(patch, folder / "aws-credentials")
             yield folder
     finally:
         subprocess.run([script, "stop", folder], check=True)
@@ -88,7 +99,8 @@ def test_credentials_reach_no_log_table_or_run(cluster, submitted):
     texts = [storage.read_bytes(f"s3://{file.path}") for file in stored]
     texts += [file.read_bytes() for file in local if file.is_file()]
     assert len(stored) > 50
-    assert not any(os.environ["AWS_SECRET_ACCESS_KEY"].encode() in text for text in texts)
+    secret = (cluster / "aws-credentials").read_bytes().split()[-1]
+    assert not any(secret in text for text in texts)
 
 
 def test_the_lock_holds_on_the_object_store(cluster):

@@ -1,5 +1,6 @@
 """One study gives the same views on every Spark and every kind of storage."""
 
+import base64
 import os
 import subprocess
 import sys
@@ -8,14 +9,20 @@ from pathlib import Path
 import pyspark
 import pytest
 import yaml
+from azure.storage.blob import ContainerClient
 
+from radlake import storage
+from radlake.errors import RadlakeError
 from radlake.lake import schemas
 from radlake.lake.jars import default_folder, find_jars
+from radlake.lake.lock import Lease
 from radlake.lake.reader import Lake
 from radlake.resources import locate
+from radlake.storage.access import require_writable
 from tests.end_to_end.platforms import ROOT, radlake_apart, serving, tool
-from tests.end_to_end.small import PUBLIC_VIEWS, assert_same_views
+from tests.end_to_end.small import PUBLIC_VIEWS, assert_same_views, radlake
 from tests.lake.format_1.cohort import STUDY, deliver_first
+from tests.lake.test_lock import check_a_second_writer_waits_until_the_first_is_killed
 from tests.loopback import free_port
 
 VIEWS = sorted({*PUBLIC_VIEWS, *schemas.views()})
@@ -93,3 +100,51 @@ def test_a_mount_without_hard_links(study, expected, tmp_path):
     check_same_views(study, tmp_path / "lake", expected, **mount)
     radlake_apart("maintain", study, "--lake", tmp_path / "lake", **mount)
     assert_same_views(Lake(str(tmp_path / "lake")), expected)
+
+
+@pytest.fixture(scope="module")
+def azurite(tmp_path_factory):
+    """Start the Azure emulator with a new key, and give the address of an empty container."""
+    port, key = free_port(), base64.b64encode(os.urandom(32)).decode()
+    endpoint = f"http://127.0.0.1:{port}"
+    server = ["env", f"AZURITE_ACCOUNTS=lab:{key}", tool("azurite/node_modules/.bin/azurite-blob")]
+    server += ["--blobHost", "127.0.0.1", "--blobPort", str(port)]
+    server += ["--disableTelemetry", "--skipApiVersionCheck", "--inMemoryPersistence", "--silent"]
+    with serving(server, port, tmp_path_factory.mktemp("azurite")), pytest.MonkeyPatch.context() as patch:
+        patch.setenv("AZURITE_BLOB_STORAGE_URL", endpoint)
+        patch.setenv("AZURE_STORAGE_ACCOUNT_KEY", key)
+        credential = {"account_name": "lab", "account_key": key}
+        ContainerClient(f"{endpoint}/lab", "study", credential).create_container()
+        yield "abfss://study@lab.dfs.core.windows.net"
+
+
+@pytest.mark.parametrize("study", [pytest.param("synthetic", marks=pytest.mark.platforms)], indirect=True)
+def test_sources_and_lake_on_azure(study, expected, azurite, tmp_path):
+    for file in filter(Path.is_file, study.parent.rglob("*")):
+        storage.write_bytes(f"{azurite}/{file.relative_to(study.parent)}", file.read_bytes())
+    remote = {
+        "lake": f"{azurite}/lake",
+        "sources": [source | {"path": f"{azurite}/{source['path']}"} for source in STUDY["sources"]],
+        "clinical": STUDY["clinical"] | {"path": f"{azurite}/clinical.csv"},
+    }
+    (study := tmp_path / "study.yaml").write_text(yaml.safe_dump(STUDY | remote))
+    assert "28 subjects" in radlake("check", study).out
+    assert not storage.exists(remote["lake"])
+    check_same_views(study, remote["lake"], expected)
+    radlake("maintain", study)
+    assert_same_views(Lake(remote["lake"]), expected)
+
+
+@pytest.mark.platforms
+def test_azure_refuses_a_wrong_key_or_container(azurite, monkeypatch):
+    with pytest.raises(RadlakeError, match="container does not exist"):
+        require_writable(azurite.replace("study@", "other@") + "/lake")
+    monkeypatch.setenv("AZURE_STORAGE_ACCOUNT_KEY", base64.b64encode(b"wrong").decode())
+    with pytest.raises(RadlakeError, match="failed to authenticate"):
+        require_writable(f"{azurite}/lake")
+
+
+@pytest.mark.platforms
+def test_the_lock_holds_on_azure(azurite, monkeypatch):
+    monkeypatch.setattr(Lease.__init__, "__defaults__", (6.0,))
+    check_a_second_writer_waits_until_the_first_is_killed(f"{azurite}/locked")

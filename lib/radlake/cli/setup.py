@@ -75,8 +75,10 @@ def jars(
         Path | None, typer.Argument(metavar="[DIR]", help="By default, the cache that runs use.")
     ] = None,
     s3: Annotated[bool, typer.Option("--s3", help="Also those for a lake on S3 (700 MB).")] = False,
+    azure: Annotated[bool, typer.Option("--azure", help="Also those for a lake on Azure.")] = False,
 ) -> None:
     """Fetch the jars that Spark needs, and list them."""
     from radlake.lake.jars import default_folder, find_jars
 
-    print(*find_jars(folder.absolute() if folder else default_folder(), ["s3"] * s3), sep="\n")
+    stores = [name for name, wanted in (("s3", s3), ("azure", azure)) if wanted]
+    print(*find_jars(folder.absolute() if folder else default_folder(), stores), sep="\n")

@@ -38,6 +38,7 @@ VECTORS_PER_SHARE = 20_000
 
 _MESSAGE = re.compile(r'RuntimeError: radlake says (".*")')
 _UNREADABLE = re.compile(r"(?:error while reading file|read footer for file:) (\S+\.parquet)")
+_UNSEEN = re.compile(r"\[PATH_NOT_FOUND\] Path does not exist: (.*?/vectors)")
 _NO_DELTA = re.compile(r"DATA_SOURCE_NOT_FOUND|DELTA_CONFIGURE_SPARK_SESSION")
 _LOST = re.compile(r"Python worker exited unexpectedly|ExecutorLostFailure|\bMemoryError\b")
 _SHARE = "_share"
@@ -180,6 +181,11 @@ def _plain_errors() -> Iterator[None]:
             raise DamageError(f"{unreadable[1]} cannot be read") from None
         if _LOST.search(str(error)):
             raise WorkerLost from None
+        if unseen := _UNSEEN.search(str(error)):
+            raise RadlakeError(
+                f"Spark cannot see {unseen[1]}. Every Spark node needs the lake at that path, or a sign-in "
+                "to its store."
+            ) from None
         if _NO_DELTA.search(str(error)):
             raise RadlakeError(
                 "This Spark session has no Delta Lake. Start it, or the Spark Connect server, with the jars "

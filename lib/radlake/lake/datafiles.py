@@ -25,6 +25,7 @@ ROW_GROUP_BYTES = 4 << 20
 """Unless the table sets `parquet.block.size`."""
 LARGE_BYTES = 16 << 20
 
+_OUTAGE = re.compile(r"(AWS|Azure) Error")
 _CHECKSUM = re.compile(r"\.crc32-([0-9a-f]{8})\.parquet$")
 
 
@@ -55,7 +56,7 @@ def opened(file: str) -> Iterator[pq.ParquetFile]:
             yield pq.ParquetFile(source, page_checksum_verification=True)
     except (OSError, pa.ArrowInvalid) as error:
         # Arrow reports a wrong checksum as an OSError without a number.
-        if getattr(error, "errno", None) not in (None, errno.ENOENT) or "AWS Error" in str(error):
+        if getattr(error, "errno", None) not in (None, errno.ENOENT) or _OUTAGE.search(str(error)):
             raise
         raise DamageError(f"{file} cannot be read") from error
 
@@ -118,12 +119,11 @@ class FileWriter:
         if self._open is None:
             return []
         sink, parquet = self._open
-        system, path = storage.filesystem(f"{self._folder}/{self._stem}")
         with self._explaining():
             parquet.close()
             sink.stream.close()
             ending = f".crc32-{sink.checksum:08x}.parquet"
-            system.move(path, path + ending)
+            storage.rename(f"{self._folder}/{self._stem}", f"{self._folder}/{self._stem}{ending}")
         return [DataFile(self._stem + ending, sink.n_bytes, self._n_rows)]
 
     def _flush(self) -> None:

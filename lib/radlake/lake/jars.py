@@ -19,7 +19,7 @@ DELTA_FOR_SPARK = {"3.5": "3.3.2", "4.0": "4.4.1", "4.1": "4.4.1", "4.2": "4.4.1
 """The Python package `delta-spark` is not needed, and installing it could replace the user's PySpark."""
 _UNITY_CATALOG = "0.6.0"
 _HADOOP = "hadoop-client-api-"
-_CONNECTORS = {"s3": "hadoop-aws"}
+_CONNECTORS = {"s3": "hadoop-aws", "azure": "hadoop-azure"}
 
 
 def _sparks_jar(prefix: str) -> Path:
@@ -83,7 +83,13 @@ def find_jars(folder: Path, stores: Sequence[str] = ()) -> list[Path]:
                 if not target.is_dir():
                     _fetch(artifacts, target, transitive=name in _CONNECTORS)
         found += sorted(target.glob("*.jar"))
-    return found
+    # An older copy of a library that Spark has would shadow Spark's own.
+    sparks = {_library(jar) for jar in _sparks_jar("spark-core_").parent.glob("*.jar")}
+    return [jar for jar in found if _library(jar) not in sparks]
+
+
+def _library(jar: Path) -> str:
+    return re.split(r"-\d", jar.name)[0]
 
 
 def _fetch(artifacts: list[tuple[str, str, str]], target: Path, *, transitive: bool) -> None:

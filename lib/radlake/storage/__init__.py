@@ -8,7 +8,7 @@ from pyarrow import fs
 from radlake.errors import RadlakeError, StudyError
 from radlake.storage.object_store import ObjectStore
 
-_STORES = {"s3": "S3", "s3a": "S3"}
+_STORES = {"s3": "S3", "s3a": "S3", "abfss": "Azure"}
 """The class for each scheme. Its module, and the extra that installs its client, have its name."""
 
 
@@ -22,7 +22,7 @@ def store_of(location: str) -> ObjectStore | None:
     if not is_remote(location):
         return None
     if (name := _STORES.get(scheme := location.partition("://")[0])) is None:
-        raise StudyError(f"{location}: '{scheme}://' is not supported; use a path or an s3:// address.")
+        raise StudyError(f"{location}: '{scheme}://' is not supported; use a path, s3:// or abfss://.")
     try:
         module = import_module(f"radlake.storage.{name.lower()}")
     except ModuleNotFoundError as error:
@@ -48,6 +48,16 @@ def read_bytes(location: str) -> bytes:
     with system.open_input_file(path) as file:
         data: bytes = file.read()
     return data
+
+
+def rename(location: str, new: str) -> None:
+    """Rename a file. An object store copies it, so for a moment both names may be there."""
+    (system, path), (_, target) = filesystem(location), filesystem(new)
+    if is_remote(location):
+        system.copy_file(path, target)
+        system.delete_file(path)
+    else:
+        system.move(path, target)
 
 
 def encoding_of(data: bytes) -> str | None:
