@@ -127,7 +127,7 @@ class Cluster:
 
 
 def _rows(frame: pd.DataFrame) -> list[dict[Any, Any]]:
-    return frame.astype(object).where(frame.notna(), None).to_dict("records")
+    return list(frame.astype(object).where(frame.notna(), None).to_dict("records"))
 
 
 def _share_runner(work: Work[Any], done: Accumulator[int] | None) -> Callable[..., pd.DataFrame]:
