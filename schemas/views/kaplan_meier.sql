@@ -11,7 +11,7 @@ WITH steps AS (
 ), exposed AS (
   SELECT *, CAST(sum(n_leaving) OVER (PARTITION BY key, model, risk_group ORDER BY follow_up DESC) AS BIGINT) AS n_at_risk
   FROM steps
-), curves AS (
+), estimated AS (
   SELECT
     *,
     CASE WHEN n_events = n_at_risk THEN 0 ELSE exp(
@@ -26,5 +26,5 @@ SELECT
   k.risk_group, k.follow_up, k.n_at_risk, k.n_events, k.n_leaving - k.n_events AS n_censored, k.survival, c.result_key,
   c.role = 'test' AS in_test_set
 FROM experiment_cells c
-JOIN curves k ON k.key = c.result_key AND k.model = c.primary_model
+JOIN estimated k ON k.key = c.result_key AND k.model = c.primary_model
 WHERE c.role IN ('cell', 'test')

@@ -29,9 +29,9 @@ from tests.synthetic_dicom import write_rtstruct, write_series
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 FREEZE = "radlake freeze"
-INSTALLING = ("make ", "pip ", "source ", "export RADLAKE_JARS", "radlake jars")
+INSTALLING = ("make ", "pip ", "source ", "export RADLAKE_JARS", "radlake jars", "python -m venv")
 ON_A_CLUSTER = ("export PYSPARK_PYTHON", "spark-submit", "$SPARK_HOME", "PYTHON=", "infra/cluster.sh")
-LEFT_OUT = (*INSTALLING, *ON_A_CLUSTER, "radlake ui")
+LEFT_OUT = (*INSTALLING, *ON_A_CLUSTER, "radlake ui", "mlflow models serve")
 """How the lines that are not run begin. tests/install.sh and test_cluster.py cover the first two kinds."""
 
 

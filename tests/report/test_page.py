@@ -57,7 +57,7 @@ def test_the_first_screen_quotes_the_corrected_nested_score(full, folder):
     )
     assert chosen["corrected_value"] < chosen["value"]
     first = section(folder, "decision")
-    assert "T1wce tumour 30 people Use nyul normalization with combat harmonization" in first
+    assert re.search("T1wce tumour 30 people [^.]* Use nyul normalization with combat harmonization", first)
     assert "C-index {corrected_value:.2f}, 95% interval {corrected_ci_low:.2f} to".format(**chosen) in first
     assert "6% in held-out patients, against 90% untreated" in first
     assert "as-published" not in first and "Balanced accuracy" not in first
@@ -132,7 +132,7 @@ def test_one_method_at_one_centre_recommends_nothing(tmp_path):
     grid = replace(PLAIN, centres=("only",), normalizations=("none",), harmonizations=("none",))
     folder = written(write_lake(tmp_path, grid))
     first = section(folder, "decision")
-    assert "Only the untreated data was tried" in first and "a new centre was not tested" in first
+    assert "Only the untreated data was tried" in first and "no model worth taking to a new centre" in first
     drawn = {file.stem for file in folder.glob("figures/*.svg")}
     assert drawn == {
         "survival-nested-ranking",

@@ -49,6 +49,10 @@ class Site:
     def lake(self):
         return self.context.lake
 
+    def freeze(self):
+        self.context.record.write(self.context.study)
+        self.context.publish("frozen_fits", self.lake.rows("FROM current_fits"))
+
     def deliver(self, subject, sequence, image=None, *, brain=True, unit=None, **regions):
         person = keys.person_id("lyon", subject)
         ids = {"scan_id": keys.scan_id("lyon", subject, "none", sequence, "none"), "person_id": person}
@@ -190,7 +194,7 @@ def test_a_delivery_refits_unless_frozen_and_a_forgotten_template_is_replaced(si
     site.deliver("P6", "T1w")
     assert "Refitted nyul for T1w on 4 reference scans" in said(run_study(site.study(entries), "extract"))
 
-    site.context.publish("frozen_fits", site.lake.rows("SELECT * FROM current_fits"))
+    site.freeze()
     before = site.lake.rows(CURRENT)
     site.deliver("P7", "T1w")
     assert "Refitted" not in said(run_study(site.study(entries), "extract"))
@@ -275,7 +279,7 @@ def test_a_scan_that_cannot_follow_its_frozen_sequence_is_refused(tmp_path, run_
     site = Site(str(tmp_path))
     site.deliver("P1", "T1w", in_a_skull())
     run_study(site.study(["zscore"]), "extract")
-    site.context.publish("frozen_fits", site.lake.rows("FROM current_fits"))
+    site.freeze()
     before = site.lake.rows(VARIANCES)
     site.deliver("P2", "T1w", in_a_skull(), brain=False)
     [refusal] = run_study(site.study(["zscore"]), "extract").newly_refused

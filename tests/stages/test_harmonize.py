@@ -92,6 +92,7 @@ def refusals(context):
 
 def freeze(context):
     pinned = "SELECT stage, slot, key FROM current_fits JOIN fits USING (key) WHERE estimates IS NOT NULL"
+    context.record.write(context.study)
     context.publish("frozen_fits", context.lake.rows(pinned))
 
 

@@ -63,6 +63,7 @@ def test_visits_are_preprocessed_once_and_a_corrected_mask_repeats_no_step(tmp_p
     assert values(lake, "SELECT DISTINCT step FROM preprocessing_quality ORDER BY 1") == [
         ("bias_correction",),
         ("brain_extraction",),
+        ("brain_mask",),
         ("register",),
     ]
 

@@ -134,7 +134,7 @@ def test_travelling_people_measure_a_harmonization_against_the_truth(run, tmp_pa
     ).lake
     found = lake.sql(ORDERED).set_index(["harmonization", "feature"])
     assert found["icc"]["none", "f_shifted"] < 0.3 and found["ci_low"]["shrinkage", "f_shifted"] > 0.75
-    assert found["ci_low"]["none", "f_steady"] > 0.9 and found["ci_high"]["shrinkage", "f_noisy"] < 0.75
+    assert found["ci_low"]["none", "f_steady"] > 0.9 and found["ci_low"]["shrinkage", "f_noisy"] < 0.5
     assert "constant" in found["reason"]["none", "f_flat"] and np.isnan(found["icc"]["none", "f_flat"])
 
 

@@ -19,6 +19,16 @@ FILES_AT_ONCE = 100_000
 LISTING = "listing"
 """Marks the rows of `deliveries` that are not decided per person."""
 
+
+def _volumes_in(scans: str, regions: str, companions: str) -> str:
+    return f"""(
+      SELECT person_id, scan_id, 'image' AS use, image_key AS key FROM {scans} WHERE stage = '{STAGE}'
+      UNION ALL SELECT person_id, scan_id, 'region ' || region, mask_key FROM {regions}
+      UNION ALL SELECT person_id, scan_id, concat_ws(' ', role, details ->> 'plane'), key FROM {companions}
+    )"""
+
+
+_IN_USE = _volumes_in("scans", "regions", "companions")
 _INPUTS = f"""
 SELECT person_id, count(*) AS n_files, CAST(sum(md5_number_lower(concat_ws(
   '|', s.settings, o.source, key, member, assignment, path, reason, busy, departed
@@ -33,9 +43,7 @@ SELECT person_id, sum(md5_number_lower(text)) AS total FROM (
   UNION ALL SELECT person_id, CAST(d AS VARCHAR) FROM deliveries d WHERE stage = '{STAGE}'
   UNION ALL SELECT person_id, concat(key, member, assignment) FROM accepted_files
   UNION ALL SELECT person_id, key FROM readings
-  UNION ALL SELECT person_id, key FROM (
-    SELECT person_id, unnest([volume_key, gaps_key]) AS key FROM readings
-  ) ANTI JOIN addresses USING (key) WHERE key IS NOT NULL
+  UNION ALL SELECT person_id, key FROM {_IN_USE} ANTI JOIN addresses USING (key) WHERE key IS NOT NULL
 ) WHERE person_id IS NOT NULL GROUP BY person_id
 """
 _KEYS = f"""
@@ -51,17 +59,6 @@ _DECIDED = f"""
 SELECT key, person_id, {VERSION} AS version FROM ({_KEYS}) SEMI JOIN finished USING (person_id)
 ANTI JOIN decided USING (key)
 """
-
-
-def _volumes_in(scans: str, regions: str, companions: str) -> str:
-    return f"""(
-      SELECT person_id, scan_id, 'image' AS use, image_key AS key FROM {scans} WHERE stage = '{STAGE}'
-      UNION ALL SELECT person_id, scan_id, 'region ' || region, mask_key FROM {regions}
-      UNION ALL SELECT person_id, scan_id, concat_ws(' ', role, details ->> 'plane'), key FROM {companions}
-    )"""
-
-
-_IN_USE = _volumes_in("scans", "regions", "companions")
 _TASKS = f"""
 WITH owned AS MATERIALIZED (
   SELECT o.*, a.key IS NOT NULL AS accepted FROM (FROM {OWNED} SEMI JOIN people USING (person_id)) o

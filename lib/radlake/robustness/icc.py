@@ -70,7 +70,7 @@ def two_way(values: Floats, centres: Array) -> Iccs:
     known, k = np.asarray(np.isfinite(values).all(axis=1)), values.shape[1]
     values = np.where(known[:, None], values, 0.0)
     means, n = values.mean(axis=1), known.sum(axis=0)
-    between = _Between(means, known * float(k), centres)
+    between = _Between(means, k * known.astype(np.float64), centres)
     with np.errstate(all="ignore"):
         deviations = values - means[:, None]
         offsets = deviations.sum(axis=0) / n
