@@ -7,7 +7,7 @@ from radlake.stages import track
 from radlake.stages.preview import preview
 from radlake.tracking import store
 from radlake.tracking.tracker import connect
-from tests.tracking.conftest import at, held
+from tests.tracking.conftest import REFIT, at, held
 
 pytestmark = pytest.mark.filterwarnings("ignore:::mlflow", "ignore:::sqlalchemy")
 
@@ -39,7 +39,8 @@ def test_forget_names_the_files_that_stay_and_runs_carry_on(logged, tmp_path, mo
         assert tracker.client.get_experiment(tracker.experiment_id).name == f"/Users/lab/{context.study.name}"
     (model,) = held(context)[2]
 
-    context.append("withdrawn_results", context.lake.rows("SELECT result_key FROM recommendations"))
+    keys = context.lake.rows("SELECT result_key FROM recommendations")
+    context.append("withdrawn_results", [*keys, {"result_key": REFIT}])
     track.run(context)  # A night's run may be the first to reach the store.
     _, runs, models = held(context)
     assert not models and "withdrawn" in {run.data.tags["radlake.status"] for run in runs}

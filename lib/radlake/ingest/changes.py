@@ -29,10 +29,13 @@ def _volumes_in(scans: str, regions: str, companions: str) -> str:
 
 
 _IN_USE = _volumes_in("scans", "regions", "companions")
+# Files that have left their source count through `accepted_files`, which a decision may change.
 _INPUTS = f"""
-SELECT person_id, count(*) AS n_files, CAST(sum(md5_number_lower(concat_ws(
-  '|', s.settings, o.source, key, member, assignment, path, reason, busy, departed
-))) AS VARCHAR) AS total
+SELECT person_id, count(*) AS n_files, concat(
+  sum(DISTINCT md5_number_lower(concat(s.settings, o.source))), '|', sum(md5_number_lower(concat_ws(
+    '|', o.source, key, member, assignment, path, reason, busy
+  ))) FILTER (NOT departed)
+) AS total
 FROM {OWNED} o LEFT JOIN settings s USING (source) GROUP BY person_id
 """
 _STORED = f"""
