@@ -19,9 +19,9 @@ base=${BASE_PORT:-17000}
 host=127.0.0.1
 
 find_weed() {
-  PATH=$PATH:$root/.tools/bin
+  PATH=$PATH:$root/.tools/seaweedfs/bin
   if ! command -v weed > /dev/null && command -v micromamba > /dev/null; then
-    micromamba create --quiet --yes --prefix "$root/.tools" --channel conda-forge seaweedfs=4.18 >&2
+    micromamba create --quiet --yes --prefix "$root/.tools/seaweedfs" --channel conda-forge seaweedfs=4.18 >&2
   fi
   command -v weed || { echo "Install SeaweedFS (weed), or micromamba to fetch it." >&2; return 1; }
 }
