@@ -12,7 +12,8 @@ import yaml
 from radlake.cli import main
 from radlake.demo.brains import write_cohort
 from radlake.study.file import load_study
-from radlake.tracking.tracker import connect
+from radlake.tracking.ledger import Ledger
+from radlake.tracking.tracker import Owner, connect
 
 PARAMS = {
     "setting": {"resampledPixelSpacing": [4, 4, 4]},
@@ -91,7 +92,8 @@ def assert_same_views(lake, other, views=PUBLIC_VIEWS, exact=True):
 
 def logged(study, lake=None):
     """The MLflow client, the parent runs and the child runs of a study."""
-    with connect(load_study(study, lake=lake)) as tracker:
+    study = load_study(study, lake=lake)
+    with connect(study, Owner(Ledger.read(study.lake).owner)) as tracker:
         runs = tracker.runs()
         children = [run for run in runs if "mlflow.parentRunId" in run.data.tags]
         return tracker.client, [run for run in runs if "mlflow.parentRunId" not in run.data.tags], children

@@ -31,7 +31,7 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 FREEZE = "radlake freeze"
 INSTALLING = ("make ", "pip ", "source ", "export RADLAKE_JARS", "radlake jars", "python -m venv")
 ON_A_CLUSTER = ("export PYSPARK_PYTHON", "spark-submit", "$SPARK_HOME", "PYTHON=", "infra/cluster.sh")
-LEFT_OUT = (*INSTALLING, *ON_A_CLUSTER, "radlake ui", "mlflow models serve")
+LEFT_OUT = (*INSTALLING, *ON_A_CLUSTER, "radlake ui", "model=", "mlflow models serve")
 """How the lines that are not run begin. tests/install.sh and test_cluster.py cover the first two kinds."""
 
 
