@@ -111,7 +111,7 @@ def grid_rows(image, mask):
     five = {"PyRadiomics": theirs} | {peer: times[1] for peer, times in peers.items()}
     for work, settings, targets in (
         ("Five bin counts", 1, (25, 2)),
-        ("Five counts × 15 settings", 15, (100, 10)),
+        ("Five counts × 15 settings", 15, (400, 10)),
     ):
         ours = best_of(partial(extract_grid, image, mask, params, cells[: settings * len(COUNTS)]), repeats=5)
         for peer, seconds in five.items():

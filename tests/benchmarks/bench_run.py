@@ -171,7 +171,7 @@ def full_grid(folder, parts):
         rounds = pd.DataFrame([one_round(folder, region, parts) for _ in range(ROUNDS)])
         seconds, work = rounds.median(), f"200 scans, regions of {size}"
         if "overhead" in parts:
-            yield Row(work, "the kernels in a process pool", seconds["pool"], seconds["two"], 1 / 1.5)
+            yield Row(work, "the kernels in a process pool", seconds["pool"], seconds["two"], 1 / 1.3)
         if "workers" in parts:
             yield Row(work, "radlake with one worker", seconds["one"], seconds["two"], 1.7)
 

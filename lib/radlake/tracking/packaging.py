@@ -40,7 +40,7 @@ DATA_FILE = "model.json"
 LOADER = "radlake.predict.model"
 
 _UNUSED_CODE = {"cli", "stages", "lake", "tracking", "report", "demo", "jobs", "schemas", "conf"}
-_UNUSED_PACKAGES = {"delta-spark", "deltalake", "duckdb", "jinja2", "matplotlib", "pyspark", "typer"}
+_UNUSED_PACKAGES = {"deltalake", "duckdb", "jinja2", "matplotlib", "pyspark", "typer"}
 _UNUSED_PACKAGES |= {"scikit-survival"}
 
 
