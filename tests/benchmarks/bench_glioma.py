@@ -59,7 +59,7 @@ def measure(file):
     scores = context.lake.sql("SELECT value FROM results WHERE is_primary")["value"]
     assert not context.newly_refused
     assert scores.median() > 0.6
-    return Row(f"{PATIENTS} patients, {len(scores)} cells", "the limit", 15 * 60, seconds, target=1)
+    return Row(f"{PATIENTS} patients, {len(scores)} cells", "0.2.0, as recorded", 397, seconds, target=4)
 
 
 if __name__ == "__main__":
