@@ -16,8 +16,9 @@ from radlake.imaging.volume import Volume
 from radlake.lake import datafiles, schemas, upkeep, writer
 from radlake.lake.export import export_features
 from radlake.lake.partitions import partition_labels
+from radlake.lake.tasks import Block
 from radlake.report.spreadsheets import write_csv
-from radlake.stages.context import Block, Context
+from radlake.stages.context import Context
 from radlake.study.file import study_from
 from tests.lake.current import make_current
 

@@ -8,8 +8,8 @@ from typing import ClassVar
 import numpy as np
 
 from radlake.errors import Refusal
-from radlake.extract.preprocessing import VolumeRow
 from radlake.extract.scans import PreparedScan, Read
+from radlake.extract.volumes import VolumeRow
 from radlake.imaging.derived import DerivedRegion, lineage
 from radlake.imaging.field import Array
 from radlake.imaging.series import Series

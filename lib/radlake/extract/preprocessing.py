@@ -40,6 +40,7 @@ import numpy as np
 
 from radlake.errors import Refusal
 from radlake.extract.scans import Read
+from radlake.extract.volumes import VolumeRow
 from radlake.imaging.options import ALGORITHM, Preprocessing
 from radlake.imaging.series import Series, with_gaps
 from radlake.imaging.volume import Volume
@@ -86,17 +87,6 @@ class RawVisit:
     scans: list[DeliveredScan]
     stored_volumes: list[str]
     stored_steps: dict[str, str]
-
-
-@dataclass(frozen=True)
-class VolumeRow:
-    """A row of `volumes`."""
-
-    table: ClassVar[str] = "volumes"
-
-    key: str
-    person_id: str
-    data: bytes
 
 
 @dataclass(frozen=True)

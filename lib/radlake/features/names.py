@@ -3,4 +3,3 @@
 from radlake.features.families import families_of
 
 FEATURES = {name: tuple(kind.features) for name, kind in families_of("pyradiomics").items()}
-SHAPE_FAMILIES = ("shape", "shape2D")

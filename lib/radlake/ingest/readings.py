@@ -11,11 +11,12 @@ from tempfile import SpooledTemporaryFile
 from typing import Any, Protocol
 
 from radlake.errors import Refusal
+from radlake.extract.volumes import VolumeRow
 from radlake.imaging.geometry import Grid
 from radlake.imaging.volume import Volume
 from radlake.ingest.background import on_background
 from radlake.ingest.listing import UNREADABLE, Blob, Opener
-from radlake.ingest.rows import VERSION, Reading, VolumeRow
+from radlake.ingest.rows import VERSION, Reading
 from radlake.keys import digest
 from radlake.readers.dicom_stacks import Incomplete
 from radlake.readers.rtstruct import Overhang

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import ClassVar, Literal
 
+from radlake.extract.volumes import VolumeRow
+
 VERSION = 2
 """Raise this when a change to the readers can alter what is stored. The next run then reads every file that
 is still at its source again, and names the scans that change."""
@@ -60,16 +62,6 @@ class Reading:
     gaps_key: str | None
     refusal: str | None
     details: str
-
-
-@dataclass(frozen=True)
-class VolumeRow:
-    """Encoded voxels."""
-
-    table: ClassVar[str] = "volumes"
-    key: str
-    person_id: str
-    data: bytes
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from radlake.errors import Refusal
+from radlake.extract.volumes import VolumeRow
 from radlake.imaging.volume import Volume
 from radlake.ingest.assignments import Assignment, People
 from radlake.ingest.deliveries import Contents, Delivery
@@ -22,7 +23,7 @@ from radlake.ingest.headers import Describer, HeaderTask
 from radlake.ingest.listing import list_files
 from radlake.ingest.person import decide
 from radlake.ingest.readings import Readings
-from radlake.ingest.rows import NO_REGION, AcceptedFile, VolumeRow
+from radlake.ingest.rows import NO_REGION, AcceptedFile
 from radlake.keys import NONE
 from radlake.readers.source_options import Source, matches
 from radlake.study.file import study_from

@@ -18,15 +18,13 @@ from radlake.lake import writer
 from radlake.lake.jobs import Job, Workers, is_aggregation
 from radlake.lake.reader import Lake, Values
 from radlake.lake.record import Record
-from radlake.lake.tasks import Block, Outputs, Task, Work
+from radlake.lake.tasks import Outputs, Task, Work
 from radlake.lake.writer import Rows
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
 
     from radlake.study.study import Study
-
-__all__ = ["Block", "Context"]
 
 
 class Context:

@@ -7,11 +7,12 @@ from typing import Any
 
 import pyarrow as pa
 
+from radlake.extract.volumes import VolumeRow
 from radlake.imaging.volume import Volume
 from radlake.ingest.changes import LISTING, Changes
 from radlake.ingest.headers import HeaderTask
 from radlake.ingest.inventory import fingerprint
-from radlake.ingest.rows import STAGE, PersonRow, VolumeRow
+from radlake.ingest.rows import STAGE, PersonRow
 from radlake.ingest.survey import Survey, rows_of
 from radlake.ingest.task import Ingester, PersonTask
 from radlake.keys import digest

@@ -18,9 +18,10 @@ from radlake.harmonize.batches import Batch, labels_of
 from radlake.harmonize.fitted import Fitted
 from radlake.harmonize.tasks import Harmonizer, Members, smallest_batch
 from radlake.keys import NONE
+from radlake.lake.tasks import Block
 from radlake.lake.writer import arrow_of
 from radlake.stages.cohort import people_held_out
-from radlake.stages.context import Block, Context
+from radlake.stages.context import Context
 from radlake.stages.harmonize.cohort import RAW_CELL, Cohort
 from radlake.stages.harmonize.fitting import Fit, harmonizer
 from radlake.stages.plans import ITEM, pending
