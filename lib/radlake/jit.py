@@ -1,15 +1,21 @@
 """How radlake's inner loops are compiled and cached."""
 
+import gc
 import hashlib
 import inspect
 from collections.abc import Callable
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+from filelock import FileLock
+from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import is_jitted
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+PATIENCE_S = 60
+"""How long to wait for another process to compile a kernel, before compiling it too."""
 
 
 def _name_after_imported_kernels(function: Callable[..., Any]) -> None:
@@ -21,13 +27,34 @@ def _name_after_imported_kernels(function: Callable[..., Any]) -> None:
         function.__qualname__ += f"_{hashlib.sha256(source).hexdigest()[:8]}"
 
 
+def _take_turns(dispatcher: Any) -> None:
+    """Let one process compile a kernel, while the others that need it wait and then read the cache."""
+    compile_or_load = dispatcher.compile
+
+    def in_turn(signature: Any) -> Any:
+        name = f"{dispatcher.py_func.__module__}.{dispatcher.py_func.__name__}.lock"
+        # Numba's own lock comes first, or two threads could each hold the lock that the other waits for.
+        with global_compiler_lock, ExitStack() as held:
+            with suppress(OSError, NotImplementedError):
+                held.enter_context(FileLock(Path(dispatcher.stats.cache_path, name), timeout=PATIENCE_S))
+            if gc.isenabled():  # Searching the compiler's many objects for garbage takes a tenth of its time.
+                gc.disable()
+                held.callback(gc.enable)
+            return compile_or_load(signature)
+
+    dispatcher.compile = in_turn
+
+
 def _compile(function: Function, **options: Any) -> Function:
     _name_after_imported_kernels(function)
-    options |= {"error_model": "numpy", "nogil": True}
+    options |= {"error_model": "numpy", "nogil": True, "no_cfunc_wrapper": True}
     try:
-        return cast(Function, numba.njit(cache=True, **options)(function))
+        compiled = numba.njit(cache=True, **options)(function)
     except RuntimeError:  # Neither the package's folder nor the user's cache folder is writable.
         return cast(Function, numba.njit(**options)(function))
+    if is_jitted(compiled):
+        _take_turns(compiled)
+    return cast(Function, compiled)
 
 
 def kernel(function: Function) -> Function:
