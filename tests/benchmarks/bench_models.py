@@ -7,10 +7,10 @@ from sksurv.util import Surv
 
 from radlake.models.concordance import concordance
 from radlake.models.cox import fit_cox, wald_scores
-from radlake.models.forests import SURVIVAL_LEAF, minimal_depths
 from radlake.models.lasso import Lasso
 from radlake.models.options import Selection
-from radlake.models.selection import make_selector, subsampler
+from radlake.models.selection import make_selector, subsamples
+from radlake.models.survival_forest import LEAF_SIZE, SurvivalForests
 from tests.benchmarks.timing import Row, best_of, print_table
 from tests.models.cohorts import survival
 
@@ -28,22 +28,22 @@ def cohort(n_subjects, n_features):
 def selection_round():
     """The peer runs one round; radlake runs 100 with no early stop, the tuning of the lasso included."""
     x, time, event = cohort(197, 150)
-    settings, every = Selection(), np.ones(150, bool)
-    draw = subsampler(np.arange(197), event, fraction=0.9, seed=0)
-    rows = draw()
+    settings, people = Selection(), np.arange(197)
+    drawn = subsamples(people, event, count=ROUNDS, fraction=0.9, seed=0)
+    rows = np.flatnonzero(drawn[0])
     sample, outcome, fitted = x[rows], Surv.from_arrays(event[rows], time[rows]), {}
 
     def peer():
         fitted["cox"] = [CoxPHSurvivalAnalysis().fit(sample[:, [j]], outcome).coef_[0] for j in range(150)]
-        forest = RandomSurvivalForest(settings.trees, min_samples_leaf=SURVIVAL_LEAF, random_state=0)
+        forest = RandomSurvivalForest(settings.trees, min_samples_leaf=LEAF_SIZE, random_state=0)
         fitted["forest"] = forest.fit(sample, outcome)
         fitted["lasso"] = CoxnetSurvivalAnalysis(l1_ratio=1, alpha_min_ratio=0.05).fit(sample, outcome)
 
     def ours():
         for name in settings.selectors:
-            selector = make_selector(name, x, time, event, settings, seed=0)
-            for _ in range(ROUNDS):
-                selector(draw(), every)
+            selector = make_selector(name, x, time, event, people, drawn, settings, seed=0)
+            for subsample in range(ROUNDS):
+                selector(subsample, np.arange(150))
 
     seconds = best_of(peer, repeats=2), best_of(ours) / ROUNDS
     data = sample, time[rows], event[rows]
@@ -55,15 +55,16 @@ def selection_round():
         Lasso.of(*data).solve(fitted["lasso"].alphas_[30]), fitted["lasso"].coef_[:, 30], atol=5e-3
     )
     roots = np.bincount([tree.tree_.feature[0] for tree in fitted["forest"].estimators_])
-    assert roots.argmax() in np.argsort(minimal_depths(*data, trees=100, rng=np.random.default_rng(0)))[:2]
+    depths = SurvivalForests(x, time, event).minimal_depths(drawn[0], trees=100, seed=0)
+    assert roots.argmax() in np.argsort(depths)[:2]
     return Row(f"One selection round, {len(rows)} × 150", "scikit-survival", *seconds, target=30)
 
 
 def cox_fits():
     """Each fit has a subsample of its own. The peer's time is scaled from the first hundred."""
     x, time, event = cohort(197, 5)
-    draw = subsampler(np.arange(197), event, fraction=0.9, seed=0)
-    samples = [(x[rows], time[rows], event[rows]) for rows in (draw() for _ in range(FITS))]
+    drawn = subsamples(np.arange(197), event, count=FITS, fraction=0.9, seed=0)
+    samples = [(x[rows], time[rows], event[rows]) for rows in drawn]
     outcomes, found = [Surv.from_arrays(e, t) for _, t, e in samples[:PEER_FITS]], {}
 
     def peer():

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy import stats
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.tree import DecisionTreeClassifier
 from sksurv.linear_model import CoxnetSurvivalAnalysis, CoxPHSurvivalAnalysis
@@ -12,9 +13,11 @@ from statsmodels.duration.hazard_regression import PHReg
 
 from radlake.models.concordance import Pairs, concordance
 from radlake.models.cox import fit_cox, wald_scores
-from radlake.models.forests import fit_forest, minimal_depths
+from radlake.models.forests import fit_forest
 from radlake.models.lasso import Lasso, tune_penalty
-from radlake.models.trees import LEAF, Presorted, Targets, grow_forest
+from radlake.models.ranks import ranks_by_column
+from radlake.models.survival_forest import BINS, SurvivalForests
+from radlake.models.trees import LEAF, Presorted, grow_forest
 from tests.models.cohorts import survival
 
 
@@ -62,10 +65,22 @@ def test_the_lasso_equals_coxnet(tied):
         np.testing.assert_allclose(lasso.solve(penalty), expected, atol=2e-3)
 
 
+@pytest.mark.parametrize("timed", [True, False])
+def test_the_lasso_on_some_rows_is_that_of_those_rows_alone(tied, timed):
+    x, time, event = tied
+    rows = np.random.default_rng(0).random(150) < 0.7
+    rows[[0, time.argmax()]] = False
+    part = Lasso.of(x, time if timed else time[:0], event).on(rows)
+    alone = Lasso.of(x[rows], time[rows] if timed else time[:0], event[rows])
+    beta = alone.solve(0.03)
+    np.testing.assert_allclose(part.solve(0.03), beta, atol=1e-9)
+    assert part.log_likelihood(beta) == pytest.approx(alone.log_likelihood(beta))
+    assert part.largest_penalty() == pytest.approx(alone.largest_penalty())
+
+
 def test_a_tuned_lasso_keeps_the_signal_and_little_noise(tied):
-    chosen = (
-        Lasso.of(*tied).solve(tune_penalty(*tied, np.arange(len(tied[0])), np.random.default_rng(0))) != 0
-    )
+    lasso = Lasso.of(*tied)
+    chosen = lasso.solve(tune_penalty(lasso, np.arange(150), np.random.default_rng(0))) != 0
     assert chosen[:2].all()
     assert chosen.sum() < 15
 
@@ -73,7 +88,7 @@ def test_a_tuned_lasso_keeps_the_signal_and_little_noise(tied):
 def test_repeated_visits_do_not_talk_the_lasso_into_a_smaller_penalty(tied):
     people = np.arange(150)
     once, thrice = (
-        tune_penalty(*(array[rows] for array in (*tied, people)), np.random.default_rng(0))
+        tune_penalty(Lasso.of(*(array[rows] for array in tied)), people[rows], np.random.default_rng(0))
         for rows in (people, np.repeat(people, 3))
     )
     assert thrice == pytest.approx(once)
@@ -103,8 +118,7 @@ def test_a_tree_that_tries_every_feature_splits_as_scikit_learns_does():
     x = rng.normal(size=(300, 6)).round(1)
     classes = np.digitize(x[:, 0] + x[:, 1] * x[:, 2] + rng.normal(size=300), [-0.5, 0.7])
     bag = np.bincount(rng.integers(300, size=300), minlength=300).astype(float)
-    targets = Targets(classes, np.empty(0), np.empty(0, bool))
-    nodes = grow_forest(Presorted.of(x), targets, bag[None], tried=6, min_leaf=25, seed=0)
+    nodes = grow_forest(Presorted.of(x), classes, bag[None], tried=6, min_leaf=25, seed=0)
     rows = np.repeat(np.arange(300), bag.astype(int))
     tree = DecisionTreeClassifier(min_samples_leaf=25, random_state=0).fit(x[rows], classes[rows]).tree_
     ours, theirs = nodes.feature != LEAF, tree.feature >= 0
@@ -123,18 +137,58 @@ def test_a_forest_agrees_with_scikit_learns_probabilities_and_importances():
     np.testing.assert_allclose(ours.importances, theirs.feature_importances_, atol=0.02)
 
 
-def test_a_survival_trees_root_maximises_the_log_rank_score(tied):
-    order = np.argsort(tied[1])
-    x, time, event = (array[order] for array in tied)
+def test_ranks_equal_scipys_with_ties_and_missing_values():
+    x = np.random.default_rng(0).normal(size=(40, 6)).round(1)
+    x[::7, 2], x[:, 3] = np.nan, np.nan
+    np.testing.assert_array_equal(ranks_by_column(x).T, stats.rankdata(x, axis=0, nan_policy="omit"))
+
+
+def splits_by_exhaustive_search(bins, time, event, depth=0):
+    """Yield the feature and depth of each split of a log-rank tree with leaves of 15 rows."""
+    if len(bins) < 30:
+        return
     times, hazard = nelson_aalen_estimator(event, time)
     residual = event - hazard[np.searchsorted(times, time)]
-    sums = np.cumsum(residual[np.argsort(x, axis=0)], axis=0)[14:135]
-    n_left = np.arange(15, 136)[:, None]
-    score = sums**2 / n_left + sums**2 / (150 - n_left)
-    targets = Targets(np.zeros(150, int), time, event)
-    nodes = grow_forest(Presorted.of(x), targets, np.ones((1, 150)), tried=30, min_leaf=15, seed=0)
-    assert (nodes.feature[0], nodes.gain[0]) == (score.max(axis=0).argmax(), pytest.approx(score.max()))
+    left = bins[:, :, None] <= np.arange(BINS)
+    n_left = left.sum(axis=0)
+    sides = np.where(np.minimum(n_left, len(bins) - n_left) >= 15, n_left * (len(bins) - n_left), np.inf)
+    score = np.einsum("r,rfc->fc", residual, left) ** 2 / sides
+    if score.max() > 0:
+        feature, cut = np.unravel_index(score.argmax(), score.shape)
+        yield feature, depth
+        for side in (left[:, feature, cut], ~left[:, feature, cut]):
+            yield from splits_by_exhaustive_search(bins[side], time[side], event[side], depth + 1)
 
 
-def test_prognostic_features_split_nearest_the_root(tied):
-    assert set(np.argsort(minimal_depths(*tied, trees=200, rng=np.random.default_rng(0)))[:2]) == {0, 1}
+@pytest.mark.parametrize(("n", "p"), [(150, 30), (200, 70), (900, 5)])
+def test_a_survival_tree_that_tries_every_feature_equals_an_exhaustive_search(n, p):
+    rng = np.random.default_rng(n)
+    x = rng.normal(size=(n, p)).round(1)
+    time, event = survival(rng, 0.8 * x[:, 0] - 0.6 * x[:, 1])
+    time, rows = np.ceil(time / 60), rng.integers(n, size=n)
+    bins = (stats.rankdata(x, axis=0) - 1) * BINS // n
+    splits = list(splits_by_exhaustive_search(bins[rows], time[rows], event[rows]))
+    last = 1 + max(depth for _, depth in splits)
+    expected = [min((depth for own, depth in splits if own == j), default=last) for j in range(p)]
+    assert last > 2
+    found = SurvivalForests(x, time, event, tried=p).tree_depths(np.bincount(rows, minlength=n))
+    assert found.tolist() == expected
+
+
+@pytest.mark.parametrize("n", [150, 40_000])
+def test_prognostic_features_split_nearest_the_root(n):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(n, 30))
+    forests = SurvivalForests(x, *survival(rng, 0.8 * x[:, 0] - 0.6 * x[:, 1]))
+    depths = forests.minimal_depths(np.ones(n, bool), trees=200 if n == 150 else 20, seed=0)
+    assert set(np.argsort(depths)[:2]) == {0, 1}
+
+
+def test_a_forest_sees_only_the_drawn_rows(tied):
+    x, time, event = tied
+    drawn = np.arange(150) < 100
+    found, changed = (
+        SurvivalForests(x, time, own).minimal_depths(drawn, trees=20, seed=0)
+        for own in (event, event & drawn)
+    )
+    np.testing.assert_array_equal(found, changed)

@@ -8,12 +8,13 @@ from scipy import stats
 
 from radlake.errors import Refusal
 from radlake.models.cells import Selected
+from radlake.models.cox import wald_scores
 from radlake.models.families import family, matching
 from radlake.models.options import Redundancy, Selection
 from radlake.models.prediction import evaluate_prediction
 from radlake.models.redundancy import distinct_columns
 from radlake.models.rows import ContrastRow, RefitRow
-from radlake.models.selection import often_chosen, select_features, subsampler
+from radlake.models.selection import make_selector, select_features, subsamples
 from radlake.models.stability import evaluate_stability
 from radlake.models.training import fit_transform
 from tests.models.cohorts import make_cell, noise, only, scores, survival
@@ -40,17 +41,30 @@ def test_redundant_features_are_dropped_in_order(method, threshold):
     assert distinct_columns(x, Redundancy(method=method, threshold=threshold)).tolist() == kept
 
 
-def test_stopping_early_keeps_what_counting_every_subsample_keeps():
-    chosen = np.random.default_rng(2).random((100, 200)) < np.linspace(0.85, 1, 200)
-    rounds = iter(chosen)
-    kept = often_chosen(lambda _, asked: next(rounds)[asked], list, n_features=200, subsamples=100, keep=95)
-    assert kept.tolist() == (chosen.sum(axis=0) >= 95).tolist()
+@pytest.mark.parametrize(("agreement", "most"), [(1, 2), (1, 20), (2, 3), (2, 20), (3, 20)])
+def test_skipping_work_keeps_what_counting_every_subsample_keeps(planted, agreement, most):
+    x, time, event = planted
+    keys = QUICK | {"nested_keep": 14, "p_value": 0.3}
+    settings, people = (
+        Selection(**keys, agreement=agreement, subjects_per_feature=200 // most),
+        np.arange(200),
+    )
+    drawn = subsamples(people, event, count=20, fraction=settings.fraction, seed=0)
+    strongest, votes = np.argsort(-np.abs(wald_scores(x, time, event))), np.zeros(40)
+    for name in settings.selectors:
+        selector = make_selector(name, x, time, event, people, drawn, settings, seed=0)
+        hits = sum(selector(subsample, strongest) for subsample in range(20))
+        votes[strongest[hits >= 14][:most]] += 1
+    found = select_features(x, time, event, people, settings, protocol="nested", seed=0)
+    assert found.tolist() == np.flatnonzero(votes >= agreement).tolist()
+    assert {3, 7} <= set(found)
 
 
 def test_subsamples_take_whole_people_and_keep_the_share_of_events():
     people = np.repeat(np.arange(50), 2)
-    rows = subsampler(people, people < 10, fraction=0.9, seed=0)()
-    assert (len(rows), len(set(people[rows])), (people[rows] < 10).sum()) == (90, 45, 18)
+    first, second = subsamples(people, people < 10, count=2, fraction=0.9, seed=0)
+    assert (first.sum(), len(set(people[first])), (people[first] < 10).sum()) == (90, 45, 18)
+    assert (first != second).any()
 
 
 @pytest.mark.parametrize("selector", ["univariate", "forest", "lasso"])

@@ -25,7 +25,7 @@ from radlake.models.rows import ResultRow, ScanRow, ScoreRow, StatusRow
 from radlake.packed import unpack
 from radlake.robustness.repeats import Group, Repeats
 
-ALGORITHM = 3
+ALGORITHM = 4
 """Raise this when a change to validation or scoring changes what a cell computes."""
 
 _PLANNING_KEYS = (

@@ -41,7 +41,7 @@ def fit_baseline(cell: CellData, rows: Ints, predicted: Floats) -> Baseline:
     if next(iter(experiment.learners().values())).predicts_rate:
         logs = np.log(days)
     else:
-        logs = RiskSets.of(time, subjects.event[rows]).log_baseline(time, predicted, days)
+        logs = RiskSets.of(time, subjects.event[rows]).log_baseline(predicted, days)
     typical = days[np.abs(days - np.median(subjects.time[cell.training_rows()])).argmin()]
     return Baseline(
         shares,

@@ -23,11 +23,13 @@ class RiskSets:
 
     Attributes:
         order: The rows, latest time first.
+        time: Their times, in that order.
         event: Whether each of them, in that order, had the event.
         deaths: The number of events at a time, stored on the last row with that time; zero elsewhere.
     """
 
     order: Ints
+    time: Floats
     event: Flags
     deaths: Floats
 
@@ -35,25 +37,31 @@ class RiskSets:
     def of(cls, time: Floats, event: Flags) -> "RiskSets":
         """Sort the rows and count the events at each time."""
         order = np.argsort(-time, kind="stable")
-        happened = event[order]
-        return cls(order, happened, _deaths(time[order], happened))
+        return cls._of_sorted(order, time[order], event[order])
+
+    @classmethod
+    def _of_sorted(cls, order: Ints, time: Floats, event: Flags) -> "RiskSets":
+        return cls(order, time, event, _deaths(time, event))
+
+    def counting(self, taken: Flags) -> "RiskSets":
+        """Count the events of only some rows, which are marked in `order`."""
+        return self._of_sorted(self.order, self.time, self.event & taken)
 
     def log_likelihood(self, eta: Floats) -> float:
         """Return the partial log-likelihood of log hazards that are in `order`."""
         return float(eta @ self.event - self.deaths @ np.logaddexp.accumulate(eta))
 
-    def log_baseline(self, time: Floats, eta: Floats, at: Floats) -> Floats:
+    def log_baseline(self, eta: Floats, at: Floats) -> Floats:
         """Return the logarithm of Breslow's cumulative baseline hazard at some times.
 
         Args:
-            time: The times that the sets were made of.
-            eta: The log hazards of those rows, in their original order.
+            eta: The log hazards of the rows, in their original order.
             at: The times asked for.
         """
         with np.errstate(divide="ignore"):
             steps = np.log(self.deaths) - np.logaddexp.accumulate(eta[self.order])
         cumulative = np.concatenate([[-np.inf], np.logaddexp.accumulate(steps[::-1])])
-        return cumulative[np.searchsorted(time[self.order[::-1]], at, side="right")]
+        return cumulative[np.searchsorted(self.time[::-1], at, side="right")]
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ Cox models use Breslow's rule for tied times.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -21,6 +21,8 @@ TOLERANCE = 1e-8
 MAX_SWEEPS = 2_000
 LEAST_WEIGHT = 0.02
 """A floor under the curvature of a logistic row, which keeps the descent from overshooting."""
+ABSENT = -1e300
+"""The linear predictor of a row that adds nothing to a likelihood."""
 
 
 @dataclass(frozen=True)
@@ -32,17 +34,24 @@ class Lasso:
 
     Attributes:
         columns: Standardised predictors, columns by rows, the rows in the order of `sets`.
+        taken: Which of those rows the model is fitted to.
     """
 
     columns: Floats
     sets: RiskSets
+    taken: Flags
     l1_ratio: float
 
     @classmethod
     def of(cls, x: Floats, time: Floats, event: Flags, *, l1_ratio: float = 1.0) -> "Lasso":
         """Arrange the data once for any number of penalties."""
-        sets = RiskSets.of(time, event) if len(time) else RiskSets(np.arange(len(x)), event, np.empty(0))
-        return cls(np.ascontiguousarray(x[sets.order].T), sets, l1_ratio)
+        sets = RiskSets.of(time, event) if len(time) else RiskSets(np.arange(len(x)), time, event, time)
+        return cls(np.ascontiguousarray(x[sets.order].T), sets, np.ones(len(x), np.bool_), l1_ratio)
+
+    def on(self, rows: Flags) -> "Lasso":
+        """Return the problem for some of the rows that `of` was given, without copying them."""
+        taken = rows[self.sets.order]
+        return replace(self, sets=self.sets.counting(taken), taken=taken)
 
     @property
     def _is_logistic(self) -> bool:
@@ -51,7 +60,7 @@ class Lasso:
     def _null(self) -> Floats:
         """Return the fit without predictors. Half a case on each side keeps its intercept finite."""
         event, slopes = self.sets.event, np.zeros(len(self.columns))
-        odds = max(event.sum(), 0.5) / max((~event).sum(), 0.5)
+        odds = max(event.sum(), 0.5) / max(self.taken.sum() - event.sum(), 0.5)
         return np.append(slopes, np.log(odds)) if self._is_logistic else slopes
 
     def _linear(self, beta: Floats) -> Floats:
@@ -60,41 +69,38 @@ class Lasso:
     def solve(self, penalty: float, *, start: Floats | None = None) -> Floats:
         """Return the coefficients; `start` is a nearby solution."""
         beta = self._null() if start is None else start.copy()
-        eta, lasso = self._linear(beta), penalty * self.l1_ratio
-        _descend(self.columns, self.sets.event, self.sets.deaths, lasso, penalty - lasso, beta, eta)
+        eta, whole = self._linear(beta), penalty * np.count_nonzero(self.taken)
+        lasso = whole * self.l1_ratio
+        _descend(self.columns, self.taken, self.sets.event, self.sets.deaths, lasso, whole - lasso, beta, eta)
         if self._is_logistic:
             beta[-1] = eta[0] - beta[:-1] @ self.columns[:, 0]
         return beta
 
     def log_likelihood(self, beta: Floats) -> float:
         """Return the log-likelihood; of a Cox model, the partial one."""
-        eta = self._linear(beta)
+        eta = np.where(self.taken, self._linear(beta), ABSENT)
         if self._is_logistic:
             return float(eta @ self.sets.event - np.logaddexp(0, eta).sum())
         return self.sets.log_likelihood(eta)
 
     def largest_penalty(self) -> float:
         """Return the smallest penalty at which no feature is selected."""
-        n = len(self.sets.order)
-        residual, weight = np.zeros(n), np.zeros(n)
-        _linearise(self._linear(self._null()), self.sets.event, self.sets.deaths, residual, weight)
-        return float(np.abs(self.columns @ residual).max() / n / self.l1_ratio)
+        residual, weight = np.zeros((2, len(self.taken)))
+        _linearise(
+            self._linear(self._null()), self.taken, self.sets.event, self.sets.deaths, residual, weight
+        )
+        return float(np.abs(self.columns @ residual).max() / self.taken.sum() / self.l1_ratio)
 
 
-def tune_penalty(
-    x: Floats, time: Floats, event: Flags, people: Ints, rng: np.random.Generator, *, l1_ratio: float = 1.0
-) -> float:
+def tune_penalty(whole: Lasso, people: Ints, rng: np.random.Generator) -> float:
     """Choose the penalty with the least cross-validated deviance (Verweij and van Houwelingen 1993).
 
     `people` gives the person of each row, and one person's rows share a fold.
     """
-    whole = Lasso.of(x, time, event, l1_ratio=l1_ratio)
+    event = whole.sets.event[np.argsort(whole.sets.order)]
     _, first, person = np.unique(people, return_index=True, return_inverse=True)
     fold = np.argsort(np.lexsort((rng.random(len(first)), event[first])))[person] % TUNING_FOLDS
-    kept = [fold != k for k in range(TUNING_FOLDS)]
-    parts = [
-        Lasso.of(x[own], time[own] if len(time) else time, event[own], l1_ratio=l1_ratio) for own in kept
-    ]
+    parts = [whole.on(fold != k) for k in range(TUNING_FOLDS)]
     betas: Sequence[Floats | None] = [None] * TUNING_FOLDS
     penalties = whole.largest_penalty() * PATH
     held_out: list[float] = []
@@ -108,7 +114,9 @@ def tune_penalty(
 
 
 @kernel
-def _linearise(eta: Floats, event: Flags, deaths: Floats, residual: Floats, weight: Floats) -> None:
+def _linearise(
+    eta: Floats, taken: Flags, event: Flags, deaths: Floats, residual: Floats, weight: Floats
+) -> None:
     """Fill each row's first derivative of the log-likelihood, and its expected number of events.
 
     The latter bounds the curvature from above, which keeps the descent from overshooting. Without
@@ -116,14 +124,14 @@ def _linearise(eta: Floats, event: Flags, deaths: Floats, residual: Floats, weig
     """
     if len(deaths) == 0:
         for i in range(len(eta)):
-            chance = 1 / (1 + np.exp(-eta[i]))
-            residual[i], weight[i] = event[i] - chance, max(chance * (1 - chance), LEAST_WEIGHT)
+            chance = taken[i] / (1 + np.exp(-eta[i]))
+            residual[i], weight[i] = event[i] - chance, taken[i] * max(chance * (1 - chance), LEAST_WEIGHT)
         return
     total = cumulative = 0.0
     for i in range(len(eta)):
-        weight[i] = np.exp(eta[i])
+        weight[i] = np.exp(eta[i]) if taken[i] else 0.0
         total += weight[i]
-        residual[i] = deaths[i] / total
+        residual[i] = deaths[i] / total if deaths[i] else 0.0
     for i in range(len(eta) - 1, -1, -1):
         cumulative += residual[i]
         weight[i] *= cumulative
@@ -163,14 +171,15 @@ def _update(
 
 @kernel
 def _descend(
-    columns: Floats, event: Flags, deaths: Floats, penalty: float, ridge: float, beta: Floats, eta: Floats
-) -> None:
+    columns: Floats, taken: Flags, event: Flags, deaths: Floats, limit: float, ridge: float, beta: Floats,
+    eta: Floats,
+) -> None:  # fmt: skip
     """Sweep the nonzero coefficients until they settle, then all of them, until none moves."""
     p, n = columns.shape
     residual, weight = np.zeros(n), np.zeros(n)
     every = True
     for _ in range(MAX_SWEEPS):
-        _linearise(eta, event, deaths, residual, weight)
+        _linearise(eta, taken, event, deaths, residual, weight)
         largest = 0.0
         if len(deaths) == 0:
             shift = residual.sum() / weight.sum()
@@ -179,7 +188,7 @@ def _descend(
             largest = shift * shift
         for j in range(p):
             if every or beta[j] != 0:
-                change = _update(columns[j], beta[j], penalty * n, ridge * n, residual, weight, eta)
+                change = _update(columns[j], beta[j], limit, ridge, residual, weight, eta)
                 beta[j] += change
                 largest = max(largest, change * change)
         if every and largest < TOLERANCE:

@@ -219,7 +219,7 @@ def _count_events(cell: CellData, train: Ints, trained: Trained, held: Held) -> 
         event, expected = subjects.event[rows], predicted
         if len(subjects.time):
             time, known = subjects.time[rows], subjects.time[train]
-            baseline = RiskSets.of(known, subjects.event[train]).log_baseline(known, fitted, time)
+            baseline = RiskSets.of(known, subjects.event[train]).log_baseline(fitted, time)
             expected = np.exp(np.minimum(baseline + predicted, np.log(len(subjects))))
             event = event & (time <= known.max())  # Training says nothing about later times.
         people, weights = subjects.people[rows], subjects.weights[rows, 0]

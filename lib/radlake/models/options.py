@@ -69,8 +69,8 @@ class Selection(Section):
 
     Attributes:
         selectors: `univariate`: Cox Wald test. `forest`: minimal depth under the mean, in a survival forest
-            split by log-rank scores. `lasso`: Cox lasso, its penalty tuned once per training set by five-fold
-            deviance.
+            split by log-rank scores at 64 quantiles. `lasso`: Cox lasso, its penalty tuned once per training
+            set by five-fold deviance.
         subsamples: The number of subsamples under `as-published`.
         keep: A selector keeps a feature that it chose in this many of them. It stops once that is certain for
             every feature.

@@ -1,24 +1,31 @@
 """The papers' filters for correlated features."""
 
 import numpy as np
-import pandas as pd
 
 from radlake.models.arrays import Floats, Ints
 from radlake.models.options import Redundancy
+from radlake.models.ranks import ranks_by_column
 
-CHUNK = 512
-"""Correlations are computed for this many features at a time, which bounds their memory."""
+CHUNK = 48
+"""So many features at a time are compared with the later ones, so that those found redundant cost no more."""
+ROUNDING = 5e-13
 
 
 def unit_columns(values: Floats, *, ranks: bool) -> Floats:
-    """Scale columns so that their dot products are Pearson's correlations, or with `ranks` Spearman's.
+    """Return columns by rows, whose dot products are Pearson's correlations, or with `ranks` Spearman's.
 
     A missing value counts as the column's mean, and a constant column correlates with nothing.
     """
-    table = pd.DataFrame(values).rank() if ranks else pd.DataFrame(values)
-    centred = np.nan_to_num((table - table.mean()).to_numpy())
-    lengths = np.linalg.norm(centred, axis=0)
-    return np.asarray(centred / np.where(lengths > 0, lengths, 1.0))
+    columns = ranks_by_column(values) if ranks else np.array(values.T, order="C")
+    if (missing := np.isnan(columns)).any():
+        means = np.nansum(columns, axis=1, keepdims=True) / np.maximum(
+            (~missing).sum(axis=1, keepdims=True), 1
+        )
+        np.copyto(columns, means, where=missing)
+    columns -= columns.mean(axis=1, keepdims=True)
+    lengths = np.sqrt(np.einsum("ij,ij->i", columns, columns))
+    columns /= np.where(lengths > 0, lengths, 1.0)[:, None]
+    return columns
 
 
 def distinct_columns(values: Floats, settings: Redundancy) -> Ints:
@@ -26,17 +33,15 @@ def distinct_columns(values: Floats, settings: Redundancy) -> Ints:
 
     Redundant means an absolute Spearman correlation over the threshold, or an R² at or over it.
     """
-    unit = unit_columns(values, ranks=settings.method == "spearman")
-    alive = np.ones(values.shape[1], np.bool_)
-    for start in range(0, len(alive), CHUNK):
-        candidates = start + np.flatnonzero(alive[start : start + CHUNK])
-        correlation = np.abs(unit[:, candidates].T @ unit).round(12)
-        over = (
-            correlation**2 >= settings.threshold
-            if settings.method == "r2"
-            else correlation > settings.threshold
-        )
-        for column, redundant in zip(candidates.tolist(), over, strict=True):
-            if alive[column]:
-                alive[column + 1 :] &= ~redundant[column + 1 :]
-    return np.flatnonzero(alive)
+    spearman = settings.method == "spearman"
+    limit = settings.threshold + ROUNDING if spearman else np.sqrt(settings.threshold) - ROUNDING
+    unit, rest, kept = unit_columns(values, ranks=spearman), np.arange(values.shape[1]), []
+    while len(rest):
+        distinct, alive = np.abs(unit[:CHUNK] @ unit.T) <= limit, np.ones(len(rest), np.bool_)
+        for place, own in enumerate(distinct):
+            if alive[place]:
+                kept.append(rest[place])
+                alive &= own
+        alive[:CHUNK] = False
+        unit, rest = unit[alive], rest[alive]
+    return np.array(kept, np.int64)

@@ -7,12 +7,14 @@ import numpy as np
 
 from radlake.models.arrays import Flags, Floats, Ints
 from radlake.models.cox import wald_scores
-from radlake.models.forests import minimal_depths
 from radlake.models.lasso import Lasso, tune_penalty
 from radlake.models.options import Selection
+from radlake.models.survival_forest import SurvivalForests
 
-Selector = Callable[[Ints, Flags], Flags]
-"""Takes a subsample's rows and the features still undecided; says which of those it chooses."""
+Selector = Callable[[int, Ints], Flags]
+"""Takes the number of a subsample, and some features; says which of those it chooses."""
+
+CHEAPEST_FIRST = ("univariate", "lasso", "forest")
 
 
 def select_features(
@@ -22,7 +24,7 @@ def select_features(
 
     Each selector keeps the features it chose in enough subsamples, and at most one for every
     `subjects_per_feature` people: those with the largest univariate Wald score. A feature is in the
-    signature when `agreement` selectors keep it.
+    signature when `agreement` selectors keep it. Work that cannot change the signature is skipped.
 
     Args:
         x: Standardised features, rows by columns.
@@ -35,70 +37,70 @@ def select_features(
     """
     if not x.shape[1] or not event.any():
         return np.empty(0, np.int64)
-    subsamples, keep = settings.counts(protocol)
+    count, keep = settings.counts(protocol)
+    drawn = subsamples(people, event, count=count, fraction=settings.fraction, seed=seed)
     strongest = np.argsort(-np.abs(wald_scores(x, time, event)), kind="stable")
     most = max(1, len(np.unique(people)) // settings.subjects_per_feature)
-    votes = np.zeros(x.shape[1], np.int64)
-    for name in set(settings.selectors):
-        selector = make_selector(name, x, time, event, settings, seed=seed, people=people)
-        draw = subsampler(people, event, fraction=settings.fraction, seed=seed)
-        kept = often_chosen(selector, draw, n_features=x.shape[1], subsamples=subsamples, keep=keep)
-        votes[strongest[kept[strongest]][:most]] += 1
+    names, votes = [name for name in CHEAPEST_FIRST if name in settings.selectors], np.zeros(x.shape[1], int)
+    for done, name in enumerate(names):
+        selector = make_selector(name, x, time, event, people, drawn, settings, seed=seed)
+        unsettled = (votes < settings.agreement) & (votes + len(names) - done >= settings.agreement)
+        kept = strongest[:0]
+        # The univariate test judges each feature alone, so it need not look at all of them.
+        for group in np.split(strongest, [most, 2 * most] if name == "univariate" else []):
+            if len(kept) < most:
+                chosen = often_chosen(selector, group, unsettled[group], subsamples=count, keep=keep)
+                kept = np.append(kept, chosen)
+        votes[kept[:most]] += 1
     return np.flatnonzero(votes >= settings.agreement)
 
 
-def often_chosen(
-    selector: Selector, draw: Callable[[], Ints], *, n_features: int, subsamples: int, keep: int
-) -> Flags:
-    """Say which features are chosen in `keep` of the subsamples, stopping once that is certain for all."""
-    hits = np.zeros(n_features, np.int64)
-    for remaining in range(subsamples, 0, -1):
-        undecided = (hits < keep) & (hits + remaining >= keep)
-        if not undecided.any():
+def often_chosen(selector: Selector, features: Ints, wanted: Flags, *, subsamples: int, keep: int) -> Ints:
+    """Return the features that are chosen in `keep` subsamples; none once no wanted one can be."""
+    hits = np.zeros(len(features), np.int64)
+    for subsample in range(subsamples):
+        if not wanted.any() or hits.min() >= keep:
             break
-        hits[undecided] += selector(draw(), undecided)
-    return hits >= keep
+        hits += selector(subsample, features)
+        if not (alive := hits + subsamples - subsample > keep).all():
+            features, wanted, hits = features[alive], wanted[alive], hits[alive]
+    return features if wanted.any() else features[:0]
 
 
-def subsampler(people: Ints, event: Flags, *, fraction: float, seed: int) -> Callable[[], Ints]:
-    """Return a function that draws the rows of a share of the people, with and without the event alike."""
+def subsamples(people: Ints, event: Flags, *, count: int, fraction: float, seed: int) -> Flags:
+    """Return subsamples by rows. Each has a share of the people, with and without the event alike."""
     rng = np.random.default_rng([seed, 0])
     _, first, person = np.unique(people, return_index=True, return_inverse=True)
-    groups = [np.flatnonzero(event[first] == happened) for happened in (False, True)]
-
-    def draw() -> Ints:
-        drawn = np.zeros(len(first), np.bool_)
-        for group in groups:
-            drawn[rng.permutation(group)[: int(np.ceil(fraction * len(group)))]] = True
-        return np.flatnonzero(drawn[person])
-
-    return draw
+    drawn = np.empty((count, len(first)), np.bool_)
+    for group in (np.flatnonzero(event[first] == happened) for happened in (False, True)):
+        taken = np.arange(len(group)) < np.ceil(fraction * len(group))
+        drawn[:, group] = rng.permuted(np.tile(taken, (count, 1)), axis=1)
+    return drawn.take(person, axis=1)
 
 
 def make_selector(
-    name: str,
-    x: Floats,
-    time: Floats,
-    event: Flags,
-    settings: Selection,
-    *,
+    name: str, x: Floats, time: Floats, event: Flags, people: Ints, drawn: Flags, settings: Selection, *,
     seed: int,
-    people: Ints | None = None,
-) -> Selector:
-    """Build one selector. The lasso's penalty is tuned once, on all the rows: by default, one per person."""
+) -> Selector:  # fmt: skip
+    """Build one selector for these subsamples. The lasso's penalty is tuned once, on all the rows."""
     rng = np.random.default_rng([seed, 1])
     if name == "univariate":
         critical = NormalDist().inv_cdf(1 - settings.p_value / 2)
-        return lambda rows, asked: np.abs(wald_scores(x[:, asked][rows], time[rows], event[rows])) > critical
-    if name == "forest":
 
-        def shallow(rows: Ints, asked: Flags) -> Flags:
-            depths = minimal_depths(x[rows], time[rows], event[rows], trees=settings.trees, rng=rng)
+        def significant(subsample: int, asked: Ints) -> Flags:
+            rows = drawn[subsample]
+            return np.abs(wald_scores(x.take(asked, axis=1)[rows], time[rows], event[rows])) > critical
+
+        return significant
+    if name == "forest":
+        forests, seeds = SurvivalForests(x, time, event), rng.integers(2**63, size=len(drawn))
+
+        def shallow(subsample: int, asked: Ints) -> Flags:
+            depths = forests.minimal_depths(drawn[subsample], trees=settings.trees, seed=seeds[subsample])
             return np.asarray(depths[asked] < depths.mean())
 
         return shallow
-    penalty = tune_penalty(x, time, event, np.arange(len(x)) if people is None else people, rng)
-    start = Lasso.of(x, time, event).solve(penalty)
-    return lambda rows, asked: (
-        Lasso.of(x[rows], time[rows], event[rows]).solve(penalty, start=start)[asked] != 0
-    )
+    lasso = Lasso.of(x, time, event)
+    penalty = tune_penalty(lasso, people, rng)
+    start = lasso.solve(penalty)
+    return lambda subsample, asked: lasso.on(drawn[subsample]).solve(penalty, start=start)[asked] != 0

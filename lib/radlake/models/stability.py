@@ -84,4 +84,4 @@ def _correlations(cells: Mapping[str, CellData], names: list[str], rows: Ints) -
     """Return features by normalizations by normalizations."""
     tables = [cell.features.reindex(columns=names).to_numpy(np.float64)[rows] for cell in cells.values()]
     unit = np.array([unit_columns(table, ranks=True) for table in tables])
-    return np.asarray(np.einsum("arf,brf->fab", unit, unit))
+    return np.asarray(np.einsum("afr,bfr->fab", unit, unit))

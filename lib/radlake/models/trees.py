@@ -1,10 +1,4 @@
-"""The compiled core of random forests, for classes and for survival.
-
-Each row adds its response to one of several sums, and a split maximises, over both sides, the squared
-sums divided by the side's size. With a sum per class and a response of 1 that is the Gini criterion.
-With one sum and each node's martingale residuals as the response it is the log-rank score test
-(Hothorn and Lausen 2003).
-"""
+"""The compiled core of a classification forest, which splits by the Gini criterion."""
 
 from typing import NamedTuple
 
@@ -13,7 +7,7 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 from numpy.typing import NDArray
 
 from radlake.jit import kernel
-from radlake.models.arrays import Flags, Floats, Ints
+from radlake.models.arrays import Floats, Ints
 
 LEAF = -1
 MIN_GAIN = 1e-12
@@ -44,20 +38,6 @@ class Presorted(NamedTuple):
         return sorted_columns
 
 
-class Targets(NamedTuple):
-    """What the trees predict.
-
-    Attributes:
-        classes: Each row's class; zero for survival.
-        time: Follow-up, in rising order; empty for classes.
-        event: Whether it ended in the event; empty for classes.
-    """
-
-    classes: Ints
-    time: Floats
-    event: Flags
-
-
 class Nodes(NamedTuple):
     """The nodes of all trees. A node's children are `left` and `left + 1`.
 
@@ -66,7 +46,7 @@ class Nodes(NamedTuple):
         threshold: Rows at or under it go left.
         left: The left child.
         depth: Zero at a root.
-        gain: The criterion's improvement: for classes, the fall in Gini impurity times the node's size.
+        gain: The fall in Gini impurity times the node's size.
         sums: Nodes by classes: the in-bag count of each class.
     """
 
@@ -80,7 +60,6 @@ class Nodes(NamedTuple):
 
 class _Scratch(NamedTuple):
     weight: Floats
-    amount: Floats
     members: Ints
     spare: Ints
     features: Ints
@@ -91,27 +70,26 @@ class _Scratch(NamedTuple):
 
 
 def grow_forest(
-    columns: Presorted, targets: Targets, bags: Floats, *, tried: int, min_leaf: int, seed: int
+    columns: Presorted, classes: Ints, bags: Floats, *, tried: int, min_leaf: int, seed: int
 ) -> Nodes:
     """Grow one tree per bag, each tree's nodes following its root.
 
     Args:
         columns: The features.
-        targets: The outcome.
+        classes: Each row's class.
         bags: Trees by rows: how often each row is in each tree's sample.
         tried: How many random features a node tries; it tries more while none can be split.
         min_leaf: The least in-bag count of a leaf.
         seed: Seeds the choice of features.
     """
     p, n = columns.values.shape
-    n_classes = int(targets.classes.max()) + 1
+    n_classes = int(classes.max()) + 1
     per_tree = 2 * (n // min_leaf) + 1
     room = len(bags) * per_tree
     feature, left, depth = np.empty((3, room), np.int64)
     nodes = Nodes(feature, np.empty(room), left, depth, np.empty(room), np.empty((room, n_classes)))
     scratch = _Scratch(
         weight=np.empty(n),
-        amount=np.empty(n),
         members=np.empty(n, np.int64),
         spare=np.empty(n, np.int64),
         features=np.arange(p),
@@ -120,7 +98,7 @@ def grow_forest(
         spans=np.empty((per_tree, 2), np.int64),
         state=np.array([seed], np.uint64),
     )
-    used = _grow(columns, targets, bags, tried, min_leaf, nodes, scratch)
+    used = _grow(columns, classes, bags, tried, min_leaf, nodes, scratch)
     return Nodes._make(array[:used] for array in nodes)
 
 
@@ -134,18 +112,18 @@ def _index(columns: Floats, into: Presorted) -> None:
 
 
 @kernel
-def _residuals(targets: Targets, members: Ints, weight: Floats, amount: Floats, at_risk: float) -> None:
-    """Set each member's amount to its weighted martingale residual under the node's Nelson-Aalen hazard."""
-    hazard, start = 0.0, 0
-    while start < len(members):
-        stop, leaving = start, 0.0
-        while stop < len(members) and targets.time[members[stop]] == targets.time[members[start]]:
-            hazard += weight[members[stop]] * targets.event[members[stop]] / at_risk
-            leaving += weight[members[stop]]
-            stop += 1
-        for i in range(start, stop):
-            amount[members[i]] = weight[members[i]] * (targets.event[members[i]] - hazard)
-        start, at_risk = stop, at_risk - leaving
+def draw_below(state: Words, bound: int) -> int:
+    """Draw a whole number from 0 up to the bound, from the high half of Knuth's 64-bit generator."""
+    state[0] = state[0] * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)
+    return (np.int64(state[0] >> np.uint64(33)) * bound) >> 31
+
+
+@kernel
+def draw_feature(features: Ints, n_drawn: int, state: Words) -> int:
+    """Draw one of the features after the first `n_drawn`, and move it next to those."""
+    pick = n_drawn + draw_below(state, len(features) - n_drawn)
+    features[pick], features[n_drawn] = features[n_drawn], features[pick]
+    return features[n_drawn]
 
 
 @kernel
@@ -158,7 +136,7 @@ def _best_split(
     Members are visited in a feature's order by marking their places in a bit set and reading it back.
     """
     values, rows, places = columns
-    weight, amount, _, _, features, marks, left_sums, _, state = scratch
+    weight, _, _, features, marks, left_sums, _, state = scratch
     squares = 0.0
     for total in sums:
         squares += total * total
@@ -166,11 +144,7 @@ def _best_split(
     for attempt in range(len(features)):
         if attempt >= tried and chosen != LEAF:
             break
-        # Knuth's 64-bit generator; its high half picks among the features not yet tried.
-        state[0] = state[0] * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)
-        pick = attempt + ((np.int64(state[0] >> np.uint64(33)) * (len(features) - attempt)) >> 31)
-        feature = features[pick]
-        features[pick], features[attempt] = features[attempt], feature
+        feature = draw_feature(features, attempt, state)
         for i in range(len(members)):
             place = np.uint64(places[feature, np.uint64(members[i])])
             marks[place >> np.uint64(6)] |= one << (place & np.uint64(63))
@@ -190,11 +164,11 @@ def _best_split(
                     and min(n_left, n_right) >= min_leaf
                 ):
                     best, chosen, threshold = score / (n_left * n_right), feature, _between(previous, value)
-                own, added = np.uint64(classes[row]), amount[row]
+                own, added = np.uint64(classes[row]), weight[row]
                 left_squares += added * (2 * left_sums[own] + added)
                 right_squares -= added * (2 * (sums[own] - left_sums[own]) - added)
                 left_sums[own] += added
-                n_left, previous = n_left + weight[row], value
+                n_left, previous = n_left + added, value
     return chosen, threshold, best - squares / size
 
 
@@ -221,27 +195,22 @@ def _partition(columns: Presorted, feature: int, threshold: float, members: Ints
 
 
 @kernel
-def _total(targets: Targets, members: Ints, sums: Floats, scratch: _Scratch) -> tuple[float, bool]:
-    """Fill a node's sums; return its size and whether its members' outcomes differ."""
-    size, mixed, first = 0.0, False, members[0]
-    for row in members:
-        size += scratch.weight[row]
-    if len(targets.time):
-        _residuals(targets, members, scratch.weight, scratch.amount, size)
+def _total(classes: Ints, members: Ints, sums: Floats, weight: Floats) -> tuple[float, bool]:
+    """Fill a node's sums; return its size and whether its members' classes differ."""
+    size, mixed = 0.0, False
     for group in range(len(sums)):
         sums[group] = 0.0
     for row in members:
-        sums[targets.classes[row]] += scratch.amount[row]
-        mixed |= (
-            scratch.amount[row] != 0 if len(targets.time) else targets.classes[row] != targets.classes[first]
-        )
+        size += weight[row]
+        sums[classes[row]] += weight[row]
+        mixed |= classes[row] != classes[members[0]]
     return size, mixed
 
 
 @kernel
 def _grow(
     columns: Presorted,
-    targets: Targets,
+    classes: Ints,
     bags: Floats,
     tried: int,
     min_leaf: int,
@@ -252,7 +221,7 @@ def _grow(
     for bag in bags:
         in_bag = 0
         for row in range(len(bag)):
-            scratch.weight[row] = scratch.amount[row] = bag[row]
+            scratch.weight[row] = bag[row]
             scratch.members[in_bag] = row
             in_bag += bag[row] > 0
         root = node = used
@@ -261,11 +230,11 @@ def _grow(
         while node < used:
             start, stop = spans[node - root, 0], spans[node - root, 1]
             members, sums = scratch.members[start:stop], nodes.sums[node]
-            size, mixed = _total(targets, members, sums, scratch)
+            size, mixed = _total(classes, members, sums, scratch.weight)
             feature, threshold, gain = LEAF, 0.0, 0.0
             if mixed and size >= 2 * min_leaf:
                 feature, threshold, gain = _best_split(
-                    columns, targets.classes, members, sums, size, tried, min_leaf, scratch
+                    columns, classes, members, sums, size, tried, min_leaf, scratch
                 )
             nodes.feature[node], nodes.threshold[node], nodes.gain[node] = feature, threshold, gain
             nodes.left[node] = node if feature == LEAF else used

@@ -21,9 +21,8 @@ def fit(training: Training) -> Linear | None:
 
     if training.n_classes > 2:
         raise Refusal(f"the elastic net takes two classes, not {training.n_classes}; use `logistic`")
-    data, share = (training.x, training.time, training.event), training.experiment.l1_ratio
-    problem = Lasso.of(*data, l1_ratio=share)
-    beta = problem.solve(tune_penalty(*data, training.people, training.rng, l1_ratio=share))
+    problem = Lasso.of(training.x, training.time, training.event, l1_ratio=training.experiment.l1_ratio)
+    beta = problem.solve(tune_penalty(problem, training.people, training.rng))
     slopes = beta[: training.x.shape[1]]
     if diverged(training.x, slopes):
         return None

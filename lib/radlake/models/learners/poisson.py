@@ -3,21 +3,36 @@
 import numpy as np
 
 from radlake.models.learners import Learner, Training
-from radlake.models.learners.convergence import converges, diverged
+from radlake.models.learners.convergence import diverged
 from radlake.models.predictors import Linear
+
+MOST_STEPS = 100
+TOLERANCE = 1e-12
+"""Newton's method stops when the next step would gain less log-likelihood than this."""
+LEAST_PENALTY = 1e-9
+"""Lets duplicated predictors share their coefficient."""
 
 
 def fit(training: Training) -> Linear | None:
-    """Return the log event rate; None if the fit does not converge."""
-    from sklearn.linear_model import PoissonRegressor
-
-    x, time = training.x, training.time
-    exposure, alpha = time / time.mean(), max(training.experiment.penalty, 1e-9) / len(x)
-    regressor = PoissonRegressor(alpha=alpha, solver="newton-cholesky", tol=1e-8)
-    converged = converges(regressor, x, training.event / exposure, sample_weight=exposure)
-    if not converged or diverged(x, regressor.coef_):
-        return None
-    return Linear(regressor.coef_[None], np.array([regressor.intercept_ - np.log(time.mean())]), "log")
+    """Return the log event rate, by Newton's method with step halving; None if that does not converge."""
+    design, event = np.column_stack([training.x, np.ones(len(training.x))]), training.event
+    ridge = np.append(np.full(training.x.shape[1], max(training.experiment.penalty, LEAST_PENALTY)), 0.0)
+    beta, step, best = np.zeros(len(ridge)), np.zeros(len(ridge)), -np.inf
+    beta[-1] = np.log(event.sum() / training.time.sum())
+    for _ in range(MOST_STEPS):
+        with np.errstate(over="ignore"):
+            expected = training.time * np.exp(log_rate := design @ beta)
+        objective = log_rate @ event - expected.sum() - ridge @ beta**2 / 2
+        if not objective >= best - TOLERANCE:
+            step /= 2
+            beta -= step
+            continue
+        gradient, information = (event - expected) @ design - ridge * beta, design.T * expected @ design
+        best, step = objective, np.linalg.lstsq(information + np.diag(ridge), gradient)[0]
+        beta += step
+        if gradient @ step / 2 < TOLERANCE:
+            return None if diverged(training.x, beta[:-1]) else Linear(beta[None, :-1], beta[-1:], "log")
+    return None
 
 
 LEARNER = Learner(
