@@ -1,3 +1,4 @@
+import multiprocessing
 import os
 import signal
 import zipfile
@@ -145,6 +146,14 @@ def test_a_crash_is_a_refusal_but_a_kill_is_not():
         isolated(lambda: os.kill(os.getpid(), signal.SIGSEGV))
     with pytest.raises(InterruptedError):
         isolated(lambda: os.kill(os.getpid(), signal.SIGKILL))
+
+
+def test_a_worker_of_a_pool_can_read_nrrd(tmp_path):
+    """PyRadiomics' own batch example uses such a pool, whose workers may not start a `Process`."""
+    voxels = np.arange(24, dtype=np.int16).reshape(2, 3, 4)
+    sitk.WriteImage(sitk.GetImageFromArray(voxels), tmp_path / "a.nrrd")
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        assert np.array_equal(pool.apply(read_volume, [tmp_path / "a.nrrd"]).array, voxels)
 
 
 def test_an_archive_that_expands_too_far_is_refused_unread(tmp_path):

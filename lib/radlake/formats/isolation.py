@@ -2,12 +2,11 @@
 
 import errno
 import faulthandler
-import multiprocessing
 import os
 import signal
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from multiprocessing.connection import Connection
+from contextlib import contextmanager, suppress
+from multiprocessing.connection import Connection, Pipe
 from typing import TypeVar
 
 from radlake.errors import Refusal
@@ -43,27 +42,38 @@ def isolated(decode: Callable[[], T]) -> T:
         Refusal: The process crashed or hung.
         InterruptedError: The process was killed from outside, which says nothing about the file.
     """
-    context = multiprocessing.get_context("fork")
-    receiver, sender = context.Pipe(duplex=False)
-    child = context.Process(target=_answer, args=(decode, receiver, sender))
-    child.start()
+    receiver, sender = Pipe(duplex=False)
+    if not (child := os.fork()):  # `multiprocessing.Process` would refuse to start in a worker of a `Pool`.
+        try:
+            _answer(decode, receiver, sender)
+        finally:
+            os._exit(0)
     sender.close()
+    answers: list[T | Exception] = []
     try:
         if not receiver.poll(TIMEOUT_SECONDS):
             raise Refusal(f"its decoder was still busy after {TIMEOUT_SECONDS} s; export it again")
-        answer: T | Exception = receiver.recv()
-    except EOFError:
-        child.join()
-        if child.exitcode in (-signal.SIGKILL, -signal.SIGTERM, -signal.SIGINT):
-            raise InterruptedError("the decoder was stopped, perhaps for lack of memory") from None
-        raise Refusal("it crashed its decoder, so it is probably corrupt; export it again") from None
+        with suppress(EOFError):
+            answers.append(receiver.recv())
     finally:
         receiver.close()
-        child.kill()
-        child.join()
-    if isinstance(answer, Exception):
+        code = _end(child)
+    if not answers and code in (-signal.SIGKILL, -signal.SIGTERM, -signal.SIGINT):
+        raise InterruptedError("the decoder was stopped, perhaps for lack of memory")
+    if not answers:
+        raise Refusal("it crashed its decoder, so it is probably corrupt; export it again")
+    if isinstance(answer := answers[0], Exception):
         raise answer
     return answer
+
+
+def _end(child: int) -> int | None:
+    """Stop a process if it still runs, and return its exit code; None if the caller ignores SIGCHLD."""
+    with suppress(ProcessLookupError):
+        os.kill(child, signal.SIGKILL)
+    with suppress(ChildProcessError):
+        return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+    return None
 
 
 def _answer(decode: Callable[[], object], receiver: Connection, sender: Connection) -> None:
