@@ -110,7 +110,7 @@ def test_unmatched_rows_and_scans_are_listed_and_near_matches_not_joined(ingest)
         "waiting: a scan without a row",
     )
     assert said["c.csv: unmatched"] == "waiting: rows without scans: 2; scans without rows: 2"
-    assert said["clinical data"] == "waiting: no sheet covers this centre; subjects: 1"
+    assert said["clinical data"].startswith("waiting: no sheet covers this centre; subjects: 1. Add")
 
 
 @pytest.mark.parametrize("absent", [False, True])
@@ -146,6 +146,12 @@ def test_a_sheet_for_any_centre_needs_identifiers_that_no_two_centres_share(inge
     table, said = ingest([scan("1"), scan("1", "rome"), scan("2", "rome")], clinical=clinical)
     assert values(table.age) == [None] * 3
     assert said["c.csv"].startswith("refused: it says `centre: any`, but oslo and rome use the same")
+
+
+def test_a_sheet_for_any_centre_that_matches_no_scan_is_pointed_out(ingest):
+    clinical = {"path": "c.csv", "centre": "any", "columns": "age"}
+    _, said = ingest([scan("P1"), scan("P2")], {"c.csv": "ID,age\nP-1,61\nP-2,48\n"}, clinical=clinical)
+    assert "subjects: 2. Add their rows, or check that the sheet spells" in said["clinical data"]
 
 
 def test_a_sheet_joins_scans_whose_centre_has_another_case_or_unicode_form(ingest):

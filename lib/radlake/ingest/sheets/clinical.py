@@ -106,7 +106,7 @@ def read_sheets(
             own = replace(people, centre_of=_centre_of(scans)) if sheet.centre == ANY_CENTRE else people
         except Refusal as refusal:
             account = refused_file(None, item, str(refusal), held=False)
-            yield SheetInUse(VALUES.empty_table(), None, account)
+            yield SheetInUse(VALUES.empty_table(), None, account, is_refused=True)
             continue
         last = files.get(item) or TableFile(SHEET, item)
         known, held = (

@@ -100,4 +100,7 @@ def take_in(study: Study, stored: Stored, store: Store, *, stand_in: str | None 
 def reviewed(study: Study, intake: Intake, frozen: Spellings) -> tuple[CohortSteps, pa.Table]:
     """Build the cohort, and return it with the rows of `deliveries` that say how its parts fit together."""
     cohort = build_cohort(study, intake.every_scan, intake.values, frozen)
-    return cohort, gathered([*mismatches(study, intake.every_scan, intake.values), *review(study, cohort)])
+    # While no sheet can be read, its refusal says all there is to say.
+    unread = intake.any_refused and not len(intake.values)
+    unmatched = () if unread else mismatches(study, intake.every_scan, intake.values)
+    return cohort, gathered([*unmatched, *review(study, cohort)])

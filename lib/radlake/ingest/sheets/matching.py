@@ -51,7 +51,8 @@ SELECT centre, sheet || ': unmatched' AS item, 'waiting' AS status, format(
 ) AS reason FROM unmatched GROUP BY centre, sheet
 UNION ALL BY NAME
 SELECT centre, 'clinical data' AS item, 'waiting' AS status,
-  'no sheet covers this centre; subjects: ' || count(DISTINCT person_id) AS reason
+  'no sheet covers this centre; subjects: ' || count(DISTINCT person_id)
+    || '. Add their rows, or check that the sheet spells its identifiers and centre as the scans do' AS reason
 FROM visits ANTI JOIN listed USING (centre) GROUP BY centre
 """
 _WHO = ["person_id", "centre", "subject", "visit"]
@@ -59,7 +60,7 @@ _WHO = ["person_id", "centre", "subject", "visit"]
 
 def mismatches(study: Study, scans: pa.Table, values: pa.Table) -> Iterator[pa.Table]:
     """Yield rows of `deliveries`, given every scan and the values of every sheet."""
-    if not len(values):
+    if not study.clinical:
         return
     columns = dict(
         zip(item_names(study.clinical), (set(each.imported) for each in study.clinical), strict=True)
