@@ -11,6 +11,7 @@ import SimpleITK as sitk
 from pydantic import ValidationError
 
 from radlake.imaging.volume import Volume
+from radlake.keys import person_id
 from radlake.lake.record import settings_keys
 from radlake.readers.source_options import Source
 from radlake.stages import images
@@ -255,3 +256,48 @@ def test_sources_can_share_a_folder_and_bring_masks_for_dicom(tmp_path):
 def test_a_wrong_source_stops_at_once(given, message):
     with pytest.raises(ValidationError, match=message):
         Source.model_validate(given)
+
+
+@pytest.fixture
+def pooled_masks(tmp_path):
+    """Images in a folder for each centre, and all their masks in one folder."""
+    site = Site(tmp_path)
+    site.source = {"path": "in", "images": "{centre}/{subject}_{sequence}.nii", "masks": "seg/{subject}.nii"}
+    files = {"a/P01_T1w.nii": IMAGE, "b/P02_T1w.nii": OTHER, "seg/P01.nii": MASK, "seg/P02.nii": SECOND}
+    files |= {"seg/P03.nii": MASK, "b/P06_T1w.nii": noise(6), "seg/P06.nii": MASK}
+    for name, volume in files.items():
+        site.write(name, volume)
+    return site.run()
+
+
+def test_a_mask_without_a_centre_takes_its_images(pooled_masks):
+    site = pooled_masks
+    assert same(site.masks()["P01/T1w"], MASK) and same(site.masks()["P02/T1w"], SECOND)
+    assert site.says("waiting", "seg/P03.nii: no image of its subject")
+    site.write("b/P03_T1w.nii", noise(3))
+    (site.folder / "a/P01_T1w.nii").unlink()
+    site.write("seg/P01.nii", SECOND)
+    masks = site.run().masks()
+    assert same(masks["P03/T1w"], MASK) and same(masks["P01/T1w"], SECOND)
+
+
+@pytest.mark.parametrize("first", ["there", "departed", "forgotten"])
+def test_a_mask_without_a_centre_never_goes_to_a_namesake(pooled_masks, first):
+    site = pooled_masks
+    if first != "there":
+        (site.folder / "a/P01_T1w.nii").unlink()
+    if first == "forgotten":
+        site.context("other").append("forgotten", [{"tombstone": person_id("a", "P01")}])
+        site.write("a/P04_T1w.nii", noise(4))
+    site.write("b/P01_T1w.nii", noise(5))
+    assert sorted(site.run("other" if first == "forgotten" else "lake").masks()) == ["P02/T1w", "P06/T1w"]
+    assert first == "forgotten" or site.says("refused", "seg/P01.nii: a and b use its subject's identifier")
+
+
+def test_a_link_to_nothing_is_named(tmp_path):
+    site = Site(tmp_path)
+    site.write("P01/T1w.nii", IMAGE)
+    (site.folder / "P01/T2w.nii").symlink_to(tmp_path / "not-fetched")
+    site.run(images="{subject}/{sequence}.nii")
+    assert list(site.scans()) == ["P01/T1w"]
+    assert site.says("refused", "P01/T2w.nii: .* its target")

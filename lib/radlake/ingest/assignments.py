@@ -6,6 +6,8 @@
 
 - A mask serves every scan that agrees with the fields that it has, so `{subject}/seg.nii.gz` serves all
   sequences.
+- If `images` has `{centre}`, the other patterns may leave it out. Such a file goes to the centre that has an
+  image of its subject, and is refused if two centres have one. Neither may be inside a zip file.
 - When a file matches several patterns, the one with most literal characters wins.
 - `{subject}/{visit}/*.dcm` reads DICOM and takes the subject from the path.
 - A source with only `masks` brings masks for the images of the centre's other sources.
@@ -23,6 +25,8 @@ from typing import Any, NamedTuple
 from radlake.keys import person_id
 from radlake.readers.centres import centre_spellings
 
+NO_PATTERN = "it matches no path pattern"
+
 _JSON = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"))
 _WILDCARDS = {"**/": "(?:[^/]+/)*", "**": ".*", "*": "[^/]*", "?": "[^/]"}
 
@@ -31,6 +35,7 @@ class Assignment(NamedTuple):
     """Whose a file is and what it is for. A field that is None is left to the source or the headers.
 
     Attributes:
+        centre: Empty if neither the path nor the source states it.
         role: A manifest's column: image, mask, brain_mask, csf, gm, wm or transform.
         row: Hash of the image's cell in its row of the manifest.
         cell: Hash of the file's own cell, which may name a folder.
@@ -70,12 +75,17 @@ class Assignment(NamedTuple):
         return cls(**json.loads(text))
 
 
-class People:
+class PersonIds:
     """Identifies people, giving each centre one spelling: a known one, or else the first that is met."""
 
     def __init__(self, centres: Collection[str], forgotten: set[str]) -> None:
         self.forgotten = forgotten
         self._spellings = {centre: centre for centre in centres}
+
+    def centres_with(self, subject: str, people: Collection[str | None]) -> list[str]:
+        """Return the centres at which this subject is one of these people, or has been forgotten."""
+        ids = {centre: person_id(centre, subject) for centre in sorted(set(self._spellings.values()))}
+        return [centre for centre, person in ids.items() if person in people or person in self.forgotten]
 
     def centre(self, written: str) -> str:
         """Return the spelling under which a centre is stored."""
@@ -127,6 +137,6 @@ def assignments_by_path(
         ]
         if found:
             best = max(rank for rank, _, _ in found)
-            common = {"centre": centre}
+            common = {"centre": centre or ""}
             return [Assignment(role=role, **common | fields) for rank, role, fields in found if rank == best]
     return []

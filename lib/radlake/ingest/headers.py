@@ -11,7 +11,7 @@ from typing import IO, Any, NamedTuple, Self
 
 from radlake.errors import Refusal
 from radlake.formats import archives, volumes
-from radlake.ingest.assignments import People, assignments_by_path
+from radlake.ingest.assignments import NO_PATTERN, PersonIds, assignments_by_path
 from radlake.ingest.inventory import file_of
 from radlake.ingest.listing import File, is_litter, on_disk, read_file, stream_of
 from radlake.ingest.rows import FileRow
@@ -49,12 +49,12 @@ class Describer:
     """
 
     sources: dict[str, Source]
-    people: People
+    people: PersonIds
     vocabulary: tuple[str, ...]
     hash_files: bool = True
 
     @classmethod
-    def of(cls, study: Study, sources: dict[str, Source], people: People) -> Self:
+    def of(cls, study: Study, sources: dict[str, Source], people: PersonIds) -> Self:
         """Make the describer of a study."""
         patterns: list[str] = []
         for source in sources.values():
@@ -113,7 +113,7 @@ def _owned(row: FileRow, person: str | None) -> FileRow:
 @dataclass
 class _Reader:
     source: Source
-    people: People
+    people: PersonIds
     hash_files: bool
     headers: HeaderReader
     _last_header: tuple[dict[str, Any], str] = field(default=({}, "{}"))
@@ -155,13 +155,13 @@ class _Reader:
         if request.person_id or not self.source.patterns:
             yield self._unpacked(request, archive, position, name)
             return
-        if not (
-            assignments := assignments_by_path(
-                self.source.patterns, self.source.centre, request.file.name, name
-            )
-        ):
-            yield _useless("other", "it matches no path pattern")
+        assignments = assignments_by_path(self.source.patterns, self.source.centre, request.file.name, name)
+        if not assignments:
+            yield _useless("other", NO_PATTERN)
         for assignment in assignments:
+            if not assignment.centre:
+                yield _useless("damaged", "its pattern has no {centre}; add that, or unpack the archive")
+                continue
             owner = self.people.identify(assignment.centre, assignment.subject)
             named = request._replace(person_id=owner, is_transform=assignment.role == "transform")
             row = self._unpacked(named, archive, position, name)

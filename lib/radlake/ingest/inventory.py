@@ -5,7 +5,7 @@ import json
 import re
 import time
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import PurePosixPath
@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 
 from radlake.errors import Refusal
-from radlake.ingest.assignments import Assignment, People, assignments_by_path
+from radlake.ingest.assignments import NO_PATTERN, Assignment, PersonIds, assignments_by_path
 from radlake.ingest.listing import File, list_files
 from radlake.ingest.manifests import read_manifest
 from radlake.ingest.rows import Status, Verdict
@@ -25,6 +25,9 @@ from radlake.study.study import Study
 _UNFINISHED = (".part", ".partial", ".filepart", ".crdownload", ".tmp")
 _RSYNC = re.compile(r"\..+\.[a-z0-9]{6}")
 ROWS_AT_ONCE = 20_000
+
+Held = Callable[[str], list[str]]
+"""Gives the people of whom the lake has accepted files from a source, by that source's key."""
 
 
 class Listed(NamedTuple):
@@ -76,7 +79,7 @@ def file_of(source: Source, row: dict[str, Any]) -> File | None:
     return File(f"{source.location}/{row['name']}", row["name"], row["size"], row["modified_ns"])
 
 
-def keyed_sources(study: Study, people: People) -> dict[str, Source]:
+def keyed_sources(study: Study, people: PersonIds) -> dict[str, Source]:
     """Identify sources from run to run: by centre and name, and if two share those, by what they take."""
     shared = Counter((source.centre, source.name) for source in study.image_sources)
     sources = {}
@@ -88,7 +91,7 @@ def keyed_sources(study: Study, people: People) -> dict[str, Source]:
 
 
 @dataclass
-class Listing:
+class Inventory:
     """What the sources hold now.
 
     Attributes:
@@ -101,9 +104,9 @@ class Listing:
     settled_ns: dict[str, float]
 
     @classmethod
-    def of(cls, sources: dict[str, Source], study: Study, people: People) -> "Listing":
+    def of(cls, sources: dict[str, Source], study: Study, people: PersonIds, held: Held) -> "Inventory":
         """List every source."""
-        listers = [_Lister(key, source, study, people) for key, source in sources.items()]
+        listers = [_Lister(key, source, study, people, held) for key, source in sources.items()]
         return cls(
             table_of((row for lister in listers for row in lister.rows()), _SCHEMA),
             {lister.key: lister.verdicts for lister in listers},
@@ -133,8 +136,10 @@ def fingerprint(study: Study) -> str:
 
 
 class _Lister:
-    def __init__(self, key: str, source: Source, study: Study, people: People) -> None:
-        self.key, self.source, self.study, self.people = key, source, study, people
+    def __init__(self, key: str, source: Source, study: Study, people: PersonIds, held: Held) -> None:
+        self.key, self.source, self.study, self.people, self._held = key, source, study, people, held
+        self._imaged: set[str | None] = set()
+        self._without_centre: list[tuple[File, Assignment]] = []
         self.verdicts: list[Verdict] = []
         self.settled_ns = time.time_ns() - source.settle_minutes * 60e9
         self._folder, self._patterns = source.location, source.patterns
@@ -160,21 +165,42 @@ class _Lister:
         except OSError as error:
             cause = "is not there" if isinstance(error, FileNotFoundError) else "cannot be read"
             raise Refusal(f"the folder {cause}; check its path, permissions and connection") from None
+        yield from self._placed_by_their_images()
         for name in map(_printable, unreadable):
-            yield Listed(self.key, name, status="refused", reason="it cannot be read; check its permissions")
+            reason = "it cannot be read; check its permissions or, if it is a link, that its target is there"
+            yield Listed(self.key, name, status="refused", reason=reason)
 
     def _matched(self, file: File) -> Iterator[Listed]:
-        anchor, assignments = (
-            _hash(file.stamp),
-            assignments_by_path(self._patterns, self.source.centre, _printable(file.name)),
-        )
+        anchor = _hash(file.stamp)
+        assignments = assignments_by_path(self._patterns, self.source.centre, _printable(file.name))
         for assignment in assignments:
-            yield self._row(file, assignment, anchor)
+            if not assignment.centre:
+                self._without_centre.append((file, assignment))
+                continue
+            yield (row := self._row(file, assignment, anchor))
+            if assignment.role == "image":
+                self._imaged.add(row.person_id)
         if not assignments and file.name.lower().endswith(".zip"):
             yield self._row(file, None, anchor, digest(self._patterns))
         elif not assignments:
-            row = self._row(file, None, anchor)
-            yield row._replace(key=None, status="ignored", reason="it matches no path pattern")
+            yield self._row(file, None, anchor)._replace(key=None, status="ignored", reason=NO_PATTERN)
+
+    def _placed_by_their_images(self) -> Iterator[Listed]:
+        """Give each file whose pattern has no {centre} to the centre with an image of its subject."""
+        imaged = self._imaged.union(self._held(self.key) if self._without_centre else ())
+        for file, assignment in self._without_centre:
+            anchor = _hash(file.stamp)
+            match self.people.centres_with(assignment.subject, imaged):
+                case [centre]:
+                    yield self._row(file, assignment._replace(centre=centre), anchor)
+                case []:
+                    reason = "no image of its subject shows its centre; deliver one, outside any zip file"
+                    yield Listed(self.key, _printable(file.name), status="waiting", reason=reason)
+                case centres:
+                    reason = (
+                        f"{' and '.join(centres)} use its subject's identifier; put {{centre}} in its path"
+                    )
+                    yield self._row(file, None, anchor)._replace(key=None, status="refused", reason=reason)
 
     def _manifest(self) -> Iterator[Listed]:
         rows, repairs = read_manifest(self.source, self.study)
@@ -219,11 +245,8 @@ class _Lister:
         """Return a file's owner and its assignment as JSON, which the slices of a folder share."""
         if self._last is None or self._last[0] != assignment:
             person = self.people.identify(assignment.centre, assignment.subject)
-            self._last = (
-                assignment,
-                person,
-                assignment._replace(centre=self.people.centre(assignment.centre)).dump(),
-            )
+            stated = assignment._replace(centre=self.people.centre(assignment.centre)).dump()
+            self._last = assignment, person, stated
         return self._last[1:]
 
 

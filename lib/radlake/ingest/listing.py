@@ -123,6 +123,8 @@ def _walk(root: str, skip: str, unreadable: list[str]) -> Iterator[File]:
                 elif entry.is_file():
                     about = entry.stat()
                     yield File(entry.path, prefix + entry.name, about.st_size, about.st_mtime_ns)
+                elif entry.is_symlink():  # Its target is missing, as in a DataLad set that was not fetched.
+                    unreadable.append(prefix + entry.name)
             except FileNotFoundError:
                 continue  # It was renamed or removed a moment ago.
             except OSError:

@@ -8,9 +8,9 @@ from typing import Any
 
 import pyarrow as pa
 
-from radlake.ingest.assignments import People
+from radlake.ingest.assignments import PersonIds
 from radlake.ingest.headers import BATCH_BYTES, BATCH_FILES, Describer
-from radlake.ingest.inventory import ROWS_AT_ONCE, Listing, file_of, keyed_sources, table_of
+from radlake.ingest.inventory import ROWS_AT_ONCE, Inventory, file_of, keyed_sources, table_of
 from radlake.ingest.listing import UNREADABLE, changed_since
 from radlake.ingest.paths import Paths
 from radlake.ingest.rows import VERSION, Verdict
@@ -113,14 +113,18 @@ class Survey:
     """
 
     def __init__(self, study: Study, query: Query, centres: Collection[str], forgotten: set[str]) -> None:
-        people = People(centres, forgotten)
+        people = PersonIds(centres, forgotten)
         self.study, self.sources, self._query = study, keyed_sources(study, people), query
-        listing = Listing.of(self.sources, study, people)
+        listing = Inventory.of(self.sources, study, people, self._held)
         self.describer = Describer.of(study, self.sources, people)
         self._verdicts, self._settled_ns = listing.verdicts, listing.settled_ns
         self._kept_out = {*forgotten, FORGOTTEN}
         self._tables = {"listed": listing.table, "kept_out": pa.table({"person_id": sorted(self._kept_out)})}
         self._paths = Paths((), (), ())
+
+    def _held(self, source: str) -> list[str]:
+        found = self._query("SELECT DISTINCT person_id FROM accepted_files WHERE source = ?", [source])
+        return list(found["person_id"].to_pylist())
 
     def query(self, query: str, params: Any = None, /, **tables: pa.Table) -> pa.Table:
         """Answer SQL over the lake and this survey's tables."""

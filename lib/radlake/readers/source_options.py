@@ -247,17 +247,20 @@ class Source(Section):
 
     @model_validator(mode="after")
     def _check_patterns(self) -> Self:
-        for _, pattern in self.patterns:
+        for role, pattern in self.patterns:
             used = PLACEHOLDER.findall(pattern)
             for field in used:
                 if field not in FIELDS:
                     raise ValueError(
                         f"unknown field {{{field}}} in '{pattern}'; use one of: {', '.join(FIELDS)}"
                     )
-            for field in ("subject",) if self.centre else ("subject", "centre"):
-                if field not in used:
-                    other = "" if field == "subject" else ", or the source needs 'centre'"
-                    raise ValueError(f"the pattern '{pattern}' needs {{{field}}}{other}")
+            if "subject" not in used:
+                raise ValueError(f"the pattern '{pattern}' needs {{subject}}")
+            if not (self.centre or "centre" in used or (role != "image" and self.images)):
+                raise ValueError(
+                    f"the pattern '{pattern}' needs {{centre}}, or the source needs 'centre'. If only a "
+                    "sheet gives the centres, list the files in a 'manifest' with a centre column"
+                )
         headerless = self.images and re.search(
             r"\.(nii|gz|hdr|nrrd|nhdr|mha|mhd)$", self.images, re.IGNORECASE
         )

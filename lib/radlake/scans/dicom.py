@@ -17,7 +17,7 @@ from typing import Any, NoReturn
 from radlake.errors import Refusal
 from radlake.extract.volumes import VolumeRow
 from radlake.imaging.volume import Volume
-from radlake.ingest.assignments import Assignment, People
+from radlake.ingest.assignments import Assignment, PersonIds
 from radlake.ingest.deliveries import Contents, Delivery
 from radlake.ingest.headers import Describer, HeaderTask
 from radlake.ingest.listing import list_files
@@ -112,7 +112,7 @@ def _deliveries(study: Study, place: Path) -> Iterator[Delivery]:
         file._asdict() | {"key": key, "file": None, "person_id": NAME, "is_transform": False}
         for key, file in files.items()
     ]
-    describe = Describer.of(study, {NAME: source}, People([], set()))
+    describe = Describer.of(study, {NAME: source}, PersonIds([], set()))
     for row in describe(HeaderTask(NAME, json.dumps(listed))):
         contents, file = Contents(row.kind, row.digest, json.loads(row.header), row.own), files[row.key]
         record = AcceptedFile(NAME, NAME, row.key, row.member, "", "", file.name)
