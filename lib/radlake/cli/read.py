@@ -89,18 +89,17 @@ def export(
     chosen = (sequence, phase, region, normalization, discretization, harmonization or [NONE])
     only = {column: values for column, values in zip(CELL, chosen, strict=True) if values}
     variables = cohort_table(settings, opened) if cohort else None
+    kept = None if variables is None else variables.index
     if out:
         rows, features = export_features(opened, out, only=only, variables=variables)
         say(f"Wrote {rows:,} rows of {features:,} features to {out}")
     if images:
         from radlake.stages.normalized import export_images
 
-        kept = None if variables is None else variables.index
         say(f"Wrote {export_images(opened, images, only=only, cohort=kept):,} images to {images}")
     if prepared:
         from radlake.lake.prepared import export_prepared
 
-        kept = None if variables is None else variables.index
         say(f"Wrote {export_prepared(opened, prepared, only=only, cohort=kept):,} volumes to {prepared}")
 
 

@@ -1,18 +1,18 @@
 """Chooses each scan's image among its candidates."""
 
-from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-from radlake.errors import Refusal
+from radlake.errors import Refusal, listing
 from radlake.imaging.geometry import PLANES
 from radlake.ingest.account import Account
 from radlake.ingest.assembly import SeriesImage
 from radlake.ingest.candidates import Image
 from radlake.ingest.readings import Readings, StoredVolume
+from radlake.readers.grouping import grouped
 
-LISTED = 6
+SHOWN_CANDIDATES = 6
 
 
 @dataclass(frozen=True)
@@ -78,9 +78,7 @@ class Chooser:
         """Pick the image, and any further stacks, among the candidates for one scan."""
         images = sorted(images, key=lambda image: (image.item.name, image.job.key))
         stacked = self.reconstruct and all(map(_is_stack, images))
-        planes = defaultdict(list)
-        for image in images:
-            planes[image.plane if stacked else None].append(image)
+        planes = grouped(images, lambda image: image.plane if stacked else None)
         chosen = [one for candidates in planes.values() if (one := self._best(candidates))]
         order = {plane: rank for rank, plane in enumerate(PLANES)}
         chosen.sort(
@@ -130,8 +128,7 @@ class Chooser:
             self.account.record(image.item, "ignored", f"'prefer: [{prefer}]' chose another {image.identity}")
 
     def _refuse_tie(self, images: list[Image], earlier: list[Image]) -> None:
-        names = list(dict.fromkeys(image.item.name for image in images + earlier))
-        listed = "; ".join(names[:LISTED]) + ("; …" if len(names) > LISTED else "")
+        listed = listing(dict.fromkeys(image.item.name for image in images + earlier), most=SHOWN_CANDIDATES)
         reason = (
             f"several different images could be {images[0].identity} ({listed}); choose with the source's "
             "'prefer' or 'series', tell visits apart with 'visit_from', or remove all but one"

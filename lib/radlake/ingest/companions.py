@@ -25,6 +25,7 @@ from radlake.ingest.regions import mask_file
 from radlake.ingest.rows import CompanionRow
 from radlake.keys import digest
 from radlake.readers.dicom_stacks import Incomplete
+from radlake.readers.grouping import grouped
 
 Transform = dict[str, Any]
 """Its `matrix`, and the frame that it leads `to`."""
@@ -107,9 +108,7 @@ class CompanionFinder:
             )
             if not stack.volume.facts.get("finite", True):
                 yield self._row("stack_gaps", stack.volume.blank, {"stack": stack.volume.key})
-        slots: dict[tuple[str, str], list[Supplied]] = {}
-        for one in self.supplied:
-            slots.setdefault((one.role, one.details["to"] if one.details else ""), []).append(one)
+        slots = grouped(self.supplied, lambda one: (one.role, one.details["to"] if one.details else ""))
         for (role, _), candidates in sorted(slots.items()):
             yield self._settle(role, candidates)
 

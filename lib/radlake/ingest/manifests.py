@@ -105,9 +105,8 @@ def _row(source: Source, number: int, cells: dict[str, str], lake: str) -> Manif
 
 
 def _assignment(centre: str | None, cells: dict[str, str]) -> Assignment:
-    if blank := [name for name in ("subject", "image") if name not in cells] or (
-        [] if centre else ["centre"]
-    ):
+    needed = {"subject": cells.get("subject"), "image": cells.get("image"), "centre": centre}
+    if blank := [name for name, cell in needed.items() if not cell]:
         raise Refusal(f"its {blank[0]} is blank; fill it in")
     for name, choices in CHOICES.items():
         if cells.get(name, choices[0]).lower() not in choices:

@@ -16,7 +16,7 @@ from radlake.ingest.readings import Readings
 from radlake.ingest.regions import Found, RegionFinder
 from radlake.ingest.rows import NO_REGION, CompanionRow, RegionRow, ScanRow
 from radlake.ingest.scan_rows import scan_row
-from radlake.ingest.series import regrouped, series_images, series_item
+from radlake.ingest.series import by_series, regrouped, series_images, series_item
 from radlake.ingest.visits import of_one_examination, of_one_person
 from radlake.readers.sequences import is_localiser
 from radlake.study.study import Study
@@ -122,7 +122,9 @@ class _Planner:
             if delivery.contents.kind == "file" and delivery.assignment.role == "image":
                 with self._judging(delivery.item):
                     images += file_images(delivery)
-        for deliveries in regrouped(_by_series(self.deliveries, "image", "damaged")):
+        as_images = (one for one in self.deliveries if one.assignment.role == "image")
+        slices = (one for one in as_images if one.contents.kind in ("image", "damaged"))
+        for deliveries in regrouped(by_series(slices)):
             images += series_images(deliveries, self.account)
         return images
 
@@ -137,12 +139,9 @@ class _Planner:
         }
         frames = {series: header["frame"] for series, header in headers.items() if not is_localiser(header)}
         for delivery in usable:
-            if delivery.contents.kind == "structures" or (
-                delivery.contents.kind,
-                delivery.assignment.role,
-            ) == ("file", "mask"):
+            kind, assigned = delivery.contents.kind, delivery.assignment.role == "mask"
+            if kind == "structures" or (kind == "file" and assigned):
                 with self._judging(delivery.item):
-                    assigned = delivery.assignment.role == "mask"
                     found = (
                         links_by_assignment(delivery, scans)
                         if assigned
@@ -195,7 +194,7 @@ class _Planner:
 
     def _close(self, usable: list[Delivery]) -> None:
         """Give a verdict to whatever nothing has used."""
-        for deliveries in _by_series(usable, "other"):
+        for deliveries in by_series(one for one in usable if one.contents.kind == "other"):
             self.account.record(
                 series_item(deliveries), "ignored", f"not a scan: {deliveries[0].contents.header['class']}"
             )
@@ -213,17 +212,6 @@ _UNUSED = {
     "structures": "no region of the study is taken from it",
     "registration": "it links no accepted scan to its planning CT or target",
 }
-
-
-def _by_series(deliveries: list[Delivery], *kinds: str) -> list[list[Delivery]]:
-    """Group the DICOM files that were delivered as images by source, series and what their paths state."""
-    groups = defaultdict(list)
-    for delivery in deliveries:
-        assignment, series = delivery.assignment, delivery.contents.header.get("series")
-        if series and delivery.contents.kind in kinds and (assignment.role == "image" or kinds == ("other",)):
-            stated = (assignment.visit, assignment.sequence, assignment.phase, assignment.frame)
-            groups[delivery.record.source, series, stated].append(delivery)
-    return list(groups.values())
 
 
 def _shared(scan: Scan, scans: list[Scan], regions: dict[Identity, dict[str, Found]]) -> dict[str, Found]:

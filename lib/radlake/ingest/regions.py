@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from radlake.errors import Refusal
+from radlake.errors import Refusal, listing
 from radlake.ingest.account import Account
 from radlake.ingest.assembly import UNNAMED_PHASE, MaskFile, Part, RegionMask, SeriesImage
 from radlake.ingest.choice import Scan
@@ -16,7 +16,7 @@ from radlake.readers.dicom_stacks import Incomplete, Layout
 from radlake.readers.rtstruct import Overhang
 from radlake.readers.source_options import Region, matches
 
-LISTED = 30
+SHOWN_NAMES = 30
 
 
 class Piece(NamedTuple):
@@ -180,11 +180,8 @@ class RegionFinder:
         assembly = RegionMask(parts, image.grid, region.lesions == "largest", image.facts.get("finite", True))
         blobs = tuple(piece.link.delivery.blob._replace(digest=piece.digest or "") for piece in pieces)
         main = self.scan.main.image
-        job, scan, use = (
-            Job(main.job.person_id, assembly, blobs, image.blank),
-            main.identity.scan_id,
-            f"region {name}",
-        )
+        job = Job(main.job.person_id, assembly, blobs, image.blank)
+        scan, use = main.identity.scan_id, f"region {name}"
         volume = self.readings.get(job, scan, use, grid=image.grid)
         self.readings.check_region(scan, use, image.key, volume.key)
         return volume
@@ -254,4 +251,4 @@ def policy_flags(facts: dict[str, Any], region: Region) -> Iterator[str]:
 
 
 def _listed(names: list[str]) -> str:
-    return ", ".join(f"'{name}'" for name in sorted(names)[:LISTED]) + (", …" if len(names) > LISTED else "")
+    return listing((f"'{name}'" for name in sorted(names)), most=SHOWN_NAMES)

@@ -1,6 +1,6 @@
 """Turns the files of one DICOM series into candidates for scans."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
@@ -15,30 +15,33 @@ from radlake.readers.dicom_acquisitions import Rules
 from radlake.readers.dicom_pixels import Pick, is_compressed
 from radlake.readers.dicom_selection import Selected, matching, select_volumes, stacks
 from radlake.readers.dicom_series import Regrouper
-from radlake.readers.dicom_slices import Slice, grouped, slices_of
+from radlake.readers.dicom_slices import Slice, slices_of
 from radlake.readers.dicom_stacks import Incomplete, lay_out
 from radlake.readers.dicom_values import PROJECTIONS, stored_unit
+from radlake.readers.grouping import grouped
 
 UNKNOWN = "its sequence is unknown"
 IMPATIENT = "deliver the rest, or set the source's 'wait: false' if it is whole"
 
 
+def _stated(delivery: Delivery) -> tuple[object, ...]:
+    """A file's source, and what its path or row says of its scan. No series spans two of these."""
+    said = delivery.assignment
+    return delivery.record.source, said.visit, said.sequence, said.phase, said.frame
+
+
+def by_series(deliveries: Iterable[Delivery]) -> list[list[Delivery]]:
+    """Group one person's DICOM files by SeriesInstanceUID, leaving out any other file."""
+    dicom = (one for one in deliveries if one.contents.header.get("series"))
+    return list(grouped(dicom, lambda one: (_stated(one), one.contents.header["series"])).values())
+
+
 def regrouped(series: list[list[Delivery]]) -> list[list[Delivery]]:
-    """Mend one person's series where their UIDs split a stack or join several, within what paths state."""
+    """Mend one person's series where their UIDs split a stack or join several."""
     regrouper = Regrouper[Delivery](
         lambda delivery: delivery.contents.header, lambda delivery: delivery.own.get("frames", [])
     )
-    alike: dict[object, list[list[Delivery]]] = {}
-    for deliveries in series:
-        assignment = deliveries[0].assignment
-        stated = (
-            deliveries[0].record.source,
-            assignment.visit,
-            assignment.sequence,
-            assignment.phase,
-            assignment.frame,
-        )
-        alike.setdefault(stated, []).append(deliveries)
+    alike = grouped(series, lambda deliveries: _stated(deliveries[0]))
     return [deliveries for group in alike.values() for deliveries in regrouper.regroup(group)]
 
 
@@ -280,12 +283,10 @@ def _job(slices: list[Slice]) -> Job:
 
 
 def _scan_columns(header: Mapping[str, Any]) -> dict[str, Any]:
-    tesla = header["field_strength"]
+    strength = header["field_strength"] or 0
     return {
         **{name: header[name] or None for name in ("modality", "manufacturer", "model", "kernel")},
-        "field_strength": tesla / 10_000
-        if tesla and tesla > 100
-        else tesla or None,  # Old GE files use gauss.
+        "field_strength": (strength / 10_000 if strength > 100 else strength) or None,  # Old GE uses gauss.
         "slice_thickness_mm": header["thickness_mm"],
         "contrast": "yes" if sequences.contrast_sign(header) else "no",
         "unit": stored_unit(header) or None,

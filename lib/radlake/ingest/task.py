@@ -92,18 +92,13 @@ class Ingester:
         """Return the files that are there, those that have departed, and those that are awaited."""
         deliveries: dict[AcceptedFile, Delivery] = {}
         awaited, unfilled = [], defaultdict(list)
-        for row in (row for row in rows if row["source"] in self.sources):
-            if row["reason"]:
-                awaited.append(
-                    delivery := self._delivery(person, row, Contents("absent", "", {"reason": row["reason"]}))
-                )
-                if row["size"] is None:
-                    unfilled[row["source"], _row_of(delivery.assignment)].append(
-                        Assignment.load(row["assignment"])
-                    )
-        for row in (
-            row for row in rows if row["source"] in self.sources and row["kind"] and not row["reason"]
-        ):
+        rows = [row for row in rows if row["source"] in self.sources]
+        for row in (row for row in rows if row["reason"]):
+            awaited.append(self._delivery(person, row, Contents("absent", "", {"reason": row["reason"]})))
+            if row["size"] is None:
+                stated = Assignment.load(row["assignment"])
+                unfilled[row["source"], _row_of(stated)].append(stated)
+        for row in (row for row in rows if row["kind"] and not row["reason"]):
             contents = Contents(row["kind"], row["digest"], headers[row["header"]], row["own"])
             delivery = self._delivery(person, row, contents)
             # A manifest row that outlives its file still gives the file its other columns.

@@ -18,13 +18,13 @@ date's hash, so one pair of dates in 128 looks equal.
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable
 from contextlib import suppress
 from dataclasses import replace
 from datetime import date
 
 from radlake.ingest.account import Account
 from radlake.ingest.candidates import Image
+from radlake.readers.grouping import grouped
 
 _ISSUER = "IssuerOfPatientID"
 
@@ -77,11 +77,11 @@ def of_one_examination(images: list[Image], outlined: set[str], account: Account
     """
     days = {image: day for image in images if (day := _day(image))}
     unstated = [image for image in days if not image.delivery.assignment.visit]
-    for visit in _grouped(unstated, lambda image: image.identity.visit):
+    for visit in grouped(unstated, lambda image: image.identity.visit).values():
         within = max(image.delivery.source.visit_days for image in visit)
         for image in _too_far({image: days[image] for image in visit}, within, outlined, account):
             del days[image]
-    for scan in _grouped(list(days), lambda image: image.identity):
+    for scan in grouped(days, lambda image: image.identity).values():
         for image in _too_far({image: days[image] for image in scan}, 0, outlined, account):
             del days[image]
     return [_with_delay(image, days) for image in images if image in days or not _day(image)]
@@ -91,13 +91,6 @@ def _day(image: Image) -> date | None:
     with suppress(ValueError):
         return date.fromisoformat(image.header.get("date", "").replace(".", ""))
     return None
-
-
-def _grouped(images: list[Image], key: Callable[[Image], Hashable]) -> list[list[Image]]:
-    groups = defaultdict(list)
-    for image in images:
-        groups[key(image)].append(image)
-    return list(groups.values())
 
 
 def _too_far(days: dict[Image, date], within: int, outlined: set[str], account: Account) -> list[Image]:

@@ -67,7 +67,7 @@ def numbers(dataset: Dataset, keyword: str) -> list[float]:
     if element is None or element.value is None:
         return []
     if isinstance(element, RawDataElement) and _is_text_number(keyword):
-        return decimals(element.value)
+        return _decimals(element.value)
     value = dataset[element.tag].value
     try:
         return [float(part) for part in (value if isinstance(value, MultiValue | list) else [value])]
@@ -75,7 +75,7 @@ def numbers(dataset: Dataset, keyword: str) -> list[float]:
         return []
 
 
-def decimals(value: bytes) -> list[float]:
+def _decimals(value: bytes) -> list[float]:
     """Read the bytes of a DS or IS element; none when they are empty or not numeric."""
     try:
         return list(map(float, value.rstrip(b"\0 ").split(b"\\"))) if value else []

@@ -11,8 +11,9 @@ import numpy as np
 
 from radlake.errors import Refusal
 from radlake.readers import dicom_slices as compare
-from radlake.readers.dicom_slices import ACQUISITION, CLOCK, ECHO, TRIGGER, Attributes, Slice, grouped
+from radlake.readers.dicom_slices import ACQUISITION, CLOCK, ECHO, TRIGGER, Attributes, Slice
 from radlake.readers.dicom_stacks import by_position, depth_mm
+from radlake.readers.grouping import grouped
 
 ECHO_ROUNDING_MS = 0.5
 OVERLAPPING = 0.75

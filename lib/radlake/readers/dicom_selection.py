@@ -24,8 +24,9 @@ from typing import NamedTuple
 from radlake.errors import Refusal
 from radlake.readers import dicom_slices as compare
 from radlake.readers.dicom_acquisitions import Acquisition, Rules, acquisitions, check_whole, in_order
-from radlake.readers.dicom_slices import Slice, grouped
+from radlake.readers.dicom_slices import Slice
 from radlake.readers.dicom_values import PROJECTIONS
+from radlake.readers.grouping import grouped
 
 Phase = tuple[str | None, int | Mapping[str, object] | None]
 """A name, and which volume it stands for: by its number, or by the values of attributes."""
@@ -72,7 +73,10 @@ def stacks(slices: list[Slice]) -> list[list[Slice]]:
         parallel: list[list[Slice]] = []
         for one in alike:
             stack = next((stack for stack in parallel if stack[0].frame.is_parallel_to(one.frame)), None)
-            parallel.append([one]) if stack is None else stack.append(one)
+            if stack is None:
+                parallel.append([one])
+            else:
+                stack.append(one)
         found += parallel
     kept = list(filter(_is_volume, found))
     for stack in kept if len(found) > 1 else ():

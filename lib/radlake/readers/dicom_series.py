@@ -1,7 +1,7 @@
 """Finds which files make one series when their SeriesInstanceUIDs do not say so."""
 
 import re
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass
 from itertools import combinations, pairwise
@@ -13,6 +13,7 @@ from radlake.readers.dicom_acquisitions import OVERLAPPING
 from radlake.readers.dicom_fields import NO_SERIES
 from radlake.readers.dicom_stacks import SAME_POSITION_MM, Frame, depth_mm
 from radlake.readers.dicom_values import PROJECTIONS
+from radlake.readers.grouping import grouped
 
 LEAST_SERIES = 3
 """Fewer one-slice series than this are separate views, not a stack."""
@@ -48,16 +49,14 @@ class Regrouper(Generic[File]):
 
     def _split(self, files: Series[File]) -> list[Series[File]]:
         """Files under one UID are separate series if two of their other names differ; without a UID, one."""
-        groups = defaultdict(list)
-        for file in files:
-            groups[self._names(file)].append(file)
+        groups = grouped(files, self._names)
         least = 1 if self.header(files[0])["series"] == NO_SERIES else 2
         apart = all(
             sum(a != b for a, b in zip(*pair, strict=True)) >= least for pair in combinations(groups, 2)
         )
-        return (
-            list(groups.values()) if apart and all("marks" in self.header(one) for one in files) else [files]
-        )
+        # Files that radlake 0.2.0 described have no marks, and stay together as they were accepted.
+        marked = all("marks" in self.header(one) for one in files)
+        return list(groups.values()) if apart and marked else [files]
 
     def _joined(
         self,
@@ -67,9 +66,9 @@ class Regrouper(Generic[File]):
     ) -> list[Series[File]]:
         if len(parts) == 1:
             return parts
-        groups = defaultdict(list)
-        for part in parts:
-            groups[self.header(part[0])["modality"] not in PROJECTIONS and key(part)].append(part)
+        groups = grouped(
+            parts, lambda part: self.header(part[0])["modality"] not in PROJECTIONS and key(part)
+        )
         result = []
         for name, group in groups.items():
             if name and len(group) > 1 and belong_together(group):

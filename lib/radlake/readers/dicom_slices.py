@@ -2,12 +2,14 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
-from typing import Any, NamedTuple, TypeVar
+from collections.abc import Collection, Hashable, Mapping
+from typing import Any, NamedTuple
 
+from radlake.errors import listing
 from radlake.readers.dicom_comparison import MARK, SALTED, TECHNIQUE, canonical, kind_of, mark_of, unpacked
 from radlake.readers.dicom_fields import COMPARED, UIDS
 from radlake.readers.dicom_stacks import Frame
+from radlake.readers.grouping import grouped
 
 NOT_MAGNITUDE = {"P", "PHASE", "R", "REAL", "I", "IMAGINARY", "PHASE MAP"}
 ECHO, COMPONENT, TEMPORAL = "EchoTime", "ComplexImageComponent", "TemporalPositionIdentifier"
@@ -18,7 +20,6 @@ SHOWN_ATTRIBUTES, SHOWN_VALUES = 3, 6
 
 Attributes = dict[str, Any]
 """By keyword: a listed attribute's value, or another's mark."""
-Key = TypeVar("Key", bound=Hashable)
 
 
 class Slice(NamedTuple):
@@ -60,14 +61,6 @@ def slices_of(file: Any, header: Mapping[str, Any], own: Mapping[str, Any], dige
         )
         for place, frame in enumerate(frames)
     ]
-
-
-def grouped(slices: Iterable[Slice], key: Callable[[Slice], Key]) -> dict[Key, list[Slice]]:
-    """Group slices, keeping their order."""
-    groups = defaultdict(list)
-    for one in slices:
-        groups[key(one)].append(one)
-    return groups
 
 
 def attributes(one: Slice) -> Attributes:
@@ -177,17 +170,14 @@ def worded(groups: list[Attributes]) -> str:
     if UIDS["study"] in columns:  # It salts these marks.
         columns = {k: v for k, v in columns.items() if not any(str(one).startswith(SALTED) for one in v)}
     keywords = sorted(columns, key=lambda keyword: any(map(is_mark, columns[keyword])))
-    names = [keyword + _listed(keyword, columns[keyword]) for keyword in keywords[:SHOWN_ATTRIBUTES]]
-    more = len(keywords) - len(names)
-    return ", ".join(names) + (f" and {more} more" if more else "")
+    return listing((name + _listed(name, columns[name]) for name in keywords), most=SHOWN_ATTRIBUTES)
 
 
 def _listed(keyword: str, values: list[Any]) -> str:
     if keyword in UIDS.values() or any(map(is_mark, values)):
         return " (which some lack)" if None in values else ""
     ordered = sorted(values, key=lambda value: (value is None, isinstance(value, str), value))
-    shown = [shown_value(value) for value in ordered[:SHOWN_VALUES]]
-    return f" ({', '.join(shown)}{', …' * (len(values) > SHOWN_VALUES)})"
+    return f" ({listing(map(shown_value, ordered), most=SHOWN_VALUES)})"
 
 
 def shown_value(value: object) -> str:

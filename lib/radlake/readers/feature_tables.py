@@ -31,11 +31,10 @@ from radlake.keys import NONE
 from radlake.readers.endings import Ending
 from radlake.readers.feature_names import common_patterns, is_feature, restored
 from radlake.readers.labels import LABELS, Problem
-from radlake.readers.source_options import matches
 from radlake.readers.subjects import Known, SubjectRows, quoted, read_subjects
 from radlake.readers.table_options import EVERY_COLUMN, TableSource
 from radlake.readers.tables import fold
-from radlake.readers.values import category, is_missing, read_numbers, why_not_a_number
+from radlake.readers.values import category, fits, is_missing, read_numbers, why_not_a_number
 
 MAX_FEATURES = 20_000
 
@@ -117,7 +116,7 @@ def _refuse_harmonized(cells: pd.DataFrame, headers: list[str], source: TableSou
 
 
 def _fits(header: str, patterns: tuple[str, ...]) -> bool:
-    return matches(category(header), tuple(map(category, patterns)))
+    return fits(category(header), patterns)
 
 
 def _candidates(headers: list[str], source: TableSource, clinical: Collection[str]) -> tuple[list[str], bool]:

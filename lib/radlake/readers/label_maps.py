@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from radlake.errors import Refusal
+from radlake.errors import Refusal, listing
 from radlake.formats.volumes import Segment
 from radlake.imaging.volume import Volume
 from radlake.readers.source_options import matches
@@ -29,9 +29,7 @@ def named_labels(
     if matching := tuple(segment.label for segment in segments if matches(segment.name, names)):
         return matching
     if segments and names and not (labels or named):
-        held = ", ".join(f"{one.label} '{one.name}'" for one in segments[:SHOWN]) + ", …" * (
-            len(segments) > SHOWN
-        )
+        held = listing((f"{one.label} '{one.name}'" for one in segments), most=SHOWN)
         raise Refusal(
             f"none of the labels that its header names ({held}) matches '{names[0]}'; "
             "add the local name or number to 'regions'"

@@ -144,10 +144,8 @@ def _values(
             unreadable.append((row, f"{quoted(text)} in column '{declared.columns[name]}' {why}"))
         values[name] = read
     for name, text in declared.constants.items():
-        values[name], types[name] = (
-            text,
-            "numeric" if infer_kind(pd.Series([text])) == "numeric" else "categorical",
-        )
+        values[name] = text
+        types[name] = "numeric" if infer_kind(pd.Series([text])) == "numeric" else "categorical"
     return values.astype(object).where(values.notna(), None), types, unreadable
 
 

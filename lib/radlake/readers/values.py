@@ -107,10 +107,15 @@ def as_text(column: pd.Series) -> pd.Series:
     return pd.Series(np.array(texts, object)[places], present.index, object, column.name)
 
 
+def fits(text: str, patterns: Iterable[str]) -> bool:
+    """Tell whether a cell in `category`'s spelling fits any of the study file's patterns."""
+    return matches(text, tuple(map(category, patterns)))
+
+
 def mapped(text: str, patterns: Mapping[str, Meaning], default: Meaning) -> Meaning:
     """Return the meaning of the first pattern that fits; `*` is tried last wherever it stands."""
     ordered = sorted(patterns, key=lambda pattern: pattern == "*")
-    return next((patterns[each] for each in ordered if matches(text, (category(each),))), default)
+    return next((patterns[each] for each in ordered if fits(text, [each])), default)
 
 
 def are_numbers(texts: Collection[str]) -> NDArray[np.bool_]:

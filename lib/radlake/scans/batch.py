@@ -117,9 +117,8 @@ class Batch:
         name_lists: dict[tuple[str, ...], tuple[str, ...]] = {}
         for position, result in run_each(partial(_measure, self.folder, params, maps), rows, jobs):
             refusal = result if isinstance(result, Refusal) else None
-            if isinstance(
-                result, Measured
-            ):  # Rows share one list of names, which is larger than their values.
+            # Rows share one list of names, which is larger than their values.
+            if isinstance(result, Measured):
                 result = result._replace(names=name_lists.setdefault(result.names, result.names))
             results[position] = result
             done(rows[position], refusal)

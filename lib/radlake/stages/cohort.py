@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from radlake.errors import StudyError
 from radlake.lake.reader import Lake
-from radlake.study.cohort import Spellings, build_cohort
+from radlake.study.cohort import CohortSteps, Spellings, build_cohort
 from radlake.study.held_out import held_out_people
 from radlake.study.study import Study
 
@@ -34,7 +34,11 @@ def cohort_table(study: Study, lake: Lake) -> pd.DataFrame:
     feature tables, and `variables`; of two with one name, the later wins wherever it has a value. Numeric
     columns are float and all others are text, dates as 2024-01-31. Missing is NaN.
     """
-    return build_cohort(study, lake.arrow("FROM scans"), lake.arrow(_CLINICAL), frozen_spellings(lake)).table
+    return _steps(study, lake).table
+
+
+def _steps(study: Study, lake: Lake) -> CohortSteps:
+    return build_cohort(study, lake.arrow("FROM scans"), lake.arrow(_CLINICAL), frozen_spellings(lake))
 
 
 def people_held_out(study: Study, lake: Lake) -> list[str]:
@@ -45,8 +49,7 @@ def people_held_out(study: Study, lake: Lake) -> list[str]:
     """
     if not any(each.test_set() for each in study.experiments):
         return []
-    steps = build_cohort(study, lake.arrow("FROM scans"), lake.arrow(_CLINICAL), frozen_spellings(lake))
-    people = sorted(held_out_people(study.experiments, steps.derived))
+    people = sorted(held_out_people(study.experiments, _steps(study, lake).derived))
     if taught := lake.rows(_TAUGHT, people=pa.table({"person_id": pa.array(people, pa.string())}))[0]["n"]:
         raise StudyError(
             f"The frozen fits were learned from {taught:,} people who are now in a test set; use "

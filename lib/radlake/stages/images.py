@@ -62,10 +62,8 @@ def _ingest(context: Context, changes: Changes, people: pa.Table, ingester: Inge
         label="Storing images and masks",
         crashed=lambda task, why: replace(ingester, load=None, excuse=why)(task),
     )
-    rows, whose = (
-        {name: arrow_of(name, returned.get(name, [])) for name in _PERSONAL_TABLES},
-        people["person_id"],
-    )
+    rows = {name: arrow_of(name, returned.get(name, [])) for name in _PERSONAL_TABLES}
+    whose = people["person_id"]
     for line in changes.altered(people, rows):
         context.say(f"This release reads a scan differently: {line}")
     # The accepted files go first: whatever the views show must survive its files leaving the source.

@@ -16,9 +16,8 @@ from radlake.models.kinds.survival import Survival
 from radlake.models.outcome_options import Duration, EventColumn
 from radlake.readers.centres import centre_key
 from radlake.readers.kinds import Hint
-from radlake.readers.source_options import matches
 from radlake.readers.table_options import IDENTITY
-from radlake.readers.values import as_text, category, without_missing
+from radlake.readers.values import as_text, fits, without_missing
 from radlake.readers.variables import derive, typed
 from radlake.study.study import Study
 
@@ -200,6 +199,6 @@ def _selected(study: Study, table: pd.DataFrame) -> pd.DataFrame:
     kept.iloc[[place for places in exclusions(study, table) for place in places]] = False
     for name, patterns in study.cohort.where.items():
         text = as_text(column_of(table, name, "cohort.where"))
-        wanted = [value for value in text.unique() if matches(value, tuple(map(category, patterns)))]
+        wanted = [value for value in text.unique() if fits(value, patterns)]
         kept &= text.isin(wanted).reindex(table.index, fill_value=False)
     return table[kept]

@@ -24,8 +24,7 @@ import pandas as pd
 from radlake.errors import StudyError, listing, suggestion
 from radlake.models.cells import STATUS
 from radlake.models.options import BaseExperiment, Period
-from radlake.readers.source_options import matches
-from radlake.readers.values import as_text, category
+from radlake.readers.values import as_text, fits
 from radlake.study.cohort import column_of
 from radlake.study.study import Study
 
@@ -42,7 +41,7 @@ def in_test_set(experiment: BaseExperiment, scans: pd.DataFrame) -> pd.Series:
         if isinstance(wanted, Period):
             marks &= _within(wanted, text, key).astype("boolean").reindex(scans.index)
         else:
-            fitting = [value for value in text.unique() if matches(value, tuple(map(category, wanted)))]
+            fitting = [value for value in text.unique() if fits(value, wanted)]
             own = text.isin(fitting).astype("boolean")
             marks &= own.reindex(scans.index, fill_value=False if own.all() else pd.NA)
     return marks
@@ -111,7 +110,7 @@ def _why_empty(experiment: BaseExperiment, cohort: pd.DataFrame) -> str:
             return f"no scan has a {name}; supply it"
         if isinstance(wanted, Period):
             return f"{name} runs from {values[0]} to {values[-1]}; choose a period within that"
-        if not any(matches(value, tuple(map(category, wanted))) for value in values):
+        if not any(fits(value, wanted) for value in values):
             return f"no scan has {name} {', '.join(wanted)}; {suggestion(wanted[0], values)}"
     return "no scan meets all of its conditions; drop one"
 

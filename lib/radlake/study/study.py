@@ -204,9 +204,11 @@ class Study(Section):
     def _repeats_suit_the_study(self) -> Self:
         if self.robustness.perturbations and self.table_sources and not self.image_sources:
             raise ValueError("robustness.perturbations needs images, and every source is a table; remove it")
-        by_source = [name for source in self.image_sources for name in source.regions or ()]
-        self.robustness.check_readers([] if self.table_sources else [*self.regions, *by_source])
+        self.robustness.check_readers([] if self.table_sources else [*self.regions, *self._local_regions()])
         return self
+
+    def _local_regions(self) -> list[str]:
+        return [name for source in self.image_sources for name in source.regions or ()]
 
     @property
     def drawn_regions(self) -> dict[str, Region]:
@@ -217,8 +219,7 @@ class Study(Section):
     def derived_regions(self) -> dict[str, DerivedRegion]:
         """The other entries, each after those that it is made from."""
         derived = {name: each for name, each in self.regions.items() if isinstance(each, DerivedRegion)}
-        by_source = [name for source in self.image_sources for name in source.regions or ()]
-        return in_order(derived, [*self.drawn_regions, *by_source])
+        return in_order(derived, [*self.drawn_regions, *self._local_regions()])
 
     @property
     def image_sources(self) -> tuple[Source, ...]:

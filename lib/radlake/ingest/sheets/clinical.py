@@ -109,10 +109,8 @@ def read_sheets(
             yield SheetInUse(VALUES.empty_table(), None, account, is_refused=True)
             continue
         last = files.get(item) or TableFile(SHEET, item)
-        known, held = (
-            Known(own, declared_kinds(study), last_ending(last)),
-            _held(history, sheet, last, centre, people),
-        )
+        known = Known(own, declared_kinds(study), last_ending(last))
+        held = _held(history, sheet, last, centre, people)
         try:
             used = _read(sheet, centre, known, last, held)
         except Refusal as refusal:

@@ -36,9 +36,9 @@ class TableFile:
     ending: str | None = None
 
 
-def last_ending(file: TableFile | None) -> Ending | None:
+def last_ending(file: TableFile) -> Ending | None:
     """Return how a file ended when it was last accepted, if that is known."""
-    return Ending(**json.loads(file.ending)) if file and file.ending else None
+    return Ending(**json.loads(file.ending)) if file.ending else None
 
 
 def checksums(study: Study) -> list[str]:

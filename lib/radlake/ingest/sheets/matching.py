@@ -7,6 +7,7 @@ import pyarrow as pa
 from radlake.ingest.sheets.files import item_names
 from radlake.ingest.sheets.query import query
 from radlake.keys import NONE
+from radlake.readers.clinical import WHO
 from radlake.study.study import Study
 
 _NAMED = f"subject || CASE WHEN visit = '{NONE}' THEN '' ELSE ', visit ' || visit END"
@@ -55,7 +56,6 @@ SELECT centre, 'clinical data' AS item, 'waiting' AS status,
     || '. Add their rows, or check that the sheet spells its identifiers and centre as the scans do' AS reason
 FROM visits ANTI JOIN listed USING (centre) GROUP BY centre
 """
-_WHO = ["person_id", "centre", "subject", "visit"]
 
 
 def mismatches(study: Study, scans: pa.Table, values: pa.Table) -> Iterator[pa.Table]:
@@ -73,6 +73,6 @@ def mismatches(study: Study, scans: pa.Table, values: pa.Table) -> Iterator[pa.T
         for other in columns
         if columns[other] >= columns[one]
     ]
-    visits, listed = scans.group_by(_WHO).aggregate([]), values.group_by(["sheet", *_WHO]).aggregate([])
+    visits, listed = scans.group_by(WHO).aggregate([]), values.group_by(["sheet", *WHO]).aggregate([])
     unmatched = query(_UNMATCHED, visits=visits, listed=listed, pools=pa.Table.from_pylist(pools))
     yield query(_LISTED, visits=visits, listed=listed, unmatched=unmatched)
