@@ -2,6 +2,7 @@
 
 import shutil
 import sqlite3
+import sys
 from collections import Counter
 from contextlib import closing
 from dataclasses import replace
@@ -10,7 +11,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from radlake.stages import track
+from radlake.stages import report, track
 from radlake.tracking.runs import Run
 from radlake.tracking.tracker import connect
 from tests.report.lakes import write_lake
@@ -102,3 +103,18 @@ def test_a_metric_that_a_run_no_longer_has_is_blanked_once(logged):
         run = tracker.current_parents()["x"]
     assert run.data.metrics == pytest.approx({"place": 2, "corrected_value": np.nan}, nan_ok=True)
     assert len(tracker.client.get_metric_history(run.info.run_id, "corrected_value")) == 2
+
+
+def test_a_second_process_logs_the_results_while_the_report_is_drawn(logged, monkeypatch):
+    Path(logged.lake.uri, "mlflow.db").write_bytes(b"junk" * 2000)
+    logged.upcoming_modules = [track.__name__, report.__name__]
+    with monkeypatch.context() as patch:
+        patch.delitem(sys.modules, "mlflow", raising=False)
+        patch.delattr(track, "connect")
+        track.run(logged)
+        assert track.is_due_apart(logged)
+        logged.upcoming_modules = [report.__name__]
+        report.run(logged)
+        assert not track.is_due_apart(logged)
+    assert said(logged).count("mlflow.db is damaged") == 1
+    assert len(held(logged)[2]) == 1

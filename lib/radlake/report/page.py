@@ -1,9 +1,7 @@
 """Puts the report together: decisions first, then the evidence, the cohort and the methods."""
 
-import gc
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from itertools import groupby
 
@@ -20,8 +18,6 @@ from radlake.report.models import model_tables
 from radlake.report.robustness import robustness_tables
 from radlake.report.spreadsheets import csv_bytes
 from radlake.report.wording import counted
-
-_ALLOCATIONS_PER_COLLECTION = 200_000
 
 
 @dataclass(frozen=True)
@@ -52,18 +48,6 @@ class _Gallery:
         return self.charts[start:]
 
 
-@contextmanager
-def _collecting_rarely() -> Iterator[None]:
-    """Matplotlib makes so many small objects that looking for garbage would take a quarter of its time."""
-    thresholds = gc.get_threshold()
-    gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
-    try:
-        yield
-    finally:
-        gc.set_threshold(*thresholds)
-
-
-@_collecting_rarely()
 def report_files(facts: Facts, answers: list[Answer]) -> dict[str, bytes]:
     """Return the page, and each figure with its data, by file name."""
     gallery, leading = _Gallery(), [answer for answer in answers if answer.leading]

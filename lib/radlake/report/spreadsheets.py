@@ -22,9 +22,11 @@ def _inert(column: pa.Array) -> pa.Array:
         )
     if pa.types.is_dictionary(column.type) or pa.types.is_large_string(column.type):
         column = column.cast(pa.string())
-    if not pa.types.is_string(column.type):
+    if not pa.types.is_string(column.type) or not len(column):
         return column
-    risky = pc.and_not(pc.match_substring_regex(column, _FORMULA), pc.match_substring_regex(column, _NUMBER))
+    if not (formulas := pc.match_substring_regex(column, _FORMULA)).true_count:
+        return column
+    risky = pc.and_not(formulas, pc.match_substring_regex(column, _NUMBER))
     return pc.if_else(risky, pc.binary_join_element_wise("'", column, ""), column)
 
 

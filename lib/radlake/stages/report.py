@@ -14,6 +14,7 @@ from radlake.report.folder import FLAGGED, OVERLAYS, PAGE, remembered, shareable
 from radlake.report.pictures.choice import READ
 from radlake.stages import track
 from radlake.stages.context import Context
+from radlake.stages.track_apart import logging_meanwhile
 
 ALGORITHM = 2
 """Raise this when a change to the code changes what the pages show."""
@@ -25,7 +26,7 @@ def run(context: Context) -> None:
     study, lake = context.study, context.lake
     folder = f"{lake.uri}/{REPORT_FOLDER}"
     notice = context.record.notice(study)
-    with context.console.status("Writing the report"):
+    with logging_meanwhile(context), context.console.status("Writing the report"):
         n_flagged = 0
         if study.image_sources:
             write_once(folder, OVERLAYS, digest(_CODE, lake.state([READ])), lambda: _picture_files(context))

@@ -1,5 +1,6 @@
 """Brings MLflow into line with the lake's results, models and report."""
 
+import sys
 from collections.abc import Callable
 from functools import partial
 
@@ -9,6 +10,7 @@ from radlake.keys import digest
 from radlake.lake.record import REPORT_FOLDER
 from radlake.stages.context import Context
 from radlake.study.shareable import shareable_yaml
+from radlake.study.study import Study
 from radlake.tracking import store
 from radlake.tracking.ledger import LOGGED_FILE, Ledger
 from radlake.tracking.tracker import Owner, Tracker, connect
@@ -34,8 +36,14 @@ def run(context: Context, report: Callable[[], dict[str, bytes]] | None = None, 
     Args:
         report: Gives the report's shareable files, which `report_key` identifies.
     """
+    if _fits_apart(context.study) and {__name__, "radlake.stages.report"} <= set(context.upcoming_modules):
+        # The report stage will log, provided that the lake has a ledger.
+        if not (ledger := Ledger.read(context.lake.uri)).found and context.lake.rows(_ANYTHING):
+            ledger.claim(context.lake.uri, context.record.lake_id)
+            ledger.write()
+        return
     try:
-        _bring_up_to_date(context, report, report_key)
+        bring_up_to_date(context, report, report_key)
     except store.TrackingFailure as failure:
         context.say(f"MLflow: nothing was logged ({failure}). The lake has it all; the next run catches up.")
 
@@ -47,7 +55,7 @@ def purge(context: Context) -> None:
         RadlakeError: Unless that is done.
     """
     try:
-        _bring_up_to_date(context, None, "", always=bool(context.lake.rows("FROM withdrawn_results LIMIT 1")))
+        bring_up_to_date(context, always=bool(context.lake.rows("FROM withdrawn_results LIMIT 1")))
     except store.TrackingFailure as failure:
         raise RadlakeError(
             f"MLflow may still hold models that were trained on the subject ({failure}). Make its store "
@@ -62,9 +70,35 @@ def purge(context: Context) -> None:
         )
 
 
-def _bring_up_to_date(
-    context: Context, report: Callable[[], dict[str, bytes]] | None, report_key: str, *, always: bool = False
+def is_due_apart(context: Context) -> bool:
+    """Tell whether there are new results that `track_apart` should log."""
+    if not (_fits_apart(context.study) and (ledger := Ledger.read(context.lake.uri)).found):
+        return False
+    return ledger.stamps.get("results") != _results_stamp(context)
+
+
+def _fits_apart(study: Study) -> bool:
+    """A server may need this process's credentials, and most of the gain is the import of MLflow."""
+    return store.own_database(study) is not None and "mlflow" not in sys.modules
+
+
+def _results_stamp(context: Context) -> str:
+    study = context.study
+    return digest(store.tracking_uri(study), shareable_yaml(study), context.lake.state([_LOGGED]))
+
+
+def bring_up_to_date(
+    context: Context,
+    report: Callable[[], dict[str, bytes]] | None = None,
+    report_key: str = "",
+    *,
+    always: bool = False,
 ) -> None:
+    """Log what is due, or with `always` compare everything.
+
+    Raises:
+        TrackingFailure: The store could not be reached, or refused a write.
+    """
     study, lake = context.study, context.lake
     ledger, uri = Ledger.read(lake.uri, context.say), store.tracking_uri(study)
     if not (always or ledger.found or (not report and lake.rows(_ANYTHING))):
@@ -80,17 +114,19 @@ def _bring_up_to_date(
     census = store.census(database, context.say) if database else None
     if always or census is None or census != ledger.census:
         ledger.stamps = {}
-    stamps = {"results": digest(uri, shareable_yaml(study), lake.state([_LOGGED]))}
+    stamps = {"results": _results_stamp(context)}
     stamps |= {"report": digest(stamps, report_key)} if report else {}
     if due := dict(stamps.items() - ledger.stamps.items()):
-        owner = Owner(ledger.owner, partial(_ever_computed, context))
-        with context.console.status("Logging to MLflow"), connect(study, owner) as tracker:
-            if "results" in due:
+        if "results" in due:
+            owner = Owner(ledger.owner, partial(_ever_computed, context))
+            with context.console.status("Logging to MLflow"), connect(study, owner) as tracker:
                 _log_results(context, tracker, ledger)
-            if report:
-                tracker.attach(REPORT_FOLDER, report())
+                if report and not database:
+                    tracker.attach(REPORT_FOLDER, report())
+            ledger.experiment_id = tracker.experiment_id
+        if report and database:  # A new report alone does not wait for MLflow to be imported.
+            store.attach(database, study.name, REPORT_FOLDER, report())
         ledger.stamps |= due
-        ledger.experiment_id = tracker.experiment_id
         ledger.census = store.census(database, context.say) if database else None
         ledger.write()
 

@@ -10,9 +10,17 @@ from typing import TYPE_CHECKING
 
 from radlake.predict.bundle import Bundle, Summary
 from radlake.tracking.packaging import DATA_FILE, save_model
-from radlake.tracking.runs import KEY_TAG, OWNER_TAG, RESULTS_TAG, STATUS_TAG, SUMMARY_TAG, described
+from radlake.tracking.runs import (
+    KEY_TAG,
+    OWNER_TAG,
+    PARENT_TAG,
+    RESULTS_TAG,
+    STATUS_TAG,
+    SUMMARY_TAG,
+    described,
+)
 from radlake.tracking.store import TrackingFailure
-from radlake.tracking.tracker import PARENT_TAG, Tracker, pages
+from radlake.tracking.tracker import Tracker, pages
 
 if TYPE_CHECKING:
     from mlflow.entities import LoggedModel, Run
@@ -40,11 +48,12 @@ def sync_models(tracker: Tracker, bundles: Sequence[Bundle], *, sequences: Colle
         tags = described(_status(tracker, "current" if key in wanted else "superseded"), model.tags)
         if tags.items() - model.tags.items():
             tracker.client.set_logged_model_tags(model.model_id, tags)
-    runs = tracker.runs()
-    for key, bundle in wanted.items():
-        sources = _runs_of(bundle.summary, runs)
-        model_id = logged.get(key) or _log(tracker, bundle, sources, sequences)
-        _link(tracker, model_id, bundle.summary, sources)
+    runs = tracker.runs() if wanted else []
+    with TemporaryDirectory(prefix="radlake-") as folder:
+        for key, bundle in wanted.items():
+            sources = _runs_of(bundle.summary, runs)
+            model_id = logged.get(key) or _log(tracker, bundle, sources, sequences, Path(folder))
+            _link(tracker, model_id, bundle.summary, sources)
 
 
 def undeletable(tracker: Tracker, withdrawn: Collection[str]) -> list[str]:
@@ -120,7 +129,9 @@ def _runs_of(summary: Summary, runs: Sequence[Run]) -> list[Run]:
     return children + [run for run in own if PARENT_TAG not in run.data.tags]
 
 
-def _log(tracker: Tracker, bundle: Bundle, sources: Sequence[Run], sequences: Collection[str]) -> str:
+def _log(
+    tracker: Tracker, bundle: Bundle, sources: Sequence[Run], sequences: Collection[str], folder: Path
+) -> str:
     client, summary = tracker.client, bundle.summary
     run_id = sources[0].info.run_id if sources else None
     tags = {KEY_TAG: bundle.key, ORIGIN_TAG: bundle.origin, RESULTS_TAG: summary.result_key}
@@ -132,9 +143,8 @@ def _log(tracker: Tracker, bundle: Bundle, sources: Sequence[Run], sequences: Co
         params={name: str(value) for name, value in summary.model_dump(exclude_none=True).items()},
         model_type=summary.kind,
     ).model_id
-    with TemporaryDirectory(prefix="radlake-") as folder:
-        saved = save_model(bundle, Path(folder), sequences=sequences, model_id=model_id, run_id=run_id)
-        client.log_model_artifacts(model_id, str(saved))
+    save_model(bundle, folder, sequences=sequences, model_id=model_id, run_id=run_id)
+    client.log_model_artifacts(model_id, str(folder))
     client.finalize_logged_model(model_id, "READY")
     return model_id
 

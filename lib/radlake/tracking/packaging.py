@@ -19,7 +19,7 @@ entry point; it is refused if it has changed.
 
 from __future__ import annotations
 
-import os
+import platform
 import re
 import shutil
 from collections.abc import Collection
@@ -27,7 +27,10 @@ from importlib.metadata import requires, version
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import yaml
+
 import radlake
+from radlake import storage
 from radlake.predict.bundle import Bundle
 from radlake.predict.inputs import input_names
 from radlake.predict.scoring import NOTE
@@ -40,34 +43,40 @@ DATA_FILE = "model.json"
 LOADER = "radlake.predict.model"
 
 _UNUSED_CODE = {"cli", "stages", "lake", "tracking", "report", "demo", "jobs", "schemas", "conf"}
-_UNUSED_PACKAGES = {"deltalake", "duckdb", "jinja2", "matplotlib", "pyspark", "typer"}
-_UNUSED_PACKAGES |= {"scikit-survival"}
+_UNUSED_PACKAGES = {"deltalake", "duckdb", "jinja2", "matplotlib", "pyspark", "scikit-survival", "typer"}
+_ENVIRONMENTS = {"conda_env": "conda.yaml", "python_env": "python_env.yaml"}
 
 
 def save_model(
     bundle: Bundle, folder: Path, *, sequences: Collection[str], model_id: str, run_id: str | None
-) -> Path:
-    """Write a model's files under `folder`, and return the folder that holds them."""
+) -> None:
+    """Write a model's files. A folder that holds an earlier model keeps its copy of the code.
+
+    `pyfunc.save_model` would write the same, but first spends seconds checking the installed packages.
+    """
     from mlflow import pyfunc
     from mlflow.models import Model
 
-    # MLflow would otherwise copy the uv project of whichever folder the command was run from.
-    os.environ.setdefault("MLFLOW_UV_AUTO_DETECT", "false")
-    data, saved = folder / DATA_FILE, folder / "model"
-    data.write_text(bundle.to_json(), "utf-8")
-    pyfunc.save_model(
-        str(saved),
-        loader_module=LOADER,
-        data_path=str(data),
-        code_paths=[str(_copy_code(folder / "radlake"))],
-        mlflow_model=Model(run_id=run_id, model_id=model_id, signature=_signature(bundle, sequences)),
-        pip_requirements=_requirements(bundle),
-        metadata={"radlake_version": version("radlake")},
-    )
-    return saved
+    if not (code := folder / "code/radlake").exists():
+        _copy_code(code)
+    about = {"radlake_version": version("radlake")}
+    model = Model(run_id=run_id, model_id=model_id, signature=_signature(bundle, sequences), metadata=about)
+    pyfunc.add_to_model(model, LOADER, data=f"data/{DATA_FILE}", code="code", **_ENVIRONMENTS)
+    pins, python = _requirements(bundle), platform.python_version()
+    conda = {"channels": ["conda-forge"], "dependencies": [f"python={python}", "pip", {"pip": pins}]}
+    venv = {"python": python, "build_dependencies": ["pip"], "dependencies": ["-r requirements.txt"]}
+    texts = {
+        "MLmodel": yaml.dump(model.to_dict(), Dumper=yaml.CSafeDumper),
+        _ENVIRONMENTS["conda_env"]: yaml.safe_dump(conda),
+        _ENVIRONMENTS["python_env"]: yaml.safe_dump(venv),
+        "requirements.txt": "\n".join(pins),
+        f"data/{DATA_FILE}": bundle.to_json(),
+    }
+    for name, text in texts.items():
+        storage.write_bytes(str(folder / name), text.encode())
 
 
-def _copy_code(target: Path) -> Path:
+def _copy_code(target: Path) -> None:
     """Copy `predict`, the packages below it, and the defaults of their settings."""
     source = Path(radlake.__file__).parent
 
@@ -76,7 +85,6 @@ def _copy_code(target: Path) -> Path:
 
     shutil.copytree(source, target, ignore=unused)
     shutil.copytree(locate("conf"), target / "conf")
-    return target
 
 
 def _requirements(bundle: Bundle) -> list[str]:

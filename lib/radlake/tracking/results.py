@@ -9,7 +9,7 @@ import pandas as pd
 from radlake.keys import NONE, digest
 from radlake.models.options import TEST
 from radlake.report.answers import Answer, read_answers
-from radlake.report.facts import METHOD, PLACE
+from radlake.report.facts import METHOD, PLACE, where
 from radlake.report.queries import QUERIES
 from radlake.report.robustness import ALL, shares
 from radlake.report.source import Source
@@ -26,22 +26,14 @@ _SUMMARIES = ("results", "ranking", "recommendations", "baselines")
 
 _METHOD = [*PLACE, *METHOD]
 _CHILD = ["protocol", "cohort", *_METHOD]
-_RANKED = ["place", "gain", "gain_ci_low", "gain_ci_high", "clinical_gain", "ranking_score"]
-_RANKED += [
-    "corrected_value",
-    "corrected_ci_low",
-    "corrected_ci_high",
-    "centre_signal",
-    "merit",
-    "robust_share",
+_RANKED = [
+    *("place", "gain", "gain_ci_low", "gain_ci_high", "clinical_gain", "ranking_score", "merit"),
+    *("corrected_value", "corrected_ci_low", "corrected_ci_high", "centre_signal", "robust_share"),
 ]
 _OF_THE_RECOMMENDED = [
-    "new_centre_value",
-    "new_centre_drop",
-    "new_centre_drop_ci_low",
-    "new_centre_drop_ci_high",
+    *("new_centre_value", "new_centre_drop", "new_centre_drop_ci_low", "new_centre_drop_ci_high"),
+    *("worst_centre_value", "worst_centre_drop", "calibration_ratio"),
 ]
-_OF_THE_RECOMMENDED += ["worst_centre_value", "worst_centre_drop", "calibration_ratio"]
 _MAX_NOTE = 8_000
 
 _Effects = dict[Any, dict[str, float]]
@@ -51,11 +43,9 @@ def parent_runs(study: Study, lake: Source) -> Iterator[Run]:
     """Yield the runs that the lake's current results call for."""
     effects, settings = _effects(lake), {"study.yaml": shareable_yaml(study)}
     answers = read_answers(lake)
+    whole = {view: lake.sql(f"FROM {view} ORDER BY ALL") for view in (*_SUMMARIES, "signatures", "test_sets")}
     for experiment in study.experiments:
-        views = {
-            view: lake.sql(f"SELECT * FROM {view} WHERE experiment = ? ORDER BY ALL", [experiment.name])
-            for view in (*_SUMMARIES, "signatures", "test_sets")
-        }
+        views = {view: where(rows, experiment=experiment.name) for view, rows in whole.items()}
         if not views["results"].empty:
             yield Run(
                 key=digest("experiment", experiment.name, experiment.kind),

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 KEY_TAG = "radlake.key"
 OWNER_TAG = "radlake.lake"
+PARENT_TAG = "mlflow.parentRunId"
 STATUS_TAG = "radlake.status"
 SUMMARY_TAG = "radlake.summary"
 _NOTE_TAG = "mlflow.note.content"

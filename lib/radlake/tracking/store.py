@@ -2,8 +2,9 @@
 
 import os
 import re
+import shutil
 import sqlite3
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import closing, suppress
 from pathlib import Path
 from urllib.parse import quote, urlencode
@@ -11,7 +12,7 @@ from urllib.parse import quote, urlencode
 from radlake import storage
 from radlake.errors import RadlakeError
 from radlake.study.study import Study
-from radlake.tracking.runs import OWNER_TAG, STATUS_TAG
+from radlake.tracking.runs import OWNER_TAG, PARENT_TAG, STATUS_TAG
 
 DATABASE = "mlflow.db"
 ARTIFACTS = "mlflow-artifacts"
@@ -39,6 +40,11 @@ _LOCK_WAIT_SECONDS = 5
 _CENSUS = " UNION ALL ".join(
     f"SELECT count(*) FROM {table} WHERE lifecycle_stage = 'active'" for table in _ADDRESSES
 )
+_CURRENT_PARENTS = f"""
+SELECT run_uuid FROM runs JOIN experiments e USING (experiment_id) JOIN tags USING (run_uuid)
+WHERE e.name = ? AND runs.lifecycle_stage = 'active' AND key = '{STATUS_TAG}' AND value = 'current'
+  AND run_uuid NOT IN (SELECT run_uuid FROM tags WHERE key = '{PARENT_TAG}')
+"""
 
 
 class TrackingFailure(RadlakeError):
@@ -109,6 +115,18 @@ def census(database: Path, say: Callable[[str], None]) -> str | None:
     aside = database.replace(database.with_name(f"{DATABASE}.damaged"))
     say(f"MLflow: {database} is damaged. It is kept as {aside.name}, and today's results are logged again.")
     return None
+
+
+def attach(database: Path, experiment: str, folder: str, files: Mapping[str, bytes]) -> None:
+    """Do what `Tracker.attach` does, in the lake's own store. Its artifacts are plain files beside it."""
+    with closing(sqlite3.connect(database, timeout=_LOCK_WAIT_SECONDS)) as connection:
+        parents = connection.execute(_CURRENT_PARENTS, [experiment]).fetchall()
+    for (run_id,) in parents:
+        target = database.with_name(ARTIFACTS) / run_id / "artifacts" / folder
+        if target.exists():
+            shutil.rmtree(target)
+        for name, content in files.items():
+            storage.write_bytes(str(target / name), content)
 
 
 def runs_page(address: str, experiment_id: str | None, owner: str | None = None) -> str:

@@ -16,13 +16,12 @@ from radlake import storage
 from radlake.keys import digest
 from radlake.study.study import Study
 from radlake.tracking import store
-from radlake.tracking.runs import KEY_TAG, OWNER_TAG, RESULTS_TAG, STATUS_TAG, Run, described
+from radlake.tracking.runs import KEY_TAG, OWNER_TAG, PARENT_TAG, RESULTS_TAG, STATUS_TAG, Run, described
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient, entities
     from mlflow.store.artifact.artifact_repo import ArtifactRepository
 
-PARENT_TAG = "mlflow.parentRunId"
 _NAME_TAG = "mlflow.runName"
 _FILES_TAG = "radlake.files"
 _FOR_MODELS = {"mlflow.experimentKind": "custom_model_development"}
@@ -87,6 +86,13 @@ def pages(search: Callable[..., Any], experiment_id: str) -> Iterator[Any]:
     while page.token:
         page = search([experiment_id], page_token=page.token)
         yield from page
+
+
+def _upload(artifacts: ArtifactRepository, files: Mapping[str, bytes], folder: str | None = None) -> None:
+    with TemporaryDirectory(prefix="radlake-") as local:
+        for name, content in files.items():
+            storage.write_bytes(f"{local}/{name}", content)
+        artifacts.log_artifacts(local, folder)
 
 
 def _metric_name(name: str) -> str:
@@ -173,16 +179,13 @@ class Tracker:
     def attach(self, folder: str, files: Mapping[str, bytes]) -> None:
         """Replace an artifact folder of each current parent run by these files, given by relative path."""
         tag, key = f"{_FILES_TAG}.{folder}", digest({name: data.hex() for name, data in files.items()})
-        with TemporaryDirectory(prefix="radlake-") as local:
-            for name, content in files.items():
-                storage.write_bytes(f"{local}/{name}", content)
-            for run in self.current_parents().values():
-                if run.data.tags.get(tag) != key:
-                    artifacts = self.files(run.info.artifact_uri)
-                    if self.deletes_files and artifacts.list_artifacts(folder):
-                        artifacts.delete_artifacts(folder)
-                    artifacts.log_artifacts(local, folder)
-                    self.client.set_tag(run.info.run_id, tag, key)
+        for run in self.current_parents().values():
+            if run.data.tags.get(tag) != key:
+                artifacts = self.files(run.info.artifact_uri)
+                if self.deletes_files and artifacts.list_artifacts(folder):
+                    artifacts.delete_artifacts(folder)
+                _upload(artifacts, files, folder)
+                self.client.set_tag(run.info.run_id, tag, key)
 
     def files(self, location: str) -> ArtifactRepository:
         """Open a folder of artifacts."""
@@ -200,8 +203,10 @@ class Tracker:
         stored = stored or self.client.create_run(self.experiment_id, tags=tags)
         run_id, held, now = str(stored.info.run_id), stored.data, int(time.time() * 1000)
         if run.artifacts and held.tags.get(_FILES_TAG) != (files := digest(run.artifacts)):
-            for name, text in run.artifacts.items():
-                self.client.log_text(run_id, text, name)
+            _upload(
+                self.files(stored.info.artifact_uri),
+                {name: text.encode() for name, text in run.artifacts.items()},
+            )
             tags[_FILES_TAG] = files
         # MLflow cannot delete a metric, such as the corrected score of a method that is no longer chosen.
         metrics = {name: math.nan for name, value in held.metrics.items() if not math.isnan(value)}

@@ -63,7 +63,9 @@ def _middle(image: Volume) -> list[int]:
 
 def _strip(image: Volume, other: Array, position: Sequence[int], paint: _Paint) -> bytes:
     def slices(array: Array) -> list[Array]:
-        planes = (array.take(index, axis)[:: -1 if axis else 1] for axis, index in enumerate(position))
+        planes = (
+            np.moveaxis(array, axis, 0)[index][:: -1 if axis else 1] for axis, index in enumerate(position)
+        )
         return [np.nan_to_num(plane.astype(np.float32)) for plane in planes]
 
     planes, strip = slices(image.array), Image.new("RGB", (3 * TILE, TILE))
@@ -85,7 +87,7 @@ def _resized(plane: Array, tile: Image.Image, how: Image.Resampling = Image.Resa
 
 
 def _around(inside: Array) -> Array:
-    return np.asarray(ndimage.binary_dilation(inside, np.ones((3, 3))) & ~inside)
+    return np.asarray(ndimage.maximum_filter(inside, 3) & ~inside)
 
 
 def _outline(tile: Image.Image, _: Array, inside: Array) -> None:

@@ -1,12 +1,14 @@
 """Draws the first pictures, reading the voxels of those alone, and lists the next."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from radlake.imaging.agreement import agreement_figure
+from radlake.imaging.geometry import bounding_box
 from radlake.imaging.resampling import reorient
 from radlake.imaging.volume import Volume
 from radlake.report.html import render
@@ -24,6 +26,8 @@ from radlake.report.source import Source
 MOST_DRAWN = 48
 MOST_LISTED = 2_000
 MOST_ON_BACKGROUND = 0.1
+_AT_ONCE = 2
+"""Pictures that are drawn together. Each holds two whole volumes."""
 
 
 class Stored(Protocol):
@@ -58,7 +62,10 @@ def picture_page(
     pictures, n_pictures, n_flagged = list_pictures(lake, most=most + MOST_LISTED, subject=subject)
     first, rest = pictures[:most], pictures[most:]
     stored = locate(key for each in first for key in (each.image_key, each.other_key))
-    drawn = [draw(each, stored[each.image_key].load(), stored[each.other_key].load()) for each in first]
+    with ThreadPoolExecutor(_AT_ONCE) as pool:
+        drawn = list(
+            pool.map(lambda it: draw(it, stored[it.image_key].load(), stored[it.other_key].load()), first)
+        )
     n_flagged += sum(bool(each.picture.flags) for each in drawn) - sum(bool(each.flags) for each in first)
     drawn.sort(key=lambda each: -sum(flag.weight for flag in each.picture.flags))
     counts = {"n_pictures": n_pictures, "n_flagged": n_flagged}
@@ -83,6 +90,7 @@ def _voxel_flags(picture: Picture, image: Volume, other: Volume) -> Iterator[Fla
         for value in agreement_figure(image, other).values():
             yield from [Flag(MISFIT_WEIGHT, MISFITS[picture.kind])] * (value < LEAST_AGREEMENT[picture.kind])
     if picture.kind == "region":
-        share = float(np.mean(image.array[other.array > 0] == np.nanmin(image.array)))
+        box = bounding_box(other.array)
+        share = float(np.mean(image.array[box][other.array[box] > 0] == np.nanmin(image.array)))
         if share > MOST_ON_BACKGROUND:
             yield Flag(5 + 5 * share, f"{share:.0%} of it lies on empty background")
