@@ -26,6 +26,7 @@ local:
   spark.driver.bindAddress: 127.0.0.1
   spark.ui.enabled: "false"
   spark.sql.shuffle.partitions: 2
+  spark.python.daemon.module: radlake.lake.daemon
   # Spark SQL sets this itself, and reuses only the workers that were started with the same environment.
   spark.executorEnv.SPARK_SIMPLIFIED_TRACEBACK: 1
   # Python does the arithmetic, so the JVM's optimising compiler would only take cores from it.

@@ -2,6 +2,7 @@ import csv
 import io
 import os
 import signal
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -183,8 +184,17 @@ def test_spark_stores_voxels_and_aggregates_groups(context):
     groups = pa.table({"name": list("abc"), "vector_keys": [["k2", "k1"], [], ["k2"]]})
     joined = context.map(groups, Named, join, into=[], label="")["fits"].sort_by("key")
     assert joined["estimates"].to_pylist() == ["1,2", "", "2"]
+    assert context.map(groups.slice(1, 1), Named, join, into=[], label="")["fits"]["key"].to_pylist() == ["b"]
     with pytest.raises(RadlakeError, match=r'^P1: "this" is wrong$'):
         context.map(numbers(1), Numbered, refuse, into=[], label="")
+
+
+def test_local_workers_take_the_drivers_pyspark_and_not_a_zipped_copy(context):
+    def work(_):
+        yield Block("fits", [{"key": sys.modules["pyspark"].__file__}])
+
+    found = context.map(numbers(1), Numbered, work, into=[], label="")["fits"]["key"]
+    assert found.to_pylist() == [sys.modules["pyspark"].__file__]
 
 
 def test_a_task_that_kills_its_worker_is_isolated(context):

@@ -1,4 +1,4 @@
-"""The Delta tables: their schemas, the Spark writer and the JVM-free reader.
+"""The Delta tables: their schemas, how they are written and read, and how Spark computes their rows.
 
 | Path in the lake | Content |
 |---|---|

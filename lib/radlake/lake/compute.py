@@ -27,9 +27,10 @@ from pyspark.sql.pandas.types import from_arrow_schema
 
 from radlake import registry
 from radlake.errors import DamageError, RadlakeError, WorkerLost
+from radlake.lake import schemas
 from radlake.lake.partitions import partition_labels
 from radlake.lake.reader import Lake
-from radlake.lake.session import spark_path
+from radlake.lake.session import is_local, spark_path
 from radlake.lake.tasks import RECEIPT_COLUMNS, VECTOR_KEYS, Receipt, Work
 
 SHARES_PER_CORE = 4
@@ -41,6 +42,7 @@ _UNREADABLE = re.compile(r"(?:error while reading file|read footer for file:) (\
 _UNSEEN = re.compile(r"\[PATH_NOT_FOUND\] Path does not exist: (.*?/vectors)")
 _NO_DELTA = re.compile(r"DATA_SOURCE_NOT_FOUND|DELTA_CONFIGURE_SPARK_SESSION")
 _LOST = re.compile(r"Python worker exited unexpectedly|ExecutorLostFailure|\bMemoryError\b")
+_GLOB = re.compile(r"[][{}*?\\]")
 _SHARE = "_share"
 
 
@@ -122,8 +124,13 @@ class Cluster:
         """Read the Delta table's files that hold these keys. It has no statistics by which to skip any."""
         with suppress(AnalysisException):  # A managed service may allow no such setting.
             self.spark.conf.set("parquet.page.verify-checksum.enabled", "true")
-        table = self.spark.read.format("delta").load(spark_path(self.lake.location("vectors")))
-        return table.where(functions.col("_metadata.file_name").isin(self.lake.files_with("vectors", keys)))
+        folder, files = spark_path(self.lake.location("vectors")), self.lake.files_with("vectors", keys)
+        if self._is_remote or not is_local(self.spark.sparkContext.getConf()):
+            table = self.spark.read.format("delta").load(folder)
+            return table.where(functions.col("_metadata.file_name").isin(files))
+        # Spark would take seconds to read the log that the driver has just read.
+        reader = self.spark.read.schema(from_arrow_schema(schemas.tables()["vectors"].schema))
+        return reader.parquet(*(_GLOB.sub(r"\\\g<0>", f"{folder}/{name}") for name in files))
 
 
 def _rows(frame: pd.DataFrame) -> list[dict[Any, Any]]:

@@ -56,7 +56,7 @@ def get_session(settings: Mapping[str, str], *, lake: str, preload: Sequence[str
     if on_ctrl_c is not signal.default_int_handler and threading.current_thread() is threading.main_thread():
         signal.signal(signal.SIGINT, on_ctrl_c)  # Spark has put its own in place of the caller's.
     context.setLogLevel("WARN" if _log.isEnabledFor(logging.INFO) else "OFF")
-    if preload and _is_local(conf):
+    if preload and is_local(conf):
         threading.Thread(target=_start_workers, args=(context, preload), daemon=True).start()
     return SparkSession.builder.config(conf=conf).getOrCreate()
 
@@ -69,7 +69,7 @@ def _connect(settings: Mapping[str, str]) -> SparkSession:
         raise RadlakeError(f"Spark Connect needs the `connect` extra of radlake: {error}") from None
 
 
-def _is_local(conf: SparkConf) -> bool:
+def is_local(conf: SparkConf) -> bool:
     return conf.get("spark.master", "").partition("[")[0] == "local"
 
 
@@ -91,7 +91,7 @@ def _properties(settings: Mapping[str, str], store: ObjectStore | None) -> dict[
 
 def _with_jars(conf: SparkConf, jars: list[Path]) -> SparkConf:
     """Have Spark send the jars to executors that are processes of their own."""
-    if _is_local(conf):
+    if is_local(conf):
         return conf
     listed = [conf.get("spark.jars", ""), *(jar.as_uri() for jar in jars)]
     return conf.set("spark.jars", ",".join(filter(None, listed)))
