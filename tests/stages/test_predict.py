@@ -1,4 +1,4 @@
-"""A delivery that arrives before the freeze, scored on Spark by a model of two imported sequences."""
+"""A delivery that arrives before the freeze, scored by a model of two imported sequences."""
 
 import numpy as np
 import pandas as pd
@@ -8,12 +8,17 @@ from radlake.errors import Refusal
 from radlake.lake.record import Record, settings_keys
 from radlake.predict import load_model
 from radlake.stages import freeze, predict
+from radlake.stages.context import Context
 from tests.models.cohorts import survival
 
 FEATURES = [f"original_glcm_F{j}" for j in range(4)]
 
 
-def test_a_centre_without_outcomes_is_refused_until_the_freeze_accepts_it(tmp_path, run_study):
+@pytest.mark.parametrize("on_spark", [False, True])
+def test_a_centre_without_outcomes_is_refused_until_the_freeze_accepts_it(
+    tmp_path, run_study, monkeypatch, on_spark
+):
+    monkeypatch.setattr(predict, "MOST_IN_DRIVER", 118 if on_spark else 119)
     rng, centres = np.random.default_rng(0), np.repeat(["a", "b", "new"], 20)
     people = pd.DataFrame({"centre": centres, "subject": [f"S{i:02}" for i in range(60)]})
     truth = rng.poisson(4, (2, 60, 4)).astype(float)
@@ -35,6 +40,7 @@ def test_a_centre_without_outcomes_is_refused_until_the_freeze_accepts_it(tmp_pa
         "experiments": experiment | {"predictors": {}, "penalty": 1, "folds": 2, "bootstraps": 100},
     }
     context = run_study(settings, "sheets", "harmonize", "evaluate", "models", spark=False)
+    context = Context(context.study, console=context.console)
     record = Record(name="s", stages=settings_keys(context.study))
     record.write(context.study)
     wide = pd.concat([people, *(v.add_prefix(f"{name}/none/none/") for name, v in blocks.items())], axis=1)
@@ -44,6 +50,7 @@ def test_a_centre_without_outcomes_is_refused_until_the_freeze_accepts_it(tmp_pa
         return newly_refused, context.lake.sql("FROM predictions ORDER BY subject")
 
     refused, before = scored()
+    assert ("spark" in vars(context)) == on_spark
     assert refused == 20 and before["reason"][40:].str.startswith("centre 'new' is not in the fit").all()
     assert before["in_training"].tolist() == [True] * 40 + [False] * 20
     with pytest.raises(Refusal, match="row 40: centre 'new' is not in the fit"):

@@ -21,7 +21,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from radlake.errors import RadlakeError, WorkerLost
-from radlake.lake import writer
+from radlake.lake import schemas, writer
 from radlake.lake.reader import Lake
 from radlake.lake.tasks import VECTOR_KEYS, Outputs, Receipt, Task, Work
 
@@ -40,12 +40,28 @@ KILLED_ITS_WORKER = (
 
 
 class Workers(Protocol):
-    """What runs a batch; see `radlake.lake.compute.Cluster`."""
+    """What runs a batch; `radlake.lake.compute.Cluster`, or the `Driver`."""
 
     @property
     def cores(self) -> int: ...
 
     def run(self, batch: pa.Table, work: Work[Any], progress: Callable[[int], None]) -> list[Receipt]: ...
+
+
+@dataclass(frozen=True)
+class Driver:
+    """Runs a batch in this process, for work that takes less time than starting Spark does."""
+
+    lake: Lake
+    cores: int = 1
+
+    def run(self, batch: pa.Table, work: Work[Any], progress: Callable[[int], None]) -> list[Receipt]:
+        """Run some rows of a plan as one worker would, holding all their vectors at once."""
+        vectors = None
+        if VECTOR_KEYS in batch.column_names:
+            keys, columns = pc.list_flatten(batch[VECTOR_KEYS]), schemas.tables()["vectors"].schema.names
+            vectors = self.lake.select("vectors", keys, columns).to_pandas()
+        return work.store(work.outputs(batch.to_pylist(maps_as_pydicts="strict"), vectors))
 
 
 @dataclass

@@ -15,7 +15,7 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 
 from radlake.keys import digest
 from radlake.lake import writer
-from radlake.lake.jobs import Job, Workers, is_aggregation
+from radlake.lake.jobs import Driver, Job, Workers, is_aggregation
 from radlake.lake.reader import Lake, Values
 from radlake.lake.record import Record
 from radlake.lake.tasks import Outputs, Task, Work
@@ -32,7 +32,7 @@ class Context:
 
     Attributes:
         newly_refused: Rows of `deliveries` that this run refused and no earlier run had.
-        tasks_run: How many tasks Spark has computed for this run.
+        tasks_run: How many tasks this run has computed.
         before_commit: Called ahead of every change to a table.
         upcoming_modules: This stage's modules, then later stages'; imported while Spark starts.
     """
@@ -83,6 +83,7 @@ class Context:
         label: str,
         inputs: Callable[[pa.Table], pa.Table] = lambda batch: batch,
         crashed: Callable[[Task, str], Outputs] | None = None,
+        quick: bool = False,
     ) -> dict[str, pa.Table]:
         """Run a pandas UDF over a plan, and append the rows that it yields, a batch of tasks at a time.
 
@@ -97,13 +98,14 @@ class Context:
             label: What the progress bar calls the job.
             inputs: Adds to a batch of the plan the columns that would be too large to hold for all of it.
             crashed: Gives the rows that stand for a task which kills its worker, given the reason.
+            quick: The whole plan takes less time than starting Spark, so the driver runs it.
 
         Returns:
             The rows that it yielded for any other table, by table.
         """
         if not len(plan):
             return {}
-        workers = self.workers
+        workers = Driver(self.lake) if quick else self.workers
         self.before_commit()
         for table in [*into, *(["vectors"] if is_aggregation(plan) else [])]:
             writer.create(self.lake, table)

@@ -12,16 +12,20 @@ from dataclasses import dataclass
 from functools import partial
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from radlake.errors import RadlakeError
 from radlake.lake.models import current_models, name_lists, read_bundle, select
 from radlake.lake.record import Record
+from radlake.lake.tasks import VECTOR_KEYS
 from radlake.predict.visits import Scoring, members_of, score_visits, visits_query
 from radlake.stages import models
 from radlake.stages.cohort import cohort_table
 from radlake.stages.context import Context
 
 VISITS_PER_TASK = 1_000
+MOST_IN_DRIVER = 10_000
+"""Up to this many vectors are scored in less time than Spark takes to start."""
 
 _PLAN = f"""
 SELECT model, list(visit) AS visits,
@@ -65,7 +69,9 @@ def run(context: Context, record: Record, wanted: Mapping[str, str | None]) -> S
         parts.append(own.append_column("model", pa.repeat(position, len(own))))
     visits, refused = pa.concat_tables(parts), lake.arrow(_REFUSED)
     work = partial(score_visits, bundles, name_lists(lake))
-    context.map(lake.arrow(_PLAN, wanted=visits), Scoring, work, into=["predictions"], label="Scoring")
+    plan = lake.arrow(_PLAN, wanted=visits)
+    quick = len(pc.list_flatten(plan[VECTOR_KEYS])) <= MOST_IN_DRIVER
+    context.map(plan, Scoring, work, into=["predictions"], label="Scoring", quick=quick)
     others = [read_bundle(lake, each.key).origin for each in current_models(lake) if each not in chosen]
     context.publish("predictions", lake.arrow(_CURRENT, [others], wanted=visits))
     newly_refused = lake.arrow(f"{_REFUSED} EXCEPT FROM earlier", earlier=refused)
