@@ -11,13 +11,13 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from radlake.cli import care, pictures, predict, read, run, scans, setup
+from radlake.cli import care, demo, pictures, predict, read, run, scans, setup
 from radlake.errors import RadlakeError, StudyError
 
 _FULL_DISK = re.compile(r"No space left on device|Disk quota exceeded|disk is full")
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-for module in (setup, run, read, pictures, scans, predict, care):
+for module in (setup, run, demo, read, pictures, scans, predict, care):
     app.add_typer(module.app)
 
 

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import atexit
+import gc
+import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING
 
 import typer
 
@@ -14,6 +17,8 @@ if TYPE_CHECKING:
     from radlake.stages.context import Context
 
 NEWLY_REFUSED = 3
+_OBJECTS_PER_COLLECTION = 20_000
+"""New objects between two searches for garbage. At Python's 700, imports take a fifth longer."""
 
 app = typer.Typer()
 
@@ -29,6 +34,8 @@ _STAGE_HELP = {
 
 def context_of(study: Path, lake: str | None) -> Context:
     """Read the study file, before anything slow is imported, and give a context to write with."""
+    _tune_memory()
+
     from radlake.study.file import load_study
 
     settings = load_study(study, lake=lake)
@@ -36,6 +43,14 @@ def context_of(study: Path, lake: str | None) -> Context:
     from radlake.stages.context import Context
 
     return Context(settings)
+
+
+def _tune_memory() -> None:
+    """Make the settings that are the whole process's, and so no library function's to make."""
+    # Arrow reads this as it is imported. Its own allocator keeps some 150 MB of what a large query has freed.
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
+    gc.set_threshold(_OBJECTS_PER_COLLECTION)
+    atexit.register(gc.freeze)  # Or Python searches every imported object for garbage as it exits.
 
 
 def _run(study: Path, lake: str | None, stages: Sequence[str]) -> None:
@@ -64,18 +79,3 @@ def _add_stage(stage: str) -> None:
 
 for _stage in _STAGE_HELP:
     _add_stage(_stage)
-
-
-@app.command(rich_help_panel="Start")
-def demo(
-    folder: Annotated[Path, typer.Argument(metavar="[DIR]", help="Where to put it.")] = Path("radlake-demo"),
-    lake: LakeOption = None,
-    verbose: Verbose = False,
-) -> None:
-    """Write a synthetic multi-centre cohort of brain scans, and run a whole study on it."""
-    from radlake.cli.output import say
-    from radlake.demo.study import write_demo
-
-    study = write_demo(folder)
-    say(f"The synthetic cohort and its study file: {study}", stderr=True)
-    _run(study, lake, list(_STAGE_HELP))

@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+from threadpoolctl import threadpool_limits
+
 from radlake.demo.brains import write_cohort
 from radlake.errors import StudyError
 from radlake.resources import locate
@@ -18,6 +20,7 @@ def write_demo(folder: Path, *, subjects_per_centre: int = SUBJECTS_PER_CENTRE) 
     if not study.exists():
         folder.mkdir(parents=True, exist_ok=True)
         marker.touch()
-        write_cohort(folder, subjects_per_centre=subjects_per_centre)
+        with threadpool_limits(1):  # On arrays this small, further threads only wait, and take a core each.
+            write_cohort(folder, subjects_per_centre=subjects_per_centre)
         study.write_bytes((locate("conf") / "demo.yaml").read_bytes())
     return study

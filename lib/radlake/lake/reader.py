@@ -75,6 +75,14 @@ def _format_of(table: DeltaTable) -> int:
     return int(table.metadata().configuration.get(schemas.FORMAT_PROPERTY, UNMARKED))
 
 
+class _Files(ds.FileSystemDataset):  # type: ignore[misc]
+    """Data files that are read only a little ahead of a query, where Arrow would read millions of rows."""
+
+    def scanner(self, **options: Any) -> ds.Scanner:
+        ahead = {"batch_size": ROWS_PER_BATCH, "batch_readahead": 2, "fragment_readahead": 2}
+        return super().scanner(**(ahead | options))
+
+
 class Lake:
     """The tables and views of one study. Every query sees the latest commits."""
 
@@ -305,9 +313,7 @@ class Lake:
     def _files_as(self, name: str, schema: pa.Schema, files: Iterable[str]) -> ds.Dataset:
         system, path = storage.filesystem(self.location(name))
         folder = fs.SubTreeFileSystem(path, system)
-        return ds.FileSystemDataset(
-            [_PARQUET.make_fragment(file, folder) for file in files], schema, _PARQUET, folder
-        )
+        return _Files([_PARQUET.make_fragment(file, folder) for file in files], schema, _PARQUET, folder)
 
     def storage_options(self) -> dict[str, str]:
         """Settings for `deltalake`."""
