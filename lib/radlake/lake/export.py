@@ -24,11 +24,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from radlake.cell import Cell
 from radlake.errors import RadlakeError, StudyError, suggestion
 from radlake.lake.reader import Lake
 from radlake.report.spreadsheets import write_csv
 
-CELL = ("sequence", "phase", "region", "normalization", "discretization", "harmonization")
+CELL = Cell.columns()
 ROWS_PER_BATCH = 8192
 _LABELS = ["scan_id", "centre", "subject", "visit", *CELL]
 

@@ -34,8 +34,7 @@ def run(context: Context) -> None:
 
         perturb.run(context, PERTURB, pa.table({"scan_id": pa.array(cohort.index, pa.string())}))
     salt = digest(repeats.ALGORITHM, context.record.repairs)
-    people = cohort["person_id"][~cohort["person_id"].isin(people_held_out(study, lake))]
-    groups = repeat_groups(lake, settings, people, harmonized=True, salt=salt)
+    groups = repeat_groups(lake, settings, cohort["person_id"], harmonized=True, salt=salt)
     plan = groups.append_column("person_id", pa.nulls(len(groups), pa.string()))
     due = pending(context, plan, "iccs").drop_columns("person_id")
     names = {key: lake.feature_names(key) for key in pc.list_flatten(due["names_keys"]).unique().to_pylist()}
