@@ -69,7 +69,8 @@ def record_in(tree, series, settings):
 def compile_kernels(settings):
     head = phantom.scan("T1w", phantom.grid((4, 4, 4)))
     quick = settings | {"bias_correction": False, "reconstruction_mm": 5}
-    record([Series("T1w", head, stacks=[head]), Series("T2w", head)], quick)
+    thick = phantom.scan("T1w", phantom.grid((4, 4, 10)))
+    record([Series("T1w", head, stacks=[thick]), Series("T2w", head)], quick)
 
 
 if __name__ == "__main__":

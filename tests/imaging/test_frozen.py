@@ -35,6 +35,7 @@ def test_only_radlakes_n4_adds_to_the_arguments_that_steps_are_stored_by(n4, add
     settings = Preprocessing(bias_correction=True, reconstruct=True, reconstruction_mm=5, n4=n4)
     preprocess_visit([Series("T1w", head, stacks=[head])], settings, run=run)
     assert given[steps.bias_field][3:] == given[steps.final_image][4:] == added
+    assert given[steps.registration][4:] == added
 
 
 @pytest.mark.slow

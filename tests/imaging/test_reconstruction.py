@@ -51,6 +51,39 @@ def test_single_precision_slices_see_what_double_precision_ones_see(axis, depth)
     np.testing.assert_allclose(*found, atol=1e-4)
 
 
+@pytest.mark.parametrize("axis", range(3))
+@pytest.mark.parametrize("layers", [2, 5])
+def test_layers_whole_voxels_apart_are_summed_before_interpolation_with_the_same_result(axis, layers):
+    random, shape, to_volume = np.random.default_rng(0), [8, 9, 10], np.eye(4)
+    volume, shape[axis] = random.uniform(1, 2, (12, 13, 14)).astype(np.float32), 10 // layers
+    values, to_volume[:3, 3] = random.uniform(1, 2, shape).astype(np.float32), (0.3, 1.6, 0)
+    found = []
+    for kind in (Slices, LayeredSlices):
+        slices, spread = kind(values.shape, axis, layers, to_volume), np.zeros_like(volume)
+        slices.spread(values, spread)
+        found.append(np.r_[slices.average(volume).ravel(), spread.ravel()])
+    np.testing.assert_allclose(*found, atol=1e-4)
+
+
+@pytest.mark.parametrize("axis", range(3))
+def test_spreading_tilted_slices_is_the_transpose_of_averaging_them_up_to_the_edges(axis):
+    random = np.random.default_rng(axis)
+    volume, values = (
+        random.uniform(-1, 1, shape).astype(np.float32) for shape in ((9, 10, 11), (12, 12, 12))
+    )
+    slices, spread = Slices(values.shape, axis, 5, heads.random_move(random, 3, 2)), np.zeros_like(volume)
+    slices.spread(values, spread)
+    assert np.vdot(spread, volume) == pytest.approx(5 * np.vdot(slices.average(volume), values), abs=1e-3)
+
+
+def test_both_precisions_reconstruct_the_same_volume():
+    random, truth = np.random.default_rng(0), phantom.scan("T1w", phantom.grid((4, 4, 4)))
+    stacks = [(heads.thick_stack(truth, axis, np.eye(4), random, 3), np.eye(4)) for axis in range(3)]
+    single, double = (reconstruct(stacks, Grid.of(truth), double=each) for each in (False, True))
+    np.testing.assert_allclose(single.volume.array, double.volume.array, atol=0.1)
+    assert single.residual == pytest.approx(double.residual, rel=1e-3)
+
+
 @pytest.mark.slow
 def test_three_moved_5_mm_stacks_of_a_real_brain_gain_2_db(data):
     truth = heads.patient07(data, "T1")

@@ -15,22 +15,26 @@ SOURCE = carried(
 )
 TARGET = Volume(np.zeros((20, 16, 12)), (1.7, 1.1, 1.4), (-1.0, 0.5, 2.0))
 MOVE = random_move(RANDOM, 10, 2)
+PRECISIONS = pytest.mark.parametrize("double", [False, True])
 
 
-def test_linear_interpolation_matches_itk():
-    found = resampling.resample_linear(SOURCE, Grid.of(TARGET), MOVE)
+@PRECISIONS
+def test_linear_interpolation_matches_itk(double):
+    found = resampling.resample_linear(SOURCE, Grid.of(TARGET), MOVE, double=double)
     np.testing.assert_allclose(found.array, itk_resample(SOURCE, TARGET, MOVE).array, atol=1e-5)
 
 
-def test_cubic_interpolation_matches_itk_within_the_range_of_the_source():
+@PRECISIONS
+def test_cubic_interpolation_matches_itk_within_the_range_of_the_source(double):
     expected = itk_resample(SOURCE, TARGET, MOVE, sitk.sitkBSpline).array.clip(0, SOURCE.array.max())
-    found = resampling.resample_cubic(SOURCE, Grid.of(TARGET), MOVE)
+    found = resampling.resample_cubic(SOURCE, Grid.of(TARGET), MOVE, double=double)
     np.testing.assert_allclose(found.array, expected, atol=1e-4)
 
 
-def test_a_blank_background_stays_blank():
+@PRECISIONS
+def test_a_blank_background_stays_blank(double):
     stripped = SOURCE.with_array(np.pad(SOURCE.array[3:-3, 5:-5, 5:-5], ((3, 3), (5, 5), (5, 5))))
-    found = resampling.resample_cubic(stripped, Grid.of(TARGET), MOVE).array
+    found = resampling.resample_cubic(stripped, Grid.of(TARGET), MOVE, double=double).array
     assert found.any()
     assert not found[itk_resample(stripped, TARGET, MOVE).array == 0].any()
 
@@ -45,6 +49,14 @@ def test_small_lesions_keep_their_volume():
     assert ndimage.label(found.array)[1] == 50
 
 
+def test_a_mask_is_interpolated_wherever_it_reaches():
+    mask = SOURCE.with_array(np.pad(np.ones((2, 3, 4), np.uint8), ((0, 7), (6, 5), (8, 5))))
+    share = itk_resample(mask.with_array(mask.array.astype(np.float32)), TARGET, MOVE).array
+    kept = resampling.resample_mask(mask, Grid.of(TARGET), MOVE).array > 0
+    assert kept.sum() == round(share.sum()) > 0
+    assert share[kept].min() > share[~kept].max()
+
+
 def test_coverage_is_where_itk_finds_a_value():
     covered = resampling.coverage(SOURCE, Grid.of(TARGET), MOVE)
     assert 0.2 < covered.mean() < 0.9
@@ -55,16 +67,17 @@ def test_scattering_is_the_transpose_of_gathering():
     matrix = resampling.index_map(SOURCE, Grid.of(TARGET), MOVE)
     values = np.random.default_rng(1).random(TARGET.array.shape, np.float32)
     gathered, scattered = np.zeros_like(values), np.zeros_like(SOURCE.array)
-    gather_linear(SOURCE.array, matrix, gathered)
+    gather_linear(SOURCE.array, matrix, gathered, (0, 0, 0))
     scatter_linear(scattered, matrix, values)
     assert np.vdot(gathered, values) == pytest.approx(np.vdot(scattered, SOURCE.array), rel=1e-4)
 
 
-def test_shrinking_matches_itk_and_leaves_coarse_axes_alone():
+@PRECISIONS
+def test_shrinking_matches_itk_and_leaves_coarse_axes_alone(double):
     volume = carried(Volume(SOURCE.array[:, :12, :16], (1.0, 1.0, 5.0)), MOVE)
     expected, found = (
         Volume.from_sitk(sitk.BinShrink(volume.to_sitk(), [2, 2, 1])),
-        resampling.shrink(volume, 2),
+        resampling.shrink(volume, 2, double=double),
     )
     np.testing.assert_allclose(found.array, expected.array, rtol=1e-6)
     np.testing.assert_allclose(Grid.of(found).affine, Grid.of(expected).affine, atol=1e-9)

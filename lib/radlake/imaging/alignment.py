@@ -1,6 +1,6 @@
 """Works out where each scan of a visit lies, from supplied transforms or by registration."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
@@ -15,6 +15,8 @@ from radlake.imaging.series import Prepared, Series, zero_filled
 from radlake.imaging.volume import Volume
 
 MAX_RECONSTRUCTED_VOXELS = 2**26
+Register = Callable[[Volume, Volume, bool], steps.Outcome]
+"""Registers a moving image, which may be a CT, to a fixed one."""
 
 
 @dataclass(eq=False)
@@ -71,20 +73,20 @@ def choose_target(scans: Sequence[Scan], preferred: Sequence[str]) -> Scan:
     return min(scans, key=rank)
 
 
-def align_stacks(scan: Scan, *, voxel_mm: float, seed: int, run: steps.Runner) -> None:
+def align_stacks(scan: Scan, *, voxel_mm: float, register: Register, double: bool) -> None:
     """Correct the motion between a scan's stacks, and view it as their average on an isotropic grid."""
     with scan.attempt("combining its stacks", "leave out the faulty stack, or turn off reconstruct"):
         grid = regrid(scan.view, shape_at(scan.view, voxel_mm))
         if np.prod(grid.shape, dtype=float) > MAX_RECONSTRUCTED_VOXELS:
             raise Refusal(f"at this reconstruction_mm it has over {MAX_RECONSTRUCTED_VOXELS:,} voxels")
         for stack in scan.series.stacks:
-            found = run(steps.registration, scan.view, zero_filled(stack), False, seed)
+            found = register(scan.view, zero_filled(stack), False)
             scan.result.note("reconstruct", found.figures, Grid.of(stack).plane)
             scan.stacks.append((stack, found.transform))
-        scan.view = blend(scan.stacks, grid)
+        scan.view = blend(scan.stacks, grid, double=double)
 
 
-def align(scan: Scan, target: Scan, placed: Sequence[Scan], *, seed: int, run: steps.Runner) -> None:
+def align(scan: Scan, target: Scan, placed: Sequence[Scan], *, register: Register) -> None:
     """Set a scan's transform; `placed` are the MR scans whose transforms are known, the target first."""
     is_ct = scan.series.kind == "CT"
     supplied = _supplied(scan.series, target.series)
@@ -96,7 +98,7 @@ def align(scan: Scan, target: Scan, placed: Sequence[Scan], *, seed: int, run: s
         return
     what = f"registration to {target.series.sequence}{', to carry its regions,' * is_ct}"
     with scan.attempt(what, "check that both show the same part of one person, or supply a transform"):
-        found = run(steps.registration, target.view, scan.view, is_ct, seed)
+        found = register(target.view, scan.view, is_ct)
         scan.result.note("register", found.figures)
         scan.transform = found.transform
 

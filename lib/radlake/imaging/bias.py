@@ -69,7 +69,8 @@ def remove_bias(image: Volume, log_field: Volume) -> Volume:
     for axis in (2, 1, 0):
         spline = make_interp_spline(_centres(field.shape[axis]), np.eye(field.shape[axis]), k=1)
         field = along(spline(_centres(image.array.shape[axis])), field, axis)
-    return image.with_array(image.array.astype(np.float32) * np.exp(-field.astype(np.float32)))
+    gain = np.negative(field, dtype=np.float32)
+    return image.with_array(np.multiply(image.array, np.exp(gain, out=gain), out=gain, dtype=np.float32))
 
 
 def _centres(size: int) -> Array:

@@ -36,12 +36,12 @@ def neighbours(position: float, size: int) -> tuple[int, int, float]:
 
 
 @vector_kernel
-def gather_linear(source: Array, matrix: Array, out: Array) -> None:
-    """Add the trilinear interpolation of `source` to `out`."""
+def gather_linear(source: Array, matrix: Array, out: Array, corner: tuple[int, ...]) -> None:
+    """Add the trilinear interpolation of `source` to `out`, which starts at the z, y, x index `corner`."""
     for k in range(out.shape[0]):
         for j in range(out.shape[1]):
             for i in range(out.shape[2]):
-                x, y, z = project(matrix, i, j, k)
+                x, y, z = project(matrix, corner[2] + i, corner[1] + j, corner[0] + k)
                 if not inside(source.shape, x, y, z):
                     continue
                 x0, x1, u = neighbours(x, source.shape[2])

@@ -19,9 +19,9 @@ class Preprocessing(Section):
         reorient: Flip and permute the axes to the nearest of LPS, without interpolation. Slice-wise features
             then follow the axial plane.
         bias_correction: N4 on every MR scan, or on a list of sequences such as `[T1w, T1wce]`.
-        n4: Whose N4 to run. `simpleitk` is several times slower, and also reconstructs in double precision.
-            It gives the very voxels of release 0.2.0, so a lake that 0.2.0 froze and a model that it stored
-            take it by default.
+        n4: Whose N4 to run. `simpleitk` is several times slower, and also registers, interpolates and
+            reconstructs in double precision. It gives the very voxels of release 0.2.0, so a lake that 0.2.0
+            froze and a model that it stored take it by default.
         brain_extraction: `true` for the built-in method, or `hd-bet`.
         strip_skull: Zero the voxels outside the brain mask and the regions. A scan with no brain mask,
             supplied or extracted, is left whole. Without this, the mask serves only N4 and the

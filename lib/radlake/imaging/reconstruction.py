@@ -14,6 +14,7 @@ from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
+from scipy.linalg.blas import saxpy
 from scipy.sparse.linalg import LinearOperator, cg
 
 from radlake.imaging.field import Array
@@ -44,29 +45,30 @@ class Reconstruction:
 class _Acquisition:
     """The linear map from the volume to one stack."""
 
-    def __init__(self, stack: Volume, transform: Matrix, grid: Grid, kind: type[LayeredSlices]) -> None:
+    def __init__(self, stack: Volume, transform: Matrix, grid: Grid, double: bool) -> None:
         voxel_mm = min(grid.spacing_mm)
-        stack, finite = _over_finite(stack, lambda each: shrink(each, voxel_mm))
+        stack, finite = _over_finite(stack, lambda each: shrink(each, voxel_mm, double=double))
         axis, layers = 2 - int(np.argmax(stack.spacing_mm)), max(1, round(max(stack.spacing_mm) / voxel_mm))
         shape = list(stack.array.shape)
         shape[axis] *= layers
         to_volume = index_map(grid, regrid(stack, tuple(shape)), inverse(transform))
-        self._slices = kind(stack.array.shape, axis, layers, to_volume)
+        self._slices = (LayeredSlices if double else Slices)(stack.array.shape, axis, layers, to_volume)
         # A slice that leaves the grid holds signal that the volume cannot explain.
-        self.seen = (self._slices.average(np.ones(grid.shape, np.float32)) > 0.999) & finite
+        self.seen = self._slices.within(grid.shape) & finite
         self.measured = stack.array * self.seen
-        self._weight = np.float32(math.prod(stack.spacing_mm) / math.prod(grid.spacing_mm) / layers)
+        self.layers = layers
+        self.weight = np.float32(math.prod(stack.spacing_mm) / math.prod(grid.spacing_mm) / layers)
 
     def simulate(self, volume: Array) -> Array:
         return np.asarray(self._slices.average(volume) * self.seen)
 
     def spread(self, slices: Array, into: Array) -> None:
-        self._slices.spread(slices * self._weight, into)
+        self._slices.spread(slices * self.weight, into)
 
 
-def blend(stacks: Sequence[Stack], grid: Grid) -> Volume:
+def blend(stacks: Sequence[Stack], grid: Grid, *, double: bool) -> Volume:
     """Average the interpolated stacks, each brought to the first one's intensity scale."""
-    return _blend(stacks, grid)[0]
+    return _blend(stacks, grid, double)[0]
 
 
 def covered_by(stacks: Sequence[Stack], grid: Grid) -> Array:
@@ -77,46 +79,90 @@ def covered_by(stacks: Sequence[Stack], grid: Grid) -> Array:
 def reconstruct(stacks: Sequence[Stack], grid: Grid, *, double: bool = False) -> Reconstruction:
     """Find the volume on this grid that best explains the stacks, on the first one's intensity scale.
 
-    With `double` it interpolates in double precision, which is slower and changes only the last digits.
+    With `double` it interpolates every layer of each slice in double precision, which is several times
+    slower.
     """
-    kind = LayeredSlices if double else Slices
-    start, gains = _blend(stacks, grid)
+    start, gains, covered = _blend(stacks, grid, double)
     models = [
-        _Acquisition(stack.with_array(stack.array * np.float32(gain)), transform, grid, kind)
+        _Acquisition(stack.with_array(stack.array * np.float32(gain)), transform, grid, double)
         for (stack, transform), gain in zip(stacks, gains, strict=True)
     ]
-    covered = covered_by(stacks, grid)
-    shape, size = grid.shape, math.prod(grid.shape)
+    roughness = partial(_roughness, covered=covered, spacing_mm=grid.spacing_mm[::-1])
+    solution, errors = (_solve_with_scipy if double else _solve)(models, roughness, start.array)
+    misfit = sum(np.square(error).sum() for error in errors)
+    signal = sum(np.square(model.measured).sum() for model in models)
+    solution *= covered
+    return Reconstruction(grid.filled(solution), float(np.sqrt(misfit / signal)))
+
+
+def _solve(
+    models: Sequence[_Acquisition], roughness: Callable[[Array], Array], volume: Array
+) -> tuple[Array, list[Array]]:
+    """Improve a volume in place by conjugate gradients, and return it with its misfit to each stack.
+
+    Keeping the misfits up to date saves four of the fifteen passes over each stack.
+    """
+    errors, gradient = [model.simulate(volume) - model.measured for model in models], roughness(volume)
+    for model, error in zip(models, errors, strict=True):
+        model.spread(error, gradient)
+    direction, steepness = gradient.copy(), np.vdot(gradient, gradient)
+    for left in reversed(range(ITERATIONS if steepness else 0)):
+        changes, turn = [model.simulate(direction) for model in models], roughness(direction)
+        curvature = np.vdot(direction, turn) + sum(
+            model.weight * model.layers * np.vdot(change, change)
+            for model, change in zip(models, changes, strict=True)
+        )
+        step = -steepness / curvature
+        saxpy(direction.ravel(), volume.ravel(), a=step)
+        errors = [error + step * change for error, change in zip(errors, changes, strict=True)]
+        if not left:
+            break
+        for model, change in zip(models, changes, strict=True):
+            model.spread(change, turn)
+        saxpy(turn.ravel(), gradient.ravel(), a=step)
+        before, steepness = steepness, np.vdot(gradient, gradient)
+        if not steepness:
+            break
+        direction *= steepness / before
+        direction += gradient
+    return volume, errors
+
+
+def _solve_with_scipy(
+    models: Sequence[_Acquisition], roughness: Callable[[Array], Array], start: Array
+) -> tuple[Array, list[Array]]:
+    """Do the same on the normal equations; frozen studies rely on the rounding."""
 
     def normal(flat: Array) -> Array:
-        volume = np.asarray(flat, np.float32).reshape(shape)
-        result = _roughness(volume, covered, grid.spacing_mm[::-1])
+        volume = np.asarray(flat, np.float32).reshape(start.shape)
+        result = roughness(volume)
         for model in models:
             model.spread(model.simulate(volume), result)
         return result.ravel()
 
-    evidence = np.zeros(shape, np.float32)
+    evidence = np.zeros(start.shape, np.float32)
     for model in models:
         model.spread(model.measured, evidence)
-    operator = LinearOperator((size, size), normal, dtype=np.float32)
-    solution = cg(operator, evidence.ravel(), start.array.ravel(), maxiter=ITERATIONS)[0].reshape(shape)
-    misfit = sum(np.square(model.simulate(solution) - model.measured).sum() for model in models)
-    signal = sum(np.square(model.measured).sum() for model in models)
-    return Reconstruction(grid.filled(solution * covered), float(np.sqrt(misfit / signal)))
+    operator = LinearOperator((start.size, start.size), normal, dtype=np.float32)
+    solution = cg(operator, evidence.ravel(), start.ravel(), maxiter=ITERATIONS)[0].reshape(start.shape)
+    return solution, [model.simulate(solution) - model.measured for model in models]
 
 
-def _blend(stacks: Sequence[Stack], grid: Grid) -> tuple[Volume, list[float]]:
+def _blend(stacks: Sequence[Stack], grid: Grid, double: bool) -> tuple[Volume, list[float], Array]:
+    """Return the average, each stack's gain, and the voxels that some stack covers."""
     images = [
-        _over_finite(stack, partial(resample_linear, grid=grid, transform=transform))[0].array
+        _over_finite(stack, partial(resample_linear, grid=grid, transform=transform, double=double))[0].array
         for stack, transform in stacks
     ]
     covers = [_cover(stack, transform, grid) for stack, transform in stacks]
-    gains = [
-        float(images[0][cover].sum() / image[covers[0]].sum())
-        for image, cover in zip(images, covers, strict=True)
-    ]
-    total = sum(image * np.float32(gain) for image, gain in zip(images, gains, strict=True))
-    return grid.filled(total / np.maximum(np.sum(covers, axis=0, dtype=np.float32), 1)), gains
+    others = zip(images[1:], covers[1:], strict=True)
+    gains = [1.0, *(float(images[0][cover].sum() / image[covers[0]].sum()) for image, cover in others)]
+    total, count = np.zeros(grid.shape, np.float32), np.zeros(grid.shape, np.uint8)
+    for image, cover, gain in zip(images, covers, gains, strict=True):
+        total += np.multiply(image, np.float32(gain), out=image)
+        count += cover
+    total /= np.maximum(count, 1)
+    return grid.filled(total), gains, count > 0
 
 
 def _cover(stack: Volume, transform: Matrix, grid: Grid) -> Array:
@@ -138,7 +184,7 @@ def _over_finite(stack: Volume, resample: Callable[[Volume], Volume]) -> tuple[V
 
 def _roughness(volume: Array, covered: Array, spacing_mm: tuple[float, ...]) -> Array:
     """Return the gradient of the penalty on differences between covered neighbours."""
-    result = np.zeros_like(volume)
+    result = np.zeros(volume.shape, np.float32)
     for axis, step_mm in enumerate(spacing_mm):
         rows, stride = math.prod(volume.shape[:axis]), math.prod(volume.shape[axis + 1 :])
         values, known, out = (array.reshape(rows, -1) for array in (volume, covered, result))

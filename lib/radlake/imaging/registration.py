@@ -38,6 +38,7 @@ MIN_OVERLAP = 0.25
 MIN_SHARPNESS = 0.03
 """In nats. Matching heads have given 0.04 and more; the heads of two people, 0.02 and less."""
 MAX_DISAGREEMENT_MM = 1.0
+_EYE = np.eye(3)
 
 
 @dataclass(frozen=True)
@@ -53,15 +54,19 @@ class Registration:
     figures: dict[str, float]
 
 
-def register(fixed: Volume, moving: Volume, *, moving_is_ct: bool = False, seed: int = 0) -> Registration:
+def register(
+    fixed: Volume, moving: Volume, *, moving_is_ct: bool = False, seed: int = 0, double: bool = False
+) -> Registration:
     """Find the rigid transform that takes points of the fixed image to the same anatomy in the moving one.
+
+    With `double` the images are averaged down in double precision, which is slower.
 
     Raises:
         Refusal: An image is blank or too long, the images barely overlap, the best match is not
             distinct, or registering them the other way round gives another answer.
     """
-    first = remembered(_pyramid, fixed, None)
-    second = _pyramid(moving, CT_WINDOW_HU if moving_is_ct else None)
+    first = remembered(_pyramid, fixed, (None, double))
+    second = _pyramid(moving, (CT_WINDOW_HU if moving_is_ct else None, double))
     forward = [
         Similarity(one, other, _surroundings(one), count=count, seed=seed)
         for one, other, (_, count) in zip(first, second, LEVELS, strict=True)
@@ -102,20 +107,21 @@ def _judge(figures: dict[str, float], coarsest_mm: float) -> None:
         raise Refusal(f"the forward and backward matches lie {figures['disagreement_mm']:.1f} mm apart")
 
 
-def _pyramid(image: Volume, window: tuple[float, float] | None) -> list[Volume]:
-    """Scale intensities to 0..1 and average them down to each level."""
+def _pyramid(image: Volume, setting: tuple[tuple[float, float] | None, bool]) -> list[Volume]:
+    """Scale intensities to 0..1, within any window, and average them down to each level."""
+    window, double = setting
     if max(np.array(image.array.shape) * image.spacing_mm[::-1]) > MAX_EXTENT_MM:
         raise Refusal(f"an image is over {MAX_EXTENT_MM:.0f} mm long")
     if window is not None:
-        image = image.with_array(np.clip(image.array.astype(np.float32), *window))
-    fine = shrink(image, LEVELS[-1][0])
+        image = image.with_array(np.clip(image.array, *window, dtype=np.float32))
+    fine = shrink(image, LEVELS[-1][0], double=double)
     sample = fine.array[::2, ::2, ::2]
     bright = sample[sample >= min(sample.mean(), sample.max())]  # The mean of equal values can round up.
     low, high = window or (sample.min(), np.percentile(bright, 99.5))
     if np.ptp(sample) <= 1e-5 * abs(high) or high <= low:
         raise Refusal("an image is blank")
     fine = fine.with_array(np.clip((fine.array - np.float32(low)) / np.float32(high - low), 0, 1))
-    return [*(_blurred(shrink(fine, size), size / 2) for size, _ in LEVELS[:-1]), fine]
+    return [*(_blurred(shrink(fine, size, double=double), size / 2) for size, _ in LEVELS[:-1]), fine]
 
 
 def _blurred(image: Volume, sigma_mm: float) -> Volume:
@@ -128,8 +134,13 @@ def _foreground(image: Volume) -> Volume:
 
 def _surroundings(image: Volume) -> Array:
     """Mark the foreground with a margin of air, so that its outline counts too."""
-    reach = 2 * np.round(MARGIN_MM / np.array(image.spacing_mm[::-1])).astype(int) + 1
-    return np.asarray(ndimage.maximum_filter(_foreground(image).array, reach))
+    marked = _foreground(image).array
+    for axis, side_mm in enumerate(image.spacing_mm[::-1]):
+        before, after = marked.copy().swapaxes(0, axis), marked.swapaxes(0, axis)
+        for shift in range(1, round(MARGIN_MM / side_mm) + 1):
+            after[shift:] |= before[:-shift]
+            after[:-shift] |= before[shift:]
+    return marked
 
 
 def _centre(measure: Similarity) -> Floats:
@@ -162,9 +173,9 @@ def _best(measure: Similarity, transforms: list[Matrix], count: int) -> list[Mat
 
 def _motion(parameters: Floats, centre: Floats) -> Matrix:
     """Build a rigid transform from three turns about the centre and three shifts, all in millimetres."""
-    motion = np.eye(4)
+    motion = UNMOVED.copy()
     cayley = _cross_matrix(parameters[:3] / (2 * LEVER_MM))
-    motion[:3, :3] = 2 * np.linalg.inv(np.eye(3) - cayley) - np.eye(3)
+    motion[:3, :3] = 2 * np.linalg.inv(_EYE - cayley) - _EYE
     motion[:3, 3] = centre - motion[:3, :3] @ centre + parameters[3:]
     return motion
 
@@ -184,10 +195,10 @@ def _climb(measure: Similarity, start: Matrix, *, steps: int = 40) -> Matrix:
         found = measure(start @ motion)
         by_motion = start[:3, :3].T @ found.gradient
         by_rotation = by_motion[:, :3] - np.outer(by_motion[:, 3], centre)
-        half = (motion[:3, :3].T + np.eye(3)) / 2
+        half = (motion[:3, :3].T + _EYE) / 2
         twist = half @ by_rotation @ half
         by_turn = (twist - twist.T)[(2, 0, 1), (1, 2, 0)] / LEVER_MM
-        return -found.information, -np.r_[by_turn, by_motion[:, 3]]
+        return -found.information, -np.concatenate([by_turn, by_motion[:, 3]])
 
     options = {"maxfun": steps, "maxls": 5, "ftol": 1e-6, "gtol": 1e-5}
     return start @ _motion(

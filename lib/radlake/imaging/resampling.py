@@ -2,16 +2,23 @@
 
 A transform is a 4 × 4 matrix in patient coordinates that, as in ITK, takes points of the grid being
 filled to points of the volume being read.
+
+Without `double`, a function works in single precision. That is faster and changes the last digits, on which
+frozen studies rely.
 """
+
+from itertools import product
 
 import numpy as np
 import SimpleITK as sitk
 from numpy.typing import NDArray
 from scipy import ndimage
 
+from radlake.imaging.field import Box
 from radlake.imaging.geometry import Floats, Grid, bounding_box, moved
 from radlake.imaging.interpolation import gather_cubic, gather_linear
-from radlake.imaging.separable import along
+from radlake.imaging.rows import exchange_linear, replace_by_cubic, start_and_steps
+from radlake.imaging.separable import along, along_band
 from radlake.imaging.volume import Volume
 
 Matrix = Floats
@@ -49,10 +56,16 @@ def coincide(source: Volume, grid: Grid, transform: Matrix = UNMOVED) -> bool:
     return source.array.shape == grid.shape and bool(np.abs(drift).max() < SAME_VOXEL)
 
 
-def resample_linear(source: Volume, grid: Grid, transform: Matrix = UNMOVED) -> Volume:
+def resample_linear(
+    source: Volume, grid: Grid, transform: Matrix = UNMOVED, *, double: bool = True
+) -> Volume:
     """Interpolate linearly onto a grid, as float32; zero lies beyond the source."""
-    out = np.zeros(grid.shape, np.float32)
-    gather_linear(np.ascontiguousarray(source.array, np.float32), index_map(source, grid, transform), out)
+    voxels, out = np.ascontiguousarray(source.array, np.float32), np.zeros(grid.shape, np.float32)
+    if double:
+        gather_linear(voxels, index_map(source, grid, transform), out, (0, 0, 0))
+    else:
+        start, steps = start_and_steps(index_map(source, grid, transform))
+        exchange_linear(voxels.reshape(-1), voxels.shape, start[None], steps, out, False)
     return grid.filled(out)
 
 
@@ -61,29 +74,51 @@ def resample_mask(mask: Volume, grid: Grid, transform: Matrix = UNMOVED) -> Volu
 
     A fixed threshold of one half would wear small lesions down.
     """
-    share = resample_linear(mask, grid, transform).array
+    to_mask, kept = index_map(mask, grid, transform), np.zeros(grid.shape, np.uint8)
+    box = _reached(mask, to_mask, grid.shape)
+    share = np.zeros(kept[box].shape, np.float32)
+    corner = tuple(side.start for side in box)
+    gather_linear(np.ascontiguousarray(mask.array, np.float32), to_mask, share, corner)
     touched = share[share > 0]
     count = min(round(float(touched.sum(dtype=np.float64))), touched.size)
     threshold = np.partition(touched, -count)[-count] if count else np.inf
-    return grid.filled((share >= threshold).astype(np.uint8))
+    kept[box] = share >= threshold
+    return grid.filled(kept)
 
 
-def resample_cubic(source: Volume, grid: Grid, transform: Matrix = UNMOVED) -> Volume:
+def _reached(mask: Volume, to_mask: Matrix, shape: tuple[int, ...]) -> Box:
+    """Return a box of a grid beyond which interpolating a mask gives zero."""
+    corners = np.array(
+        list(product(*((side.start - 1.0, side.stop) for side in bounding_box(mask.array)[::-1])))
+    )
+    indices = moved(corners, inverse(to_mask))[:, ::-1]
+    first, last = (
+        np.clip(np.rint(ends), 0, shape).astype(int).tolist() for ends in (indices.min(0), indices.max(0) + 1)
+    )
+    return tuple(map(slice, first, last))
+
+
+def resample_cubic(source: Volume, grid: Grid, transform: Matrix = UNMOVED, *, double: bool = True) -> Volume:
     """Interpolate with a cubic B-spline onto a grid, as float32; zero lies beyond the source.
 
     The spline's ripples are kept within the source's range, and out of a background of zeros.
     """
     coefficients = ndimage.spline_filter(source.array, output=np.float32, mode="mirror")
-    out = resample_linear(source.with_array(source.array != 0), grid, transform).array
-    gather_cubic(np.pad(coefficients, 2, mode="reflect"), index_map(source, grid, transform), out)
-    return grid.filled(np.clip(out, min(0.0, float(source.array.min())), float(source.array.max())))
+    padded, to_source = np.pad(coefficients, 2, mode="reflect"), index_map(source, grid, transform)
+    out = resample_linear(source.with_array(source.array != 0), grid, transform, double=double).array
+    if double:
+        gather_cubic(padded, to_source, out)
+    else:
+        start, steps = start_and_steps(to_source)
+        replace_by_cubic(padded.reshape(-1), padded.shape, start + 1, steps, out)
+    return grid.filled(np.clip(out, min(0.0, float(source.array.min())), float(source.array.max()), out=out))
 
 
 def coverage(source: Volume, grid: Grid, transform: Matrix = UNMOVED) -> NDArray[np.bool_]:
     """Mark the grid's voxels that lie in the source's field of view."""
     single = regrid(source, (1, 1, 1)).filled(np.ones((1, 1, 1)))
     to_single = index_map(single, grid, transform)
-    surely, possibly = (_spans(to_single, grid.shape, 0.5 + margin) for margin in (-1e-9, 1e-9))
+    surely, possibly = (_spans(to_single, grid.shape, 0.5 + margin) for margin in (-1e-12, 1e-12))
     if not np.array_equal(surely, possibly):
         # Some voxel's centre lies on the border, where interpolation's own rounding must decide.
         return np.asarray(resample_linear(single, grid, transform).array > 0)
@@ -116,14 +151,14 @@ def shape_at(volume: Volume, voxel_mm: float) -> tuple[int, ...]:
     return tuple(max(1, round(length / voxel_mm)) for length in extent_mm)
 
 
-def shrink(volume: Volume, voxel_mm: float) -> Volume:
+def shrink(volume: Volume, voxel_mm: float, *, double: bool = True) -> Volume:
     """Average into float32 voxels of nearly this size; axes that are already coarser stay as they are."""
     shape = tuple(map(min, volume.array.shape, shape_at(volume, voxel_mm)))
-    array = volume.array
+    array, multiply = volume.array, along if double else along_band
     for axis, (old, new) in enumerate(zip(volume.array.shape, shape, strict=True)):
         if new < old:
             edges = np.linspace(0, old, new + 1)[:, None] - np.arange(old)
-            array = along(np.diff(np.clip(edges, 0, 1), axis=0) * (new / old), array, axis)
+            array = multiply(np.diff(np.clip(edges, 0, 1), axis=0) * (new / old), array, axis)
     return regrid(volume, shape).filled(np.ascontiguousarray(array, np.float32))
 
 

@@ -39,9 +39,11 @@ def directly(step: Callable[..., Outcome], *arguments: object) -> Outcome:
     return step(*arguments)
 
 
-def registration(fixed: Volume, moving: Volume, moving_is_ct: bool, seed: int) -> Outcome:
+def registration(
+    fixed: Volume, moving: Volume, moving_is_ct: bool, seed: int, n4: N4 = "simpleitk"
+) -> Outcome:
     """Find the transform from the fixed image to the moving one."""
-    found = register(fixed, moving, moving_is_ct=moving_is_ct, seed=seed)
+    found = register(fixed, moving, moving_is_ct=moving_is_ct, seed=seed, double=n4 == "simpleitk")
     return Outcome(found.figures, transform=found.transform)
 
 
@@ -75,4 +77,4 @@ def final_image(
     image = zero_filled(stacks[0])
     if coincide(image, grid, transforms[0]):
         return Outcome(volumes=(grid.filled(image.array),))
-    return Outcome(volumes=(resample_cubic(image, grid, transforms[0]),))
+    return Outcome(volumes=(resample_cubic(image, grid, transforms[0], double=n4 == "simpleitk"),))

@@ -94,11 +94,15 @@ class _Visit:
         """The last argument of the steps that `n4` affects, unless it is their default."""
         return () if self.settings.n4 == "simpleitk" else (self.settings.n4,)
 
+    def _registration(self, fixed: Volume, moving: Volume, moving_is_ct: bool) -> steps.Outcome:
+        return self.run(steps.registration, fixed, moving, moving_is_ct, self.seed, *self._n4)
+
     def prepare(self, scans: Sequence[Scan]) -> None:
         mr = [scan for scan in scans if scan.series.kind == "MR"]
         for scan in mr:
             if self.settings.reconstruct and scan.series.stacks:
-                align_stacks(scan, voxel_mm=self.settings.reconstruction_mm, seed=self.seed, run=self.run)
+                voxel_mm, double = self.settings.reconstruction_mm, self.settings.n4 == "simpleitk"
+                align_stacks(scan, voxel_mm=voxel_mm, register=self._registration, double=double)
         mr = surviving(mr)
         if self.settings.registration and mr:
             self._finish(self._register(mr, [scan for scan in scans if scan.series.kind == "CT"]))
@@ -117,7 +121,7 @@ class _Visit:
         lending = [ct for ct in cts if any(ct.series.regions.keys() - s.series.regions.keys() for s in mr)]
         for scan in [*mr, *lending]:
             if scan is not target:
-                align(scan, target, placed, seed=self.seed, run=self.run)
+                align(scan, target, placed, register=self._registration)
                 placed += surviving([scan])
         return placed
 
@@ -186,8 +190,8 @@ class _Visit:
         if unmoved and not log_fields and len(scan.stacks) == 1:
             return scan.view
         transforms = [transform @ scan.transform for _, transform in scan.stacks]
-        stacks, n4 = [stack for stack, _ in scan.stacks], self._n4 if len(scan.stacks) > 1 else ()
-        made = self.run(steps.final_image, stacks, log_fields, transforms, grid, *n4)
+        stacks = [stack for stack, _ in scan.stacks]
+        made = self.run(steps.final_image, stacks, log_fields, transforms, grid, *self._n4)
         scan.result.note("reconstruct", made.figures)
         return made.volumes[0]
 
