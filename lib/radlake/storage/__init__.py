@@ -53,9 +53,9 @@ def read_bytes(location: str) -> bytes:
 def rename(location: str, new: str) -> None:
     """Rename a file. An object store copies it, so for a moment both names may be there."""
     (system, path), (_, target) = filesystem(location), filesystem(new)
-    if is_remote(location):
+    if store := store_of(location):
         system.copy_file(path, target)
-        system.delete_file(path)
+        store.delete()
     else:
         system.move(path, target)
 

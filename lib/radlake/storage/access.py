@@ -33,8 +33,7 @@ def require_writable(lake: str) -> None:
         probe.list_folder()
         # A store checks the right to write before the condition, and a sound one then writes nothing.
         if probe.write(b"", _WRONG_TAG):
-            system, path = store.filesystem()
-            system.delete_file(path)
+            store.delete()
             raise RadlakeError(
                 f"Cannot use {lake}: its store ignores conditional writes, which the writer's lock and "
                 "Delta's commits need. Upgrade the store, or keep the lake on a disk."

@@ -44,6 +44,11 @@ class Azure(ObjectStore):
         path = f"{self.container}/{self.blob}".rstrip("/")
         return _filesystem(self.account, self.key, self.emulator), path
 
+    def delete(self) -> None:
+        """Take one request. Arrow takes four, and may wait seconds to end its lease on the deleted blob."""
+        with _as_os_error():
+            _shared_client(self.account, self.container, self.key, self.emulator).delete_blob(self.blob)
+
     def delta_options(self) -> dict[str, str]:
         """`deltalake` reads the same variables itself."""
         return {"azure_storage_use_emulator": "true"} if self.emulator else {}
@@ -95,20 +100,22 @@ def _filesystem(account: str, key: str | None, emulator: str | None) -> fs.FileS
     )
 
 
+def _client(
+    account: str, container: str, key: str | None, emulator: str | None, **options: Any
+) -> ContainerClient:
+    address = f"{emulator.rstrip('/')}/{account}" if emulator else f"https://{account}.blob.core.windows.net"
+    credential = {"account_name": account, "account_key": key} if key else DefaultAzureCredential()
+    return ContainerClient(address, container, credential, **options)
+
+
+_shared_client = cache(_client)
+
+
 class _Blob:
     def __init__(self, store: Azure, timeout_seconds: float) -> None:
         self._name = store.blob
-        in_azure = f"https://{store.account}.blob.core.windows.net"
-        self._container = ContainerClient(
-            f"{store.emulator.rstrip('/')}/{store.account}" if store.emulator else in_azure,
-            store.container,
-            {"account_name": store.account, "account_key": store.key}
-            if store.key
-            else DefaultAzureCredential(),
-            connection_timeout=timeout_seconds,
-            read_timeout=timeout_seconds,
-            retry_total=0,
-        )
+        patience = {"connection_timeout": timeout_seconds, "read_timeout": timeout_seconds, "retry_total": 0}
+        self._container = _client(store.account, store.container, store.key, store.emulator, **patience)
 
     def read(self) -> tuple[str | None, bytes]:
         with _as_os_error():

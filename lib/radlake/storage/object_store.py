@@ -37,6 +37,11 @@ class ObjectStore(ABC):
     def __init__(self, location: str) -> None:
         self.location = location
 
+    def delete(self) -> None:
+        """Delete the object at the location."""
+        system, path = self.filesystem()
+        system.delete_file(path)
+
     @abstractmethod
     def filesystem(self) -> tuple[fs.FileSystem, str]:
         """Return Arrow's file system, and the location's path within it."""
