@@ -18,7 +18,10 @@ clinical:
   - path: clinical.csv                  # or Excel
     subject: subject                    # the column of identifiers
     centre: any                         # or {column: Site}, if centres reuse identifiers
-    columns: {days: days, event: event, age: age}
+    columns:
+      days: days
+      event: event                      # 1 and 0, yes and no, or dead and alive
+      age: age
     units: {days: days}                 # or weeks, months or years
 
 normalizations: [none, zscore, rescale, nyul]
@@ -38,7 +41,7 @@ experiments:
   - name: survival
     kind: survival
     time: {columns: days, zero: half-day}
-    event: event
+    event: event                        # other codes: {column: event, map: {D: 1, NED: 0}}
     clinical: [age]
     add_clinical: false                 # age alone is a baseline; true adds it to the features
 

@@ -61,6 +61,7 @@ def test_identifiers_stay_text(tmp_path):
         (CLEAN + "experiments: [{name: a, kind: survival, time: t}]", "the key 'event' is required"),
         ("name: a\nlake: 'data [old]/lake'\nsources: []", r"lake: .*'\[' in it .*choose another folder"),
         ("name: a\nlake: my%20lake\nsources: []", "lake: .*'%20' in it"),
+        (CLEAN + "clinical: {path: c, columns: {e: Status (NED, D)}}", r"columns.D\): .*a comma split"),
         (CLEAN + "name: again", "line 6: 'name' is given twice"),
         (CLEAN + "seed: many", "seed: .*integer.*'many'"),
         (CLEAN + "regions:\n\ttumour: [1]", "line 7: .*Indent with plain spaces"),

@@ -118,6 +118,8 @@ def _explain(error: Any, given: Any) -> str:
     elif kind in ("literal_error", "union_tag_invalid") and choices:
         value = context.get("tag", error["input"])
         problem = f"'{value}' is not known; {suggestion(value, choices)}"
+    elif kind == "string_type" and error["input"] is None:
+        problem = "it has no value; give one or, if a comma split a name in two, put quotes around that name"
     elif kind == "value_error":
         problem = str(context["error"])
     else:
