@@ -53,19 +53,27 @@ def print_table(rows: Sequence[Mapping[str, Any]], *, title: str = "", columns: 
     Console(width=None if sys.stdout.isatty() else 100_000).print(table)
 
 
-def _plain(value: Any) -> Any:
-    if isinstance(value, Mapping):
-        return {key: _plain(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_plain(item) for item in value]
+def _finite(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _finite(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_finite(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def _unusual(value: Any) -> Any:
+    """Stand in for a value that JSON has no type for."""
     if isinstance(value, Decimal):
         return int(value) if value == value.to_integral_value() else float(value)
-    return None if isinstance(value, float) and not math.isfinite(value) else value
+    return str(value)
 
 
 def to_json(value: Any, indent: int | None = None) -> str:
     """Write strict JSON, with null for NaN and infinity."""
-    return json.dumps(_plain(value), indent=indent, default=str)
+    try:
+        return json.dumps(value, indent=indent, default=_unusual, allow_nan=False)
+    except ValueError:
+        return json.dumps(_finite(value), indent=indent, default=_unusual)
 
 
 def print_rows(schema: pa.Schema, batches: Iterable[pa.RecordBatch], style: Format) -> None:
@@ -81,7 +89,7 @@ def print_rows(schema: pa.Schema, batches: Iterable[pa.RecordBatch], style: Form
     if style is Format.json:
         print("[", end="")
         for number, row in enumerate(rows):
-            print(",\n" if number else "\n", to_json(row), end="")
+            sys.stdout.write((",\n " if number else "\n ") + to_json(row))
         print("\n]")
         return
     print_table(list(islice(rows, MAX_TABLE_ROWS)), columns=names)
