@@ -3,10 +3,11 @@
 import errno
 import faulthandler
 import os
+import pickle
 import signal
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from multiprocessing.connection import Connection, Pipe
+from multiprocessing.connection import wait
 from typing import TypeVar
 
 from radlake.errors import Refusal
@@ -42,21 +43,20 @@ def isolated(decode: Callable[[], T]) -> T:
         Refusal: The process crashed or hung.
         InterruptedError: The process was killed from outside, which says nothing about the file.
     """
-    receiver, sender = Pipe(duplex=False)
+    receiver, sender = os.pipe()
     if not (child := os.fork()):  # `multiprocessing.Process` would refuse to start in a worker of a `Pool`.
         try:
             _answer(decode, receiver, sender)
         finally:
             os._exit(0)
-    sender.close()
+    os.close(sender)
     answers: list[T | Exception] = []
     try:
-        if not receiver.poll(TIMEOUT_SECONDS):
-            raise Refusal(f"its decoder was still busy after {TIMEOUT_SECONDS} s; export it again")
-        with suppress(EOFError):
-            answers.append(receiver.recv())
+        with os.fdopen(receiver, "rb") as pipe, suppress(EOFError, pickle.UnpicklingError):
+            if not wait([receiver], TIMEOUT_SECONDS):
+                raise Refusal(f"its decoder was still busy after {TIMEOUT_SECONDS} s; export it again")
+            answers.append(pickle.load(pipe))
     finally:
-        receiver.close()
         code = _end(child)
     if not answers and code in (-signal.SIGKILL, -signal.SIGTERM, -signal.SIGINT):
         raise InterruptedError("the decoder was stopped, perhaps for lack of memory")
@@ -76,13 +76,15 @@ def _end(child: int) -> int | None:
     return None
 
 
-def _answer(decode: Callable[[], object], receiver: Connection, sender: Connection) -> None:
-    receiver.close()
+def _answer(decode: Callable[[], object], receiver: int, sender: int) -> None:
+    os.close(receiver)
     faulthandler.disable()
     silence = os.open(os.devnull, os.O_WRONLY)  # Native decoders print paths and header values.
     os.dup2(silence, 1)
     os.dup2(silence, 2)
     try:
-        sender.send(decode())
+        answer = decode()
     except Exception as error:
-        sender.send(error)
+        answer = error
+    with os.fdopen(sender, "wb", closefd=False) as pipe:  # The pipe ends with the process, and no sooner.
+        pickle.dump(answer, pipe, protocol=5)  # This protocol copies no array on either side.

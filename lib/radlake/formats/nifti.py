@@ -24,6 +24,7 @@ COARSEST_STEP = 0.5
 """With coarser steps than this, any value would be within half a step of a whole number."""
 _LABEL = re.compile(r'<Label\b[^>]*\bKey="(\d{1,9})"[^>]*>\s*(?:<!\[CDATA\[)?([^<\]]*)')
 VECTOR_INTENTS = (1006, 1007, 2003, 2004)
+PIECE_BYTES = 2**18
 
 logging.getLogger("nibabel.global").setLevel(logging.CRITICAL)
 
@@ -68,11 +69,18 @@ def read_nifti(path: Path, *, transform: NiftiTransform | None, voxels: bool, la
         return Nifti(array, grid, notes, names)
 
 
+class _Gzip(gzip.GzipFile):
+    def readinto(self, buffer: Any) -> int:
+        """Inflate piece by piece. `GzipFile` would make two more copies of the whole image on the way."""
+        view, fill = memoryview(buffer), super().readinto
+        return sum(fill(view[start : start + PIECE_BYTES]) for start in range(0, len(view), PIECE_BYTES))
+
+
 def _voxels(image: Any) -> NDArray[Any]:
     name = image.file_map["image"].filename
     if not name.lower().endswith(".gz"):
         return np.asarray(image.dataobj)
-    with gzip.open(name) as stream:
+    with _Gzip(name) as stream:
         proxy = image.dataobj
         layout = (proxy.shape, proxy.dtype, proxy.offset, proxy.slope, proxy.inter)
         array = np.asarray(nib.arrayproxy.ArrayProxy(stream, layout, mmap=False))

@@ -102,7 +102,9 @@ def support(values: Volume, *, binary: bool) -> Volume:
 
 
 def _finite(array: NDArray[Any]) -> NDArray[Any]:
-    return np.nan_to_num(array, posinf=0, neginf=0) if array.dtype.kind == "f" else array
+    if array.dtype.kind != "f" or (finite := np.isfinite(array)).all():
+        return array
+    return np.where(finite, array, 0)
 
 
 def _listed(values: NDArray[Any]) -> str:
