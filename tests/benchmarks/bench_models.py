@@ -8,7 +8,7 @@ from sksurv.util import Surv
 from radlake.models.concordance import concordance
 from radlake.models.cox import fit_cox, wald_scores
 from radlake.models.lasso import Lasso
-from radlake.models.options import Selection
+from radlake.models.predictor_options import Selection
 from radlake.models.selection import make_selector, subsamples
 from radlake.models.survival_forest import LEAF_SIZE, SurvivalForests
 from tests.benchmarks.timing import Row, best_of, print_table

@@ -5,7 +5,8 @@ import pytest
 
 from radlake.models.identification import evaluate_identification
 from radlake.models.prediction import evaluate_prediction
-from radlake.models.ranking import Candidate, Score, rank_methods
+from radlake.models.ranking import Candidate, rank_methods
+from radlake.models.resampling import Score
 from tests.models.cohorts import make_cell, noise, scores, survival
 
 pytestmark = pytest.mark.slow

@@ -5,7 +5,8 @@ import pytest
 from scipy import stats
 
 from radlake.models.confounding import link_to_outcome
-from radlake.models.ranking import Candidate, Score, rank_methods
+from radlake.models.ranking import Candidate, rank_methods
+from radlake.models.resampling import Score
 from tests.models.cohorts import make_cell
 
 SHARED = np.random.default_rng(0).normal(0, 0.05, 2_000)

@@ -10,8 +10,8 @@ from radlake.errors import Refusal
 from radlake.models.cells import Selected
 from radlake.models.cox import wald_scores
 from radlake.models.families import family, matching
-from radlake.models.options import Redundancy, Selection
 from radlake.models.prediction import evaluate_prediction
+from radlake.models.predictor_options import Redundancy, Selection
 from radlake.models.redundancy import distinct_columns
 from radlake.models.rows import ContrastRow, RefitRow
 from radlake.models.selection import make_selector, select_features, subsamples

@@ -15,7 +15,8 @@ from radlake.imaging.volume import Volume
 from radlake.keys import digest, person_id
 from radlake.lake import schemas
 from radlake.lake.record import Record, settings_keys
-from radlake.models.ranking import Candidate, Score, rank_methods
+from radlake.models.ranking import Candidate, rank_methods
+from radlake.models.resampling import Score
 from radlake.stages.context import Context
 from radlake.study.file import study_from
 from tests.lake.current import make_current

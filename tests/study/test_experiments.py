@@ -54,4 +54,4 @@ def test_the_estimate_grows_with_the_cells_and_the_work_in_each():
 
     assert seconds(n_sequences=4, normalizations=["none", "zscore"]) == pytest.approx(8 * seconds())
     assert seconds(harmonization={"methods": ["none", "combat"]}) > 2 * seconds()
-    assert seconds(SURVIVAL | {"predictors": {"selection": {}}}) > 10 * seconds()
+    assert seconds(SURVIVAL | {"predictors": {"selection": {}}}) > 5 * seconds()

@@ -15,7 +15,8 @@ TEST_STEPS = 4
 """Testing for batch effects takes as long as this many steps."""
 TREE_SECONDS = 9e-9
 """A tree costs this times n log n times the square root of the features."""
-SELECTION_TREE_SHARE = 0.5
+SELECTION_TREE_SECONDS, SELECTION_TREE_SHARE = 2.5e-6, 0.09
+"""A tree of a selection, with its part of the other selectors, costs this and this share of such a tree."""
 DENSITY_SECONDS = 1.2e-6
 """Per feature and scan, for the pairs among four or five centres."""
 DISTINCT_FEATURES = 150
@@ -80,9 +81,8 @@ def _cell_seconds(experiment: BaseExperiment, protocol: str, transform: float, n
         return (experiment.permutations + 1) * (transforms * transform + folds * fit)
     if isinstance(experiment, OutcomeExperiment) and (selection := experiment.predictors.selection):
         left = min(p, DISTINCT_FEATURES) if experiment.predictors.redundancy else p
-        transform += (
-            selection.counts(protocol)[0] * selection.trees * SELECTION_TREE_SHARE * _tree_seconds(n, left)
-        )
+        tree = SELECTION_TREE_SECONDS + SELECTION_TREE_SHARE * _tree_seconds(n, left)
+        transform += selection.counts(protocol)[0] * selection.trees * tree
     return (transforms + (protocol == "nested")) * transform + folds * fit
 
 

@@ -9,7 +9,8 @@ from radlake.evaluate.tasks import Evaluation, volume_feature
 from radlake.keys import NONE
 from radlake.models.cells import AS_PUBLISHED, Setup, Subjects
 from radlake.models.kinds import Divergence
-from radlake.models.options import UNSEEN, OutcomeExperiment, Predictors
+from radlake.models.options import UNSEEN, OutcomeExperiment
+from radlake.models.predictor_options import Predictors
 from radlake.readers.centres import centre_key
 from radlake.study.study import Study
 

@@ -17,7 +17,8 @@ from radlake.models.cells import NESTED
 from radlake.models.confounding import Link, link_to_outcome
 from radlake.models.kinds.identification import UNINFORMATIVE
 from radlake.models.options import OutcomeExperiment
-from radlake.models.ranking import Candidate, Score, rank_methods
+from radlake.models.ranking import Candidate, rank_methods
+from radlake.models.resampling import Score
 from radlake.models.rows import NewCentreRow, ScoreRow, StatusRow
 from radlake.study.study import Study
 

@@ -48,22 +48,28 @@ def associate(groups: pd.Series, other: pd.Series) -> Association | None:
     return Association("chi-squared", statistic, float(chdtrc(freedom, statistic)), len(rows), redundant)
 
 
-def logrank(groups: ArrayLike, time: ArrayLike, event: ArrayLike) -> Association | None:
-    """Test whether groups survive alike; None if no two of them can be compared."""
-    (times, rows), (levels, columns) = (np.unique(each, return_inverse=True) for each in (time, groups))
-    leaving, deaths = np.zeros((2, len(times), len(levels)))
-    np.add.at(leaving, (rows, columns), 1)
-    np.add.at(deaths, (rows, columns), np.asarray(event))
-    at_risk = leaving[::-1].cumsum(axis=0)[::-1]
-    total, died = at_risk.sum(axis=1), deaths.sum(axis=1)
-    share, weight = at_risk / total[:, None], died * (total - died) / np.maximum(total - 1, 1)
-    excess = deaths.sum(axis=0) - died @ share
-    variances, axes = np.linalg.eigh(np.diag(weight @ share) - (share.T * weight) @ share)
-    free = variances > _ROUNDING * weight.sum()
-    if not free.any():
+def logrank(
+    groups: ArrayLike, time: ArrayLike, event: ArrayLike, strata: ArrayLike = 0
+) -> Association | None:
+    """Test whether groups survive alike, within any strata; None if no two of them can be compared."""
+    levels, columns = np.unique(groups, return_inverse=True)
+    time, event, strata = np.asarray(time), np.asarray(event), np.broadcast_to(strata, len(columns))
+    excess, covariance = np.zeros(len(levels)), np.zeros((len(levels), len(levels)))
+    for own in (strata == stratum for stratum in np.unique(strata)):
+        times, rows = np.unique(time[own], return_inverse=True)
+        leaving, deaths = np.zeros((2, len(times), len(levels)))
+        np.add.at(leaving, (rows, columns[own]), 1)
+        np.add.at(deaths, (rows, columns[own]), event[own])
+        at_risk = leaving[::-1].cumsum(axis=0)[::-1]
+        total, died = at_risk.sum(axis=1), deaths.sum(axis=1)
+        share, weight = at_risk / total[:, None], died * (total - died) / np.maximum(total - 1, 1)
+        excess += deaths.sum(axis=0) - died @ share
+        covariance += np.diag(weight @ share) - (share.T * weight) @ share
+    variances, axes = np.linalg.eigh(covariance)
+    if not (free := variances > _ROUNDING * event.sum()).any():
         return None
     statistic = float(((excess @ axes[:, free]) ** 2 / variances[free]).sum())
-    return Association("log-rank", statistic, float(chdtrc(free.sum(), statistic)), len(rows))
+    return Association("log-rank", statistic, float(chdtrc(free.sum(), statistic)), len(columns))
 
 
 def _by_means(rows: np.ndarray, values: np.ndarray) -> Association:

@@ -185,9 +185,9 @@ class Batch:
         """Return the level that each row is scored as, which may be one that the fit has not seen."""
         labels = labels_of(column(covariates, self.variable))
         labels = _complete(labels, self.variable, covariates, as_unknown=self.missing_is_unknown)
-        before = covariates.get(self.variable + BEFORE_POOLING)
-        if before is not None:
-            labels = np.where(before.isin(self.levels), before, labels)
+        if self.variable + BEFORE_POOLING in covariates.columns:
+            before = covariates[self.variable + BEFORE_POOLING].to_numpy()
+            labels = np.where([level in self.levels for level in before], before, labels)
         return np.where(np.isin(labels, self.pooled), POOL, labels) if self.pooled else labels
 
     def codes(self, covariates: pd.DataFrame) -> Codes:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from radlake.harmonize.components import principal_axes
+from radlake.harmonize.components import moments, principal_axes, standardised
 from radlake.harmonize.design import Term, design_matrix, residuals
 from radlake.harmonize.effects import AndersonDarling
 from radlake.harmonize.fitted import Fitted
@@ -111,11 +111,11 @@ def residualise(
 
 def _standardised(values: Floats) -> Floats:
     """Return z-scores, with zero for missing cells and constant features."""
-    table = pd.DataFrame(values)
-    spread = table.std().where(table.max() > table.min())
-    return np.asarray(((table - table.mean()) / spread).fillna(0.0))
+    scores, (columns, means, scales) = np.zeros_like(values), moments(values)
+    scores[:, columns] = standardised(values, columns, means, scales)
+    return scores
 
 
 def _component_scores(values: Floats) -> Floats:
-    standardised = _standardised(values)
-    return standardised @ principal_axes(standardised)[1][:, :COMPONENTS]
+    scores = _standardised(values)
+    return scores @ principal_axes(scores, COMPONENTS)[1]

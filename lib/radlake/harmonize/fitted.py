@@ -68,11 +68,12 @@ class Fitted:
         if not self.steps:
             return features
         table, positions = feature_array(features), self._positions(features)
-        values = table.take(positions, axis=1)
+        whole = np.array_equal(positions, np.arange(table.shape[1]))
+        values = table if whole else table.take(positions, axis=1)
         rows = self.rows(values, matched(covariates, features.index))
         for step in self.steps:
             values = step.apply(values, rows)
-        if np.array_equal(positions, np.arange(table.shape[1])):
+        if whole:
             return pd.DataFrame(values, index=features.index, columns=features.columns)
         table[:, positions] = values
         return pd.DataFrame(table, index=features.index, columns=features.columns)
@@ -173,6 +174,8 @@ class Fitted:
         return feature_array(features).take(self._positions(features), axis=1)
 
     def _positions(self, features: pd.DataFrame) -> Codes:
+        if tuple(features.columns.tolist()) == self.features:
+            return np.arange(len(self.features))
         position = {str(name): place for place, name in enumerate(features.columns.tolist())}
         try:
             return np.array([position[name] for name in self.features], dtype=np.intp)

@@ -162,7 +162,13 @@ class CellData:
 
     def tables(self, rows: Ints) -> tuple[pd.DataFrame, pd.DataFrame]:
         """Return the features and covariates of some rows."""
-        return self.features.take(rows), self.subjects.covariates.take(rows)
+        covariates = self.subjects.covariates.take(rows)
+        return pd.DataFrame(self._values[rows], covariates.index, self.features.columns), covariates
+
+    @cached_property
+    def _values(self) -> Floats:
+        """The features row by row, which pandas would store column by column."""
+        return np.ascontiguousarray(self.features, np.float64)
 
     def shuffles(self, count: int) -> Iterator[Self]:
         """Yield the cell with its target and batch variables dealt to other people."""

@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 
 from radlake.harmonize.associations import associate, logrank
+from radlake.harmonize.effects import SIGNIFICANCE
 from radlake.models.cells import Subjects
 
-SIGNIFICANCE = 0.05
 LEAST_OVERLAP = 0.1
 """Groups cannot be separated from the classes if knowing them leaves under this share of a guess's errors."""
 

@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 from scipy.special import entr
 
 from radlake.errors import Refusal
+from radlake.harmonize.components import moments
 from radlake.keys import NONE
 from radlake.models.arrays import Flags, Floats, Ints
 from radlake.models.cells import AS_PUBLISHED, CellData, Subjects
@@ -29,7 +30,7 @@ from radlake.models.resampling import Score
 from radlake.models.rows import ContrastRow, DivergenceRow, ResultRow, ScoreRow
 from radlake.models.scoring import null_rows
 from radlake.models.splits import Dealer, cross_validation
-from radlake.models.training import fit_blocks, standardise
+from radlake.models.training import fit_blocks
 
 GRID = 128
 REACH = 3.0
@@ -118,7 +119,7 @@ def _by_pair(values: Floats, subjects: Subjects, rows: Flags | bool = True) -> F
 def _columns(cell: CellData) -> Ints:
     """Pick the complete, varying and distinct features before harmonization, so that methods share them."""
     values, redundancy = cell.features.to_numpy(), cast(Divergence, cell.setup.experiment).redundancy
-    columns = np.intersect1d(standardise(values).columns, np.flatnonzero(np.isfinite(values).all(axis=0)))
+    columns = np.intersect1d(moments(values)[0], np.flatnonzero(np.isfinite(values).all(axis=0)))
     if not len(columns):
         raise Refusal(
             "no feature is known for every scan and varies between them; exclude the incomplete scans"

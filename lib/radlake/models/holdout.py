@@ -14,9 +14,9 @@ from typing import cast
 
 import numpy as np
 import pandas as pd
-from scipy import special
 
 from radlake.errors import Refusal
+from radlake.harmonize.associations import logrank
 from radlake.harmonize.batches import RELIABLE_BATCH
 from radlake.harmonize.enrolment import calibration_scans
 from radlake.keys import digest
@@ -25,11 +25,11 @@ from radlake.models.cells import UNKNOWN, CellData
 from radlake.models.curves import Judged, curve_rows
 from radlake.models.metrics import metrics_of
 from radlake.models.options import TEST
+from radlake.models.predictors import TINY
 from radlake.models.recipe import Baseline, Recipe, Transform, admitting
 from radlake.models.resampling import Z, bootstrap_interval
 from radlake.models.rows import HoldoutRow, ResultRow, ScoreRow
 from radlake.models.scoring import prediction_rows, score_row
-from radlake.models.survival import logrank_statistic
 from radlake.models.terms import risk_as_predictor
 from radlake.models.validation import Fold, Held, Validation
 
@@ -55,7 +55,7 @@ def holdout_rows(recipe: Recipe, test: CellData) -> Iterator[ResultRow]:
         rows,
         np.zeros(len(rows), np.int64),
         values,
-        np.argmax(values / np.maximum(baseline.shares, 1e-12), axis=1),
+        np.argmax(values / np.maximum(baseline.shares, TINY), axis=1),
     )
     n_people, survival = subjects.count(rows), baseline.survival(values[:, -1], baseline.days)
     yield HoldoutRow(
@@ -125,8 +125,8 @@ def _survival_scores(
             model=label, metric=metric + TEST, value=value, ci_low=low, ci_high=high, n_subjects=len(first)
         )
 
-    statistic = logrank_statistic(high[first], *outcome, subjects.centre_codes[first])
-    yield row("logrank_p", special.chdtrc(1, statistic))
+    test = logrank(high[first], *outcome, subjects.centre_codes[first])
+    yield row("logrank_p", test.p_value if test else np.nan)
     if alone := risk_as_predictor(held.values[first, -1], *outcome):
         slope, reach = alone[0], Z * np.sqrt(alone[1].covariance()[0, 0])
         yield row("calibration_slope", slope, slope - reach, slope + reach)

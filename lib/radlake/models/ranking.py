@@ -13,8 +13,6 @@ from radlake.models.arrays import Floats
 from radlake.models.choice import CHANCE_SIGNAL, SIGNAL_WEIGHT, STEP_SIGNAL, TIE_BREAKER, Rule
 from radlake.models.resampling import Score, Z
 
-__all__ = ["CITATIONS", "SENTENCE", "Candidate", "Score", "rank_methods"]
-
 OUTCOME, CENTRE_SIGNAL, ROBUSTNESS = "outcome", "centre signal", "robustness"
 """The bases of a recommendation."""
 SCORE_SIGNS = {"value": 1, "mse": -1, "cox_aic": -1, "poisson_aic": -1}

@@ -12,6 +12,7 @@ import pandas as pd
 from pydantic import TypeAdapter
 
 from radlake.errors import Refusal, listing
+from radlake.harmonize.components import standardised
 from radlake.harmonize.design import Term, design_matrix
 from radlake.harmonize.fitted import Fitted
 from radlake.harmonize.options import GMM_GROUP
@@ -87,8 +88,7 @@ class Reduction:
 
     def apply(self, values: Floats) -> Floats:
         """Return rows by predictors."""
-        standard = (values.take(self.columns, axis=1) - self.means) / self.scales
-        standard[np.isnan(standard)] = 0.0
+        standard = standardised(values, self.columns, self.means, self.scales)
         return standard if self.axes is None else standard @ self.axes
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from radlake.models.arrays import Floats, Ints
-from radlake.models.options import Redundancy
+from radlake.models.predictor_options import Redundancy
 from radlake.models.ranks import ranks_by_column
 
 CHUNK = 48

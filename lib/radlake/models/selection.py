@@ -8,7 +8,7 @@ import numpy as np
 from radlake.models.arrays import Flags, Floats, Ints
 from radlake.models.cox import wald_scores
 from radlake.models.lasso import Lasso, tune_penalty
-from radlake.models.options import Selection
+from radlake.models.predictor_options import Selection
 from radlake.models.survival_forest import SurvivalForests
 
 Selector = Callable[[int, Ints], Flags]

@@ -10,7 +10,8 @@ import numpy as np
 from radlake.errors import Refusal
 from radlake.models.arrays import Floats, Ints
 from radlake.models.cells import AS_PUBLISHED, CellData, Selected
-from radlake.models.options import OutcomeExperiment, Stability
+from radlake.models.options import OutcomeExperiment
+from radlake.models.predictor_options import Stability
 from radlake.models.redundancy import unit_columns
 from radlake.models.rows import ContrastRow, RefitRow, ResultRow
 from radlake.models.scoring import fold_scores, instability, score_rows

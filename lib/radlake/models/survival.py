@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from radlake.models.arrays import Flags, Floats, Ints
+from radlake.harmonize.associations import logrank
+from radlake.models.arrays import Flags, Floats
 from radlake.models.cells import AS_PUBLISHED, CellData
 from radlake.models.cox import RiskSets
 from radlake.models.fitting import FAILED
@@ -50,8 +51,8 @@ def survival_rows(
         grouped = first_visits[np.isfinite(risk[first_visits]) & np.any(risk != risk[0])]
         medians = pd.Series(risk[grouped]).groupby(strata[grouped]).transform("median").to_numpy()
         high = risk[grouped] > medians
-        statistic = logrank_statistic(high, time[grouped], event[grouped], strata[grouped])
-        p_value = special.chdtrc(1, statistic / design_effect)
+        test = logrank(high, time[grouped], event[grouped], strata[grouped])
+        p_value = special.chdtrc(1, test.statistic / design_effect) if test else np.nan
         yield ScoreRow(model=model, metric="logrank_p", value=p_value, n_subjects=len(grouped))
         groups = dict(zip(grouped.tolist(), np.where(high, "high", "low").tolist(), strict=True))
         for place, row in enumerate(prediction_rows(cell, validation, model)):
@@ -67,19 +68,6 @@ def aic(log_hazard: Floats, time: Floats, event: Flags, n_predictors: int, *, ra
         return float(2 * (n_predictors + 1) - 2 * (np.log(expected[event]).sum() - expected.sum()))
     sets = RiskSets.of(time, event)
     return 2 * n_predictors - 2 * sets.log_likelihood(log_hazard[sets.order])
-
-
-def logrank_statistic(high: Flags, time: Floats, event: Flags, strata: Ints) -> float:
-    """Return the chi-square of the stratified log-rank test of two groups; NaN if they never meet."""
-    excess, variance = 0.0, 0.0
-    for stratum in np.unique(strata):
-        own = strata == stratum
-        sets = RiskSets.of(time[own], event[own])
-        marked, at_risk = high[own][sets.order], np.arange(1, own.sum() + 1)
-        share = marked.cumsum() / at_risk
-        excess += (marked & sets.event).sum() - sets.deaths @ share
-        variance += sets.deaths @ (share * (1 - share) * (at_risk - sets.deaths) / np.maximum(at_risk - 1, 1))
-    return excess**2 / variance if variance else np.nan
 
 
 def _held_out_risks(cell: CellData, validation: Validation, model: str) -> Floats:

@@ -85,8 +85,9 @@ class SurvivalForests:
         bins = ((ranks_by_column(x[self._order]) - 1) * n_bins / len(x)).astype(np.uint8)
         self._rows = _Rows(bins, time[self._order], event[self._order].astype(np.float64))
         width = (max(LANES // own, 1) * own + 7) // 8 * 8
-        entries = (np.zeros(width, each) for each in (np.uint32, np.float32, np.int32, np.int32))
-        self._lanes = _Lanes(np.zeros((n_bins, width), np.int32), *entries)
+        left, best = np.zeros((2, width), np.int32)
+        histograms, size = np.zeros((n_bins, width), np.int32), np.zeros(width, np.float32)
+        self._lanes = _Lanes(histograms, np.zeros(width, np.uint32), size, left, best)
 
     def minimal_depths(self, drawn: Flags, *, trees: int, seed: int) -> Floats:
         """Return how near the root each feature first splits, averaged over a forest of the drawn rows."""
@@ -192,7 +193,7 @@ def _partition(
     for row in members:
         left = int(bins[row] <= cut)
         members[np.uint64(n_left)] = spare[np.uint64(n_right)] = row
-        n_left, n_right, size = n_left + left, n_right + 1 - left, size + left * np.int64(bag[row])
+        n_left, n_right, size = n_left + left, n_right + 1 - left, size + left * int(np.int64(bag[row]))
     for i in range(n_right):
         members[np.uint64(n_left + i)] = spare[i]
     return n_left, size
@@ -217,7 +218,7 @@ def _grow(
         for row in range(bags.shape[1]):
             members[np.uint64(stop)] = row
             stop += bags[tree, row] > 0
-        _enqueue(queue, tree, tree, start, stop, in_bag, np.int64(0))
+        _enqueue(queue, tree, tree, start, stop, in_bag, int(np.int64(0)))
     done, queued = 0, len(bags)
     while done < queued:
         together = min(queued - done, len(lanes.size) // own_lanes)

@@ -24,6 +24,7 @@ from radlake.models.metrics import expected_events
 from radlake.models.options import OutcomeExperiment
 from radlake.models.predictors import Linear
 from radlake.models.recipe import Baseline, Transform
+from radlake.models.redundancy import unit_columns
 from radlake.models.resampling import Z
 from radlake.models.rows import CurveRow, RecipeRow, ResultRow, ScoreRow, TermRow
 from radlake.models.validation import Trained, Validator
@@ -203,7 +204,7 @@ def _scales(transform: Transform) -> Iterator[tuple[str, float, float, str | Non
 
 
 def _spearman(x: Floats, volume: Floats) -> Floats:
-    known = np.isfinite(volume)
-    ranks = pd.DataFrame(np.column_stack([x, volume])[known]).rank().to_numpy() - (known.sum() + 1) / 2
-    sizes = np.linalg.norm(ranks[:, :-1], axis=0) * np.linalg.norm(ranks[:, -1])
-    return np.asarray(ranks[:, -1] @ ranks[:, :-1] / np.where(sizes > 0, sizes, np.nan))
+    if not (known := np.isfinite(volume)).any():
+        return np.full(x.shape[1], np.nan)
+    unit = unit_columns(np.column_stack([x, volume])[known], ranks=True)
+    return np.where(unit[:-1].any(axis=1) & unit[-1].any(), unit[:-1] @ unit[-1], np.nan)

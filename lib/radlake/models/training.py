@@ -8,11 +8,10 @@ import numpy as np
 import pandas as pd
 
 from radlake.harmonize.batches import labels_of
-from radlake.harmonize.components import principal_axes
+from radlake.harmonize.components import moments, principal_axes
 from radlake.harmonize.design import Term
 from radlake.harmonize.effects import unaffected_features
 from radlake.harmonize.methods import fit_harmonization
-from radlake.harmonize.rows import ROUNDING
 from radlake.models.arrays import Flags, Floats, Ints
 from radlake.models.cells import CellData
 from radlake.models.kinds import CentreIdentification
@@ -55,7 +54,7 @@ def fit_transform(
     features, covariates = cell.tables(rows)
     blocks = fit_blocks(cell, features, covariates)
     values = harmonized(blocks, features, covariates)
-    reduction = standardise(values)
+    reduction = Reduction(*moments(values))
     # A feature that the method could not harmonize would carry the centre into the model.
     if set_aside := [name for block in blocks for name in block.harmonization.set_aside]:
         reduction = _keep(reduction, np.flatnonzero(~features.columns[reduction.columns].isin(set_aside)))
@@ -64,24 +63,15 @@ def fit_transform(
     else:
         reduction = _keep(reduction, np.flatnonzero(features.columns[reduction.columns].isin(signature)))
     if experiment.predictors.pca and len(reduction.columns):
-        axes = principal_axes(reduction.apply(values))[1][:, : experiment.predictors.pca]
+        scores = reduction.apply(values)
+        axes = principal_axes(scores, experiment.predictors.pca)[1]
         # Components get unit variance, so that a penalty treats them as it does other predictors.
-        reduction = replace(reduction, axes=axes / (reduction.apply(values) @ axes).std(axis=0))
+        reduction = replace(reduction, axes=axes / (scores @ axes).std(axis=0))
     added = (
         experiment.clinical if isinstance(experiment, OutcomeExperiment) and experiment.add_clinical else ()
     )
     transform = Transform(blocks, reduction, tuple(_clinical_term(covariates[name]) for name in added))
     return transform, transform.predictors(values, covariates)
-
-
-def standardise(values: Floats) -> Reduction:
-    """Learn means and standard deviations, leaving out features that are constant or always missing."""
-    known = ~np.isnan(values)
-    counts = np.maximum(known.sum(axis=0), 1)
-    means = values.sum(axis=0, where=known) / counts
-    scales = np.sqrt(np.square(values - means).sum(axis=0, where=known) / counts)
-    columns = np.flatnonzero((scales > ROUNDING * np.abs(means)) & np.isfinite(scales))
-    return Reduction(columns, means[columns], scales[columns])
 
 
 def _clinical_term(values: pd.Series) -> Term:

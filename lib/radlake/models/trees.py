@@ -115,7 +115,7 @@ def _index(columns: Floats, into: Presorted) -> None:
 def draw_below(state: Words, bound: int) -> int:
     """Draw a whole number from 0 up to the bound, from the high half of Knuth's 64-bit generator."""
     state[0] = state[0] * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)
-    return (np.int64(state[0] >> np.uint64(33)) * bound) >> 31
+    return int((np.int64(state[0] >> np.uint64(33)) * bound) >> 31)
 
 
 @kernel
@@ -123,7 +123,7 @@ def draw_feature(features: Ints, n_drawn: int, state: Words) -> int:
     """Draw one of the features after the first `n_drawn`, and move it next to those."""
     pick = n_drawn + draw_below(state, len(features) - n_drawn)
     features[pick], features[n_drawn] = features[n_drawn], features[pick]
-    return features[n_drawn]
+    return int(features[n_drawn])
 
 
 @kernel

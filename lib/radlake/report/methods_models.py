@@ -6,7 +6,8 @@ import pandas as pd
 
 from radlake.models import ranking as rule
 from radlake.models.kinds import CentreIdentification, Divergence
-from radlake.models.options import BaseExperiment, OutcomeExperiment, Predictors, Redundancy
+from radlake.models.options import BaseExperiment, OutcomeExperiment
+from radlake.models.predictor_options import Predictors, Redundancy
 from radlake.report.facts import Facts, where
 from radlake.report.models import holdout_sentences, model_sentences
 from radlake.report.references import References

@@ -4,7 +4,8 @@ from typing import Literal
 
 from pydantic import field_validator
 
-from radlake.models.options import OutcomeExperiment, Trees, without_selection
+from radlake.models.options import OutcomeExperiment
+from radlake.models.predictor_options import Trees, without_selection
 from radlake.options import Word
 
 

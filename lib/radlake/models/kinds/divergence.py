@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING
 
 from pydantic import PositiveFloat
 
-from radlake.models.options import CentreExperiment, Redundancy
+from radlake.models.options import CentreExperiment
+from radlake.models.predictor_options import Redundancy
 
 if TYPE_CHECKING:
     from radlake.models.cells import CellData

@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING
 
 from pydantic import field_validator
 
-from radlake.models.options import CentreExperiment, Predictors, Share, Trees, without_selection
+from radlake.models.options import CentreExperiment
+from radlake.models.predictor_options import Predictors, Share, Trees, without_selection
 
 if TYPE_CHECKING:
     from radlake.models.cells import CellData
