@@ -104,12 +104,26 @@ def test_a_cell_does_not_depend_on_the_others():
         assert np.array_equal(alone.values, results[cell].values)
 
 
-def test_texture_is_computed_once_for_each_sign_of_slope(monkeypatch):
+def test_matrices_are_counted_once_for_all_slopes(monkeypatch):
     calls, compute = [], measure.Texture
     monkeypatch.setattr(measure, "Texture", lambda *a, **k: calls.append(1) or compute(*a, **k))
     cells = [(Line(slope, slope**2), BINS[0]) for slope in (-3, -1, 0.5, 2, 7)] + [(None, BINS[0])]
     extract_grid(*lesion(), load_params({"setting": RESAMPLED}), cells)
-    assert len(calls) == 2
+    assert len(calls) == 1
+
+
+@pytest.mark.parametrize("on_edges", [False, True])
+@pytest.mark.parametrize(
+    "source", [{"setting": {"symmetricalGLCM": False, "gldm_a": 1}}, {"standard": "ibsi"}]
+)
+def test_a_negative_slope_gives_the_negated_images_features(source, on_edges):
+    image, mask = lesion()
+    voxels = np.random.default_rng(0).uniform(0, 16, image.array.shape) ** 2 / 16
+    image, params = image.with_array(np.rint(voxels) if on_edges else voxels), load_params(source)
+    bins = Discretization(count=8)
+    (found,) = extract_grid(image, mask, params, [(Line(-1, 0), bins)])
+    (direct,) = extract_grid(image.with_array(-image.array), mask, params, [(None, bins)])
+    np.testing.assert_allclose(found.values, direct.values, rtol=1e-7, atol=1e-9)
 
 
 def test_other_maps_see_only_the_voxels_around_the_region():

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from radlake.features.mcc import EPSILON, maximal_correlation
+from radlake.features.mcc import EPSILON, sum_of_mcc
 
 
 def pairs(rng, kind):
@@ -32,7 +32,6 @@ def test_mcc_is_the_second_singular_value(kind, symmetric):
         shares = matrix / matrix.sum()
         scaled = shares / np.sqrt(np.outer(shares.sum(1), shares.sum(0)) + EPSILON)
         rows, columns = (np.array(indices, np.uint32) for indices in half.nonzero())
-        found = maximal_correlation(
-            rows, columns, half[rows, columns], matrix.sum(1), matrix.sum(0), symmetric
-        )
+        cells = rows, columns, half[rows, columns], np.array([0, len(rows)])
+        found = sum_of_mcc(*cells, np.array([[matrix.sum(1), matrix.sum(0)]]), len(matrix), symmetric)
         assert found == pytest.approx(np.linalg.svd(scaled, compute_uv=False)[1], rel=1e-7, abs=1e-7)

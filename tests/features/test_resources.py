@@ -53,7 +53,7 @@ from radlake.imaging.volume import Volume
 
 image = Volume(np.arange(512.0).reshape(8, 8, 8) ** 2 % 101)
 found = extract_features(image, image.with_array(image.array > 20))
-print(glcm.__file__, len(glcm._describe_all.stats.cache_hits), found["original_glcm_Contrast"], sep="\\n")
+print(glcm.__file__, len(glcm.describe_pairs.stats.cache_hits), found["original_glcm_Contrast"], sep="\\n")
 """
 
 
@@ -136,3 +136,25 @@ def test_the_estimate_of_memory_is_above_the_peak_and_near_it(source, radius):
     _, estimate = needed_bytes(image, checked_region(image, mask), params)
     assert result.grey_levels == 32
     assert peak < estimate < 3.5 * peak
+
+
+AHEAD = """
+import numpy as np
+from numba.core import event
+from radlake.features.ahead import compile_ahead
+from radlake.features.grid import extract_grid
+from radlake.features.params import Discretization, load_params
+from radlake.imaging.volume import Volume
+
+images = {"Original": {}, "Wavelet": {}, "LoG": {"sigma": [3]}}
+params = load_params({"setting": {"resampledPixelSpacing": [3, 3, 3]}, "imageType": images})
+image = Volume(np.random.default_rng(0).integers(0, 999, (30, 40, 40), np.int16), (1.1, 1.1, 2))
+compile_ahead(params)
+with event.install_recorder("numba:compiler_lock") as compiled_or_loaded:
+    extract_grid(image, image.with_array(image.array > 99), params, [(None, Discretization(count=64))])
+print(len(compiled_or_loaded.buffer))
+"""
+
+
+def test_compiling_ahead_leaves_a_real_extraction_nothing_to_compile():
+    assert run(AHEAD).strip() == "0"

@@ -15,4 +15,6 @@ def compile_ahead(params: Params) -> None:
     ball = sum((index - size // 2) ** 2 for index, size in zip(np.indices(shape), shape, strict=True)) < 25
     spacing_mm = tuple(side or 1.0 for side in (*(params.region.spacing_mm or ()), 0, 0, 0)[:3])
     image = Volume(np.random.default_rng(0).uniform(1, 100, shape), spacing_mm)
-    extract_grid(image, image.with_array(np.uint8(ball)), params, [(None, Discretization(count=32))])
+    extract_grid(
+        image, image.with_array(np.asarray(ball, np.uint8)), params, [(None, Discretization(count=32))]
+    )

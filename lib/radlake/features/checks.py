@@ -58,7 +58,7 @@ def checked_region(image: Volume, mask: Volume) -> Region:
     region = Region(box, mask.array[box] != 0, tuple(map(float, image.spacing_mm[::-1])))
     if not region.count:
         raise Refusal("the region has 0 voxels; check the mask and its label")
-    finite = np.isfinite(image.array[box])
+    finite = np.isfinite(image.array[box]) if image.array.dtype.kind == "f" else np.True_
     bad = 0 if finite.all() else np.count_nonzero(region.inside & ~finite)
     if bad:
         raise Refusal(

@@ -24,6 +24,16 @@ BLOCK = 1024
 """Outputs summed at a time, so that they stay in the processor's first cache."""
 
 
+def check_voxels(shape: Sequence[int], margins: tuple[int, ...]) -> None:
+    """Refuse to filter a box that has more than `MAX_VOXELS` with its margins."""
+    count = math.prod(size + 2 * margin for size, margin in zip(shape, margins, strict=True))
+    if count > MAX_VOXELS:
+        raise Refusal(
+            f"a filter would read {count:,} voxels, above the limit of {MAX_VOXELS:,}; use a smaller scale "
+            "or a coarser spacing"
+        )
+
+
 def extended(
     read: Callable[[Box], Array],
     shape: tuple[int, ...],
@@ -36,12 +46,7 @@ def extended(
     Raises:
         Refusal: If that is more than `MAX_VOXELS`.
     """
-    count = math.prod(side.stop - side.start + 2 * margin for side, margin in zip(box, margins, strict=True))
-    if count > MAX_VOXELS:
-        raise Refusal(
-            f"a filter would read {count:,} voxels, above the limit of {MAX_VOXELS:,}; use a smaller scale "
-            "or a coarser spacing"
-        )
+    check_voxels([side.stop - side.start for side in box], margins)
     window, padding, kept = list(grow(box, margins, shape)), [], []
     for axis, (side, margin, size) in enumerate(zip(box, margins, shape, strict=True)):
         before, after = max(margin - side.start, 0), max(side.stop + margin - size, 0)

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import fft
 
-from radlake.features.convolution import extended
+from radlake.features.convolution import check_voxels, extended
 from radlake.features.filters.convolutional import Boundary
 from radlake.features.region import Region
 from radlake.imaging.field import Array, Field, Floats
@@ -22,19 +22,23 @@ class Spectrum:
         """Pad the image by the margins, unless it is periodic, and keep up to `band` cycles per voxel."""
         self._axes = [axis for axis in (2, 1, 0) if margins[axis]]
         self._margins = (0, 0, 0) if boundary == "periodic" else margins
-        whole = tuple(slice(0, size) for size in image.shape)
-        voxels = extended(image.read, image.shape, whole, self._margins, boundary)
+        check_voxels(image.shape, self._margins)
+        if any(self._margins):
+            whole = tuple(slice(0, size) for size in image.shape)
+            image = Field(extended(image.read, image.shape, whole, self._margins, boundary))
         # Working on differences from one voxel makes a flat image give a flat response.
-        self._level = float(voxels.flat[0])
-        self.sizes = [size if axis in self._axes else 1 for axis, size in enumerate(voxels.shape)]
+        self._level = float(image.read(np.s_[:1, :1, :1]).item())
+        self.sizes = [size if axis in self._axes else 1 for axis, size in enumerate(image.shape)]
         every = [fft.ifftshift(np.arange(size) - size // 2) for size in self.sizes[:2]]
         every.append(np.arange(self.sizes[2] // 2 + 1))
         self.steps = [
             steps[np.abs(steps) <= band * size + 1] for steps, size in zip(every, self.sizes, strict=True)
         ]
-        self._values = np.empty((len(voxels), *map(len, self.steps[1:])), np.complex64)
-        for part, slab in Field(voxels).slabs():
-            across = fft.rfft(np.subtract(slab, self._level, dtype=np.float64).astype(np.float32))
+        self._values = np.empty((image.shape[0], *map(len, self.steps[1:])), np.complex64)
+        for part, slab in image.slabs():
+            across = fft.rfft(
+                np.subtract(slab, self._level, out=np.empty(slab.shape, np.float32), dtype=np.float64)
+            )
             self._values[part] = self._forward(across[:, :, : len(self.steps[2])], 1)
         if 0 in self._axes:
             self._values = self._forward(self._values, 0)

@@ -6,7 +6,7 @@ import numpy as np
 
 from radlake.features.entropy import entropy
 from radlake.features.matrices import Matrices
-from radlake.features.mcc import maximal_correlation
+from radlake.features.mcc import sum_of_mcc
 from radlake.imaging.field import Array, Floats
 from radlake.jit import kernel, vector_kernel
 
@@ -29,21 +29,21 @@ def glcm_features(matrices: Matrices, grey: Array, *, symmetric: bool, with_mcc:
 
     Args:
         matrices: Pairs, counted by the ranks of their two voxels.
-        grey: The level of each rank.
+        grey: The level of each rank, ascending or descending.
         symmetric: Whether a cell stands for itself and its mirror image.
         with_mcc: Whether to compute MCC, the costliest feature.
     """
     sums = np.zeros(FEATURE_COUNT)
     totals = np.zeros((len(matrices.cells.bounds) - 1, 2, len(grey)))
-    used = _describe_all(*matrices.cells, grey, symmetric, sums, totals)
+    used = describe_pairs(*matrices.cells, grey, symmetric, sums, totals)
     if with_mcc:
-        sums[MCC] = _sum_of_mcc(*matrices.cells, totals, symmetric)
+        sums[MCC] = sum_of_mcc(*matrices.cells, totals, len(grey), symmetric)
     features: list[float] = (sums / (used or np.nan)).tolist()
     return features
 
 
 @kernel
-def _describe_all(
+def describe_pairs(
     rows: Array,
     columns: Array,
     counts: Floats,
@@ -53,75 +53,54 @@ def _describe_all(
     sums: Floats,
     totals: Floats,
 ) -> int:
-    """Add each matrix's features to `sums`, keep its row and column totals, and count those with pairs."""
-    used = 0
+    """Add each matrix's features, all but MCC, to `sums`, and count the matrices that have pairs.
+
+    `totals` gets the row and column totals, by matrix, then 0 or 1, then rank.
+    """
+    used, top = 0, grey[1] if grey[1] > grey[-1] else grey[-1]
+    tallies, off_diagonal = np.empty(3 * top + 1), 0.5 if symmetric else 1.0
+    by_sum, by_difference = tallies[top:], tallies[:top]
     for matrix in range(len(bounds) - 1):
-        own = slice(bounds[matrix], bounds[matrix + 1])
-        if own.start < own.stop:
-            used += 1
-            px, py = describe_matrix(rows[own], columns[own], counts[own], grey, symmetric, sums)
-            for rank in range(len(grey)):
-                totals[matrix, 0, rank], totals[matrix, 1, rank] = px[rank], py[rank]
-    return used
-
-
-@kernel
-def _sum_of_mcc(
-    rows: Array, columns: Array, counts: Floats, bounds: Array, totals: Floats, symmetric: bool
-) -> float:
-    total = 0.0
-    for matrix in range(len(bounds) - 1):
-        own = slice(bounds[matrix], bounds[matrix + 1])
-        if own.start < own.stop:
-            px, py = totals[matrix, 0], totals[matrix, 1]
-            total += maximal_correlation(rows[own], columns[own], counts[own], px, py, symmetric)
-    return total
-
-
-@kernel
-def describe_matrix(
-    rows: Array, columns: Array, counts: Floats, grey: Array, symmetric: bool, sums: Floats
-) -> tuple[Floats, Floats]:
-    """Add one matrix's features, all but MCC, to `sums`, and return its row and column totals."""
-    top = grey[-1]
-    px, py, by_sum, by_difference = (
-        np.zeros(len(grey)),
-        np.zeros(len(grey)),
-        np.zeros(2 * top + 1),
-        np.zeros(top),
-    )
-    total = energy = largest = 0.0
-    off_diagonal = 0.5 if symmetric else 1.0
-    for cell in range(len(counts)):
-        row, column, count = rows[cell], columns[cell], counts[cell]
-        px[row] += count
-        py[column] += count
-        by_sum[np.uint32(grey[row] + grey[column])] += count
-        by_difference[np.uint32(abs(grey[row] - grey[column]))] += count
-        entry = count * (1.0 if row == column else off_diagonal)
-        total += count
-        energy += count * entry
-        largest = max(largest, entry)
-    joint_entropy = entropy(counts)
-    if symmetric:
-        joint_entropy += 1 - by_difference[0] / total  # Splitting a cell in two halves adds one bit.
+        first, last = bounds[matrix], bounds[matrix + 1]
+        if first == last:
+            continue
+        used += 1
+        px, py = totals[matrix, 0, : len(grey)], totals[matrix, 1, : len(grey)]
         for rank in range(len(grey)):
-            px[rank] = py[rank] = px[rank] + py[rank]
-    sums[JOINT_ENERGY] += energy / total / total
-    sums[MAXIMUM_PROBABILITY] += largest / total
-    _information(joint_entropy, entropy(px), entropy(py), sums)
-    _moments(px, py, by_sum, grey, total, sums)
-    _differences(by_difference, total, sums)
-    return px, py
-
-
-@kernel
-def _information(joint: float, of_rows: float, of_columns: float, sums: Floats) -> None:
-    sums[JOINT_ENTROPY] += joint
-    mutual = of_rows + of_columns - joint
-    if mutual > ROUNDING_BITS:
-        sums[IMC1] -= mutual / max(of_rows, of_columns)
-        sums[IMC2] += math.sqrt(1 - math.exp(-2 * mutual))
+            px[rank] = py[rank] = 0
+        for index in range(len(tallies)):
+            tallies[index] = 0
+        total = energy = largest = 0.0
+        for cell in range(np.uint64(first), np.uint64(last)):
+            row, column, count = rows[cell], columns[cell], counts[cell]
+            px[row] += count
+            py[column] += count
+            by_sum[np.uint32(grey[row] + grey[column])] += count
+            by_difference[np.uint32(abs(grey[row] - grey[column]))] += count
+            entry = count * (1.0 if row == column else off_diagonal)
+            total += count
+            energy += count * entry
+            largest = max(largest, entry)
+        joint = entropy(counts[first:last])
+        if symmetric:
+            joint += 1 - by_difference[0] / total  # Splitting a cell in two halves adds one bit.
+            for rank in range(len(grey)):
+                px[rank] = py[rank] = px[rank] + py[rank]
+        sums[JOINT_ENERGY] += energy / total / total
+        sums[MAXIMUM_PROBABILITY] += largest / total
+        sums[JOINT_ENTROPY] += joint
+        of_rows = entropy(px)
+        of_columns = of_rows if symmetric else entropy(py)
+        mutual = of_rows + of_columns - joint
+        if mutual > ROUNDING_BITS:
+            sums[IMC1] -= mutual / max(of_rows, of_columns)
+            sums[IMC2] += math.sqrt(1 - math.exp(-2 * mutual))
+        along_x = _mean_and_variance(px, grey)
+        _moments(along_x, along_x if symmetric else _mean_and_variance(py, grey), by_sum, total, sums)
+        _differences(by_difference, total, sums)
+        sums[SUM_ENTROPY] += entropy(by_sum)
+        sums[DIFFERENCE_ENTROPY] += entropy(by_difference)
+    return used
 
 
 @kernel
@@ -137,9 +116,10 @@ def _mean_and_variance(counts: Floats, grey: Array) -> tuple[float, float]:
 
 
 @vector_kernel
-def _moments(px: Floats, py: Floats, by_sum: Floats, grey: Array, total: float, sums: Floats) -> None:
-    mean_x, variance_x = _mean_and_variance(px, grey)
-    mean_y, variance_y = _mean_and_variance(py, grey)
+def _moments(
+    x: tuple[float, float], y: tuple[float, float], by_sum: Floats, total: float, sums: Floats
+) -> None:
+    (mean_x, variance_x), (mean_y, variance_y) = x, y
     second = third = fourth = 0.0
     for level_sum in range(len(by_sum)):
         centred = level_sum - (mean_x + mean_y)
@@ -156,7 +136,6 @@ def _moments(px: Floats, py: Floats, by_sum: Floats, grey: Array, total: float, 
     sums[CORRELATION] += covariance / spread if spread > 0 else 1.0
     sums[JOINT_AVERAGE] += mean_x
     sums[SUM_AVERAGE] += mean_x + mean_y
-    sums[SUM_ENTROPY] += entropy(by_sum)
     sums[SUM_SQUARES] += variance_x
 
 
@@ -179,4 +158,3 @@ def _differences(by_difference: Floats, total: float, sums: Floats) -> None:
             sums[IDN] += share * top / (top + difference)
             sums[INVERSE_VARIANCE] += share / square if difference else 0.0
     sums[DIFFERENCE_AVERAGE] += mean
-    sums[DIFFERENCE_ENTROPY] += entropy(by_difference)

@@ -22,7 +22,7 @@ def count_runs(ranks: Array, grid: Array, adjacent: Neighbourhood, parts: Array,
     so_far, ended = np.empty(len(grid), np.uint16), np.empty((together, len(grid)), np.uint16)
     for first in range(0, len(shifts), together):
         group = shifts[first : first + together]
-        longest = _measure_each(grid, lattice.stretches, group, so_far, ended)
+        longest = _measure(grid, lattice.stretches, group, so_far, ended)
         cells = Cells(*matrices.cells[:3], matrices.cells.bounds[first:])
         starts = np.arange(0, len(group) * len(grid), len(grid))
         count_into(cells, ranks, lattice.places, ended.ravel(), starts, parts, (height, longest + 1))
@@ -30,30 +30,24 @@ def count_runs(ranks: Array, grid: Array, adjacent: Neighbourhood, parts: Array,
 
 
 @kernel
-def _measure_each(grid: Array, stretches: Array, shifts: Array, so_far: Array, ended: Array) -> int:
-    longest = 0
-    for direction in range(len(shifts)):
-        longest = max(longest, _measure(grid, stretches, shifts[direction], so_far, ended[direction]))
-    return longest
-
-
-@kernel
-def _measure(grid: Array, stretches: Array, shift: int, so_far: Array, ended: Array) -> int:
-    """Give each run's length to its last voxel in `ended`, and 0 to its others; return the greatest."""
+def _measure(grid: Array, stretches: Array, shifts: Array, so_far: Array, ended: Array) -> int:
+    """By direction, give each run's length to its last voxel and 0 to its others; return the greatest."""
     longest = np.uint16(0)
-    for stretch in range(len(stretches)):
-        start, stop = stretches[stretch, 0], stretches[stretch, 1]
-        own, before, after = grid[start:stop], grid[start - shift :], grid[start + shift :]
-        reached, earlier, last = so_far[start:], so_far[start - shift :], ended[start:]
-        if shift == 1:
-            length = np.uint16(0)
+    for direction in range(len(shifts)):
+        shift = shifts[direction]
+        for stretch in range(len(stretches)):
+            start, stop = stretches[stretch, 0], stretches[stretch, 1]
+            own, before, after = grid[start:stop], grid[start - shift :], grid[start + shift :]
+            reached, earlier, last = so_far[start:], so_far[start - shift :], ended[direction, start:]
+            if shift == 1:
+                length = np.uint16(0)
+                for index in range(len(own)):
+                    reached[index] = length = np.uint16(length * (own[index] == before[index]) + 1)
+            else:
+                for index in range(len(own)):
+                    reached[index] = earlier[index] * (own[index] == before[index]) + 1
             for index in range(len(own)):
-                reached[index] = length = np.uint16(length * (own[index] == before[index]) + 1)
-        else:
-            for index in range(len(own)):
-                reached[index] = earlier[index] * (own[index] == before[index]) + 1
-        for index in range(len(own)):
-            length = np.uint16(reached[index] * ((own[index] != after[index]) & (own[index] > 0)))
-            last[index] = length
-            longest = max(longest, length)
+                length = np.uint16(reached[index] * ((own[index] != after[index]) & (own[index] > 0)))
+                last[index] = length
+                longest = max(longest, length)
     return int(np.int64(longest))

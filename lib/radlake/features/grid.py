@@ -5,7 +5,7 @@ b`, and resampling, wavelets and LoG are linear.
 
 | Normalization | Resampling and filters | Texture under a bin count | Texture under a bin width |
 |---|---|---|---|
-| `a·I + b` | once for all | once for each sign of `a` | once for each map |
+| `a·I + b` | once for all | matrices once, features for each sign of `a` | once for each map |
 | Any other, such as Nyúl or GMM | once for each map | once for each map | once for each map |
 
 First-order features follow from those of the unnormalized image. The values equal those of normalizing and
@@ -112,7 +112,10 @@ class _Extraction:
             filters |= dict(enumerate(image_type.filter for image_type in self.params.image_types))
         shared = {position: self._is_shared(each) for position, each in filters.items()}
         passes: dict[int, dict[int, _Readers]] = defaultdict(lambda: defaultdict(list))
-        for answer, (intensity_map, _) in zip(answers, cells, strict=True):
+        # Cells with the same bins follow one another, so that opposite slopes can share their matrices.
+        for answer, (intensity_map, _) in sorted(
+            zip(answers, cells, strict=True), key=lambda each: each[0].bins.label
+        ):
             line = None if intensity_map is None else intensity_map.affine
             for position in filters:
                 if line is not None and line[0] != 0 and np.isfinite(line).all() and shared[position]:

@@ -23,42 +23,57 @@ _START = np.random.default_rng(0).uniform(-1, 1, 4099)
 
 
 @vector_kernel
-def maximal_correlation(
-    rows: Array, columns: Array, counts: Floats, px: Floats, py: Floats, symmetric: bool
+def sum_of_mcc(
+    all_rows: Array,
+    all_columns: Array,
+    all_counts: Floats,
+    bounds: Array,
+    totals: Floats,
+    ranks: int,
+    symmetric: bool,
 ) -> float:
-    """Return MCC from a matrix's cells and totals; a symmetric matrix is the cells plus their mirror."""
-    if len(px) == 2:
-        return 1.0
-    side = (len(px) + BLOCK - 1) // BLOCK * BLOCK
-    known, entries = np.zeros(side), np.zeros(len(counts))
-    _normalise(rows, columns, counts, px, py, known, entries)
-    is_dense = side * side < CELLS_PER_ENTRY * len(counts)
-    dense = np.zeros(side * side if is_dense else 0)
-    for cell in range(len(counts) if is_dense else 0):
-        dense[np.uint64(rows[cell] * side + columns[cell])] += entries[cell]
-        if symmetric:
-            dense[np.uint64(columns[cell] * side + rows[cell])] += entries[cell]
-    previous, current, following = np.zeros(side), np.zeros(side), np.zeros(side)
-    for rank in range(len(py)):
-        current[rank] = _START[rank % len(_START)] * (py[rank] > 0)
-    steps = 3 * side
-    diagonal, beside = np.zeros(steps), np.zeros(steps)
-    norm = _orthonormalise(current, known, previous, 0.0)
-    value = 0.0
-    for step in range(steps if norm > EXHAUSTED else 0):
-        for rank in range(side):
-            following[rank] = -norm * previous[rank]
-        if is_dense:
-            _add_dense_product(dense, current, following)
-        else:
-            _add_sparse_product(rows, columns, entries, symmetric, current, following, previous)
-        diagonal[step] = _dot(current, following)
-        beside[step] = norm = _orthonormalise(following, known, current, diagonal[step])
-        value, residual = _largest_eigenvalue(diagonal[: step + 1], beside, value)
-        if residual < RESIDUAL * value or norm < EXHAUSTED:
-            break
-        previous, current, following = current, following, previous
-    return math.sqrt(max(value, 0.0))
+    """Add up the MCC of the matrices that have cells; a symmetric matrix is its cells plus their mirror.
+
+    `totals` holds the row and column totals, by matrix, then 0 or 1, then each of the `ranks`.
+    """
+    side, result = (ranks + BLOCK - 1) // BLOCK * BLOCK, 0.0
+    for matrix in range(len(bounds) - 1):
+        own = slice(bounds[matrix], bounds[matrix + 1])
+        rows, columns, counts = all_rows[own], all_columns[own], all_counts[own]
+        if len(counts) == 0 or ranks == 2:
+            result += len(counts) > 0
+            continue
+        px, py = totals[matrix, 0, :ranks], totals[matrix, 1, :ranks]
+        known, entries = np.zeros(side), np.zeros(len(counts))
+        _normalise(rows, columns, counts, px, py, known, entries)
+        is_dense = side * side < CELLS_PER_ENTRY * len(counts)
+        dense = np.zeros(side * side if is_dense else 0)
+        for cell in range(len(counts) if is_dense else 0):
+            dense[np.uint64(rows[cell] * side + columns[cell])] += entries[cell]
+            if symmetric:
+                dense[np.uint64(columns[cell] * side + rows[cell])] += entries[cell]
+        previous, current, following = np.zeros(side), np.zeros(side), np.zeros(side)
+        for rank in range(ranks):
+            current[rank] = _START[rank % len(_START)] * (py[rank] > 0)
+        steps = 3 * side
+        diagonal, beside = np.zeros(steps), np.zeros(steps)
+        norm = _orthonormalise(current, known, previous, 0.0)
+        value = 0.0
+        for step in range(steps if norm > EXHAUSTED else 0):
+            for rank in range(side):
+                following[rank] = -norm * previous[rank]
+            if is_dense:
+                _add_dense_product(dense, current, following)
+            else:
+                _add_sparse_product(rows, columns, entries, symmetric, current, following, previous)
+            diagonal[step] = _dot(current, following)
+            beside[step] = norm = _orthonormalise(following, known, current, diagonal[step])
+            value, residual = _largest_eigenvalue(diagonal[: step + 1], beside, value)
+            if residual < RESIDUAL * value or norm < EXHAUSTED:
+                break
+            previous, current, following = current, following, previous
+        result += math.sqrt(max(value, 0.0))
+    return result
 
 
 @kernel

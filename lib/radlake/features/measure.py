@@ -78,6 +78,24 @@ class Intensities:
         return Histogram(binned.grey[1:], binned.histogram[1:])
 
 
+class Textures:
+    """One derived image's textures. Only the latest is kept, for the same bins under the opposite slope."""
+
+    def __init__(self, source: Intensities) -> None:
+        self._source = source
+        self._latest: tuple[Setting, Texture] | None = None
+
+    def under(self, setting: Setting) -> Texture:
+        """Return the texture under a setting in its simplest form."""
+        source = self._source
+        if setting.slope == -1 and setting.bins.count is not None:
+            return self.under(setting._replace(slope=1.0)).of_negative(source.binned(setting))
+        if self._latest is None or self._latest[0] != setting:
+            self._latest = None
+            self._latest = setting, Texture(source.binned(setting), source.scan.region, source.scan.outline)
+        return self._latest[1]
+
+
 @dataclass(eq=False)
 class Sample:
     """What a feature family measures: one derived image in one region, normalized and discretized.
@@ -86,11 +104,13 @@ class Sample:
         source: The image before an affine normalization.
         setting: That normalization, and the bins.
         settings: The texture settings of the image type.
+        textures: What the cells share of its texture.
     """
 
     source: Intensities
     setting: Setting
     settings: ImageSettings
+    textures: Textures
 
     @property
     def region(self) -> Region:
@@ -131,7 +151,7 @@ class Sample:
     @cached_property
     def texture(self) -> Texture:
         """The texture matrices."""
-        return Texture(self.source.binned(self.source.simplest(self.setting)), self.region, self.outline)
+        return self.textures.under(self.source.simplest(self.setting))
 
     def statistics(self, *, shift: float = 0.0) -> dict[str, float]:
         """Describe the intensities, by IBSI's tags."""
@@ -143,6 +163,7 @@ class Measurer:
 
     def __init__(self, source: Intensities, settings: ImageSettings, families: Sequence[Family]) -> None:
         self._source, self._settings, self._families = source, settings, families
+        self._textures = Textures(source)
         self._known: dict[object, list[Floats | None]] = {}
 
     def features(self, setting: Setting) -> Floats:
@@ -151,7 +172,8 @@ class Measurer:
         Raises:
             Refusal: If the setting gives too many grey levels, or a family cannot measure the region.
         """
-        sample, unknown = Sample(self._source, setting, self._settings), [None] * len(self._families)
+        sample = Sample(self._source, setting, self._settings, self._textures)
+        unknown = [None] * len(self._families)
         by_map = self._known.setdefault(setting[:2], list(unknown))
         by_levels = self._known.setdefault(self._source.simplest(setting), list(unknown))
         kept = {"image": by_map, "intensities": by_map, "grey levels": by_levels}

@@ -1,10 +1,12 @@
 """Results that are kept for as long as the object that they were computed from."""
 
+import copy
 from collections.abc import Callable
 from functools import wraps
 from typing import Any, TypeVar, cast
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+Owner = TypeVar("Owner")
 
 
 def remembered(function: Function) -> Function:
@@ -20,3 +22,9 @@ def remembered(function: Function) -> Function:
         return found
 
     return cast(Function, recall)
+
+
+def sharing_copy(owner: Owner) -> Owner:
+    """Return a shallow copy; what either remembers from now on, the other does too."""
+    owner.__dict__.setdefault("_remembered", {})
+    return copy.copy(owner)

@@ -83,7 +83,7 @@ class Lattice:
     def spread(self, values: Array) -> Array:
         """Lay out one 16-bit value for each voxel by flat index, with 0 outside the region."""
         grid = np.zeros(self.padded.size, np.uint16)
-        grid[self.padded.ravel()] = values
+        _spread(values, self._starts, self._stops, grid)
         return grid
 
 
@@ -160,6 +160,16 @@ def _list_places(starts: Array, stops: Array, places: Array) -> None:
         own, start = places[done : done + stops[span] - starts[span]], starts[span]
         for index in range(len(own)):
             own[index] = start + index
+        done += len(own)
+
+
+@kernel
+def _spread(values: Array, starts: Array, stops: Array, grid: Array) -> None:
+    done = 0
+    for span in range(len(starts)):
+        own, given = grid[starts[span] : stops[span]], values[done:]
+        for index in range(len(own)):
+            own[index] = given[index]
         done += len(own)
 
 

@@ -82,7 +82,7 @@ def _sum_over_pairs(
     busy = complexity = contrast = strength = 0.0
     for i in range(len(grey)):
         for j in range(i):
-            gap, both = grey[i] - grey[j], shares[i] + shares[j]
+            gap, both = abs(grey[i] - grey[j]), shares[i] + shares[j]
             busy += abs(weighted_grey[i] - weighted_grey[j])
             complexity += gap * (weighted_differences[i] + weighted_differences[j]) / both
             contrast += shares[i] * shares[j] * gap * gap

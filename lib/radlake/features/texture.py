@@ -5,14 +5,14 @@ import numpy as np
 from radlake.errors import Refusal
 from radlake.features.binning import Binned
 from radlake.features.families.base import Aggregation
+from radlake.features.glcm import MCC, glcm_features
 from radlake.features.glcm import NAMES as GLCM_NAMES
-from radlake.features.glcm import glcm_features
 from radlake.features.gldm import dependences
 from radlake.features.gldzm import edge_distances, zone_distances
 from radlake.features.glrlm import count_runs
 from radlake.features.glszm import Zones, find_zones
 from radlake.features.matrices import Matrices, tally
-from radlake.features.memo import remembered
+from radlake.features.memo import remembered, sharing_copy
 from radlake.features.neighbours import Lattice, Neighbourhood
 from radlake.features.ngtdm import ngtdm_features, tone_differences
 from radlake.features.region import Region
@@ -39,7 +39,21 @@ class Texture:
         check_grey_levels(binned)
         self._binned, self._region, self._outline = binned, region, outline
         self._ranks, self._height = binned.ranks[:-1], len(binned.grey)
-        self._whole = np.array([0, len(self._ranks)])
+        self._whole, self._grey = np.array([0, len(self._ranks)]), binned.grey
+        self._mcc: dict[tuple[Aggregation, bool], float] = {}
+
+    def of_negative(self, negative: Binned) -> "Texture":
+        """Return the texture of the negated image, whose voxels have these levels.
+
+        If they are just this image's in reverse, it has the same matrices. A voxel on a bin's edge spoils
+        that.
+        """
+        turn = int(self._grey[-1]) + 1
+        if (np.add(negative.levels, self._binned.levels, dtype=np.uint32)[:-1] != turn).any():
+            return Texture(negative, self._region, self._outline)
+        mirrored = sharing_copy(self)
+        mirrored._grey = np.where(self._grey, turn - self._grey, 0)
+        return mirrored
 
     def glcm(self, how: Aggregation, *, symmetric: bool = True, with_mcc: bool = False) -> dict[str, float]:
         """Describe the pairs of neighbours."""
@@ -47,7 +61,10 @@ class Texture:
         lengths = self._lengths(near, how)
         weights = None if lengths is None else closeness(lengths)
         matrices = _merged(self._pairs(near, how.by_slice, symmetric), how, weights)
-        values = glcm_features(matrices, self._binned.grey, symmetric=symmetric, with_mcc=with_mcc)
+        needs_mcc = with_mcc and (how, symmetric) not in self._mcc
+        values = glcm_features(matrices, self._grey, symmetric=symmetric, with_mcc=needs_mcc)
+        if with_mcc:  # It does not depend on the levels, so the negated image shares it.
+            values[MCC] = self._mcc.setdefault((how, symmetric), values[MCC])
         return dict(zip(GLCM_NAMES.split(), values, strict=True))
 
     def glrlm(self, how: Aggregation) -> dict[str, float]:
@@ -57,26 +74,26 @@ class Texture:
         used = None if how.is_ibsi else adjacent.has_lines
         if used is not None and weights is not None:
             weights, used = weights * used, np.array([used.any()])
-        return size_features(_merged(runs, how, weights), self._binned.grey, used=used)
+        return size_features(_merged(runs, how, weights), self._grey, used=used)
 
     def glszm(self, how: Aggregation) -> dict[str, float]:
         """Describe the zones by size."""
         matrices, sizes = self._zone_sizes(how.axes, how.by_slice)
-        return size_features(_merged(matrices, how), self._binned.grey, sizes=sizes)
+        return size_features(_merged(matrices, how), self._grey, sizes=sizes)
 
     def gldzm(self, how: Aggregation) -> dict[str, float]:
         """Describe the zones by distance from the outline's edge."""
         matrices, distances = self._zone_distances(how.axes, how.by_slice)
         parts = self._parts(how.by_slice and not how.merge_slices).astype(np.uint32)
         share = np.diff(self._zones(how.axes).firsts.searchsorted(parts)) / np.diff(parts)
-        features = size_features(_merged(matrices, how), self._binned.grey, sizes=distances)
+        features = size_features(_merged(matrices, how), self._grey, sizes=distances)
         return features | {"percentage": float(share.mean())}
 
     def gldm(self, how: Aggregation, tolerance: int) -> dict[str, float]:
         """Describe the voxels by their number of neighbours within `tolerance` grey levels."""
         near = self._region.neighbourhood(how.axes, how.distances)
         matrices = self._dependences(near, how.by_slice, tolerance)
-        return size_features(_merged(matrices, how), self._binned.grey) | {"percentage": 1.0}
+        return size_features(_merged(matrices, how), self._grey) | {"percentage": 1.0}
 
     def ngtdm(self, how: Aggregation) -> dict[str, float]:
         """Describe how voxels differ from their neighbours. IBSI leaves out the voxels that have none."""
@@ -86,7 +103,7 @@ class Texture:
         if how.merge_slices:
             voxels, differences = voxels.sum(axis=0, keepdims=True), differences.sum(axis=0, keepdims=True)
         return ngtdm_features(
-            voxels if how.is_ibsi else self._binned.histogram[None], differences, self._binned.grey
+            voxels if how.is_ibsi else self._binned.histogram[None], differences, self._grey
         )
 
     @remembered

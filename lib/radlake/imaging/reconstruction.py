@@ -155,8 +155,12 @@ def _blend(stacks: Sequence[Stack], grid: Grid, double: bool) -> tuple[Volume, l
         for stack, transform in stacks
     ]
     covers = [_cover(stack, transform, grid) for stack, transform in stacks]
+
+    def summed(image: Array, where: Array) -> np.floating:
+        return image[where].sum() if double else np.einsum("zyx,zyx->zy", image, where).sum(dtype=np.float64)
+
     others = zip(images[1:], covers[1:], strict=True)
-    gains = [1.0, *(float(images[0][cover].sum() / image[covers[0]].sum()) for image, cover in others)]
+    gains = [1.0, *(float(summed(images[0], cover) / summed(image, covers[0])) for image, cover in others)]
     total, count = np.zeros(grid.shape, np.float32), np.zeros(grid.shape, np.uint8)
     for image, cover, gain in zip(images, covers, gains, strict=True):
         total += np.multiply(image, np.float32(gain), out=image)

@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from radlake.features.filters.base import Derived
 from radlake.features.filters.pyradiomics import PyRadiomicsFilter
 
 if TYPE_CHECKING:
     from radlake.features.region import Region
     from radlake.imaging.field import Field, Floats
-
-import numpy as np
 
 
 class Pointwise(PyRadiomicsFilter):

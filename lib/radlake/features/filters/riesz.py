@@ -89,12 +89,11 @@ class Riesz(Convolutional):
         if self.sigma_mm is None:
             transfer = wavelet.transfer(spectrum)
         else:
-            transfer = (
-                -(voxel_side(spacing_mm, self.axes) ** 2)
-                * squares
-                * np.exp(-(self.sigma_mm**2) / 2 * squares)
-            )
-        lengths, total = np.sqrt(np.where(squares > 0, squares, 1)), sum(self.order)
+            z, y, x = (np.exp(-(self.sigma_mm**2) / 2 * along**2) for along in radians)
+            transfer = -(voxel_side(spacing_mm, self.axes) ** 2) * z * y * x
+            transfer *= squares
+        squares[0, 0, 0] = 1  # Any length will do for the constant, which has no direction.
+        lengths, total = np.sqrt(squares, out=squares), sum(self.order)
         for axis, order in zip(self.axes, self.order, strict=True):
             if order:
                 transfer *= (radians[axis] / lengths) ** order

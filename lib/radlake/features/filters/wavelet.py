@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Annotated
 
@@ -15,8 +16,6 @@ from radlake.features.filters.pyradiomics import PyRadiomicsFilter
 if TYPE_CHECKING:
     from radlake.features.region import Region
     from radlake.imaging.field import Field
-
-import itertools
 
 MAX_LEVEL = 16
 

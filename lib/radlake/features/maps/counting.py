@@ -6,8 +6,8 @@ Each takes `windows`, ranks by window and voxel with 0 outside the region; `grey
 
 import numpy as np
 
-from radlake.features.glcm import MCC, describe_matrix
-from radlake.features.mcc import maximal_correlation
+from radlake.features.glcm import MCC, describe_pairs
+from radlake.features.mcc import sum_of_mcc
 from radlake.features.ngtdm import describe_tones
 from radlake.features.sizes import describe_sizes
 from radlake.imaging.field import Array, Floats
@@ -34,16 +34,20 @@ def _add(matrix: Matrix, listed: int, row: int, column: int, weight: float) -> i
 
 
 @kernel
-def _collect(matrix: Matrix, listed: int) -> tuple[Array, Array, Floats]:
-    """Return the occupied cells beyond row and column 0, leaving the dense matrix all zero."""
+def _collect(matrix: Matrix, first: int, listed: int) -> int:
+    """Keep the cells from `first` on that lie beyond row and column 0, and zero the dense matrix.
+
+    Returns:
+        Where the kept cells end.
+    """
     dense, rows, columns, counts = matrix
-    kept = np.uint64(0)
-    for cell in range(listed):
+    kept = np.uint64(first)
+    for cell in range(np.uint64(first), np.uint64(listed)):
         row, column = rows[cell], columns[cell]
         rows[kept], columns[kept], counts[kept] = row, column, dense[row, column]
         dense[row, column] = 0
         kept += np.uint64((row > 0) & (column > 0))
-    return rows[:kept], columns[:kept], counts[:kept]
+    return int(np.int64(kept))
 
 
 @kernel
@@ -87,22 +91,22 @@ def co_occurrences(
     """Average the GLCM features over groups of directions, each group's matrices summed with `weights`."""
     numbers, ranks, own_grey = _room(windows, grey)
     side = min(len(grey), len(own_grey))
-    matrix, pairs = _matrix(side, side, group * len(ranks)), [_pairs(following) for following in table]
+    matrix, pairs = _matrix(side, side, len(table) * len(ranks)), [_pairs(following) for following in table]
+    bounds, totals = np.zeros(len(table) // group + 1, np.int64), np.zeros((len(table) // group, 2, side))
+    _, rows, columns, counts = matrix
     for index in range(len(windows)):
-        levels, sums, used = _renumber(windows[index], grey, numbers, ranks, own_grey), results[index], 0
-        for first in range(0, len(table), group):
-            listed = 0
-            for direction in range(first, first + group):
+        levels, sums = _renumber(windows[index], grey, numbers, ranks, own_grey), results[index]
+        for number in range(len(totals)):
+            listed = bounds[number]
+            for direction in range(number * group, (number + 1) * group):
                 if weights[direction] > 0:
                     listed = _count_pairs(
                         matrix, listed, ranks, pairs[direction], weights[direction], symmetric
                     )
-            rows, columns, counts = _collect(matrix, listed)
-            if len(counts):
-                used += 1
-                px, py = describe_matrix(rows, columns, counts, levels, symmetric, sums)
-                if with_mcc:
-                    sums[MCC] += maximal_correlation(rows, columns, counts, px, py, symmetric)
+            bounds[number + 1] = _collect(matrix, bounds[number], listed)
+        used = describe_pairs(rows, columns, counts, bounds, levels, symmetric, sums, totals)
+        if with_mcc:
+            sums[MCC] = sum_of_mcc(rows, columns, counts, bounds, totals, len(levels), symmetric)
         for feature in range(len(sums)):
             sums[feature] /= used
 
@@ -132,9 +136,9 @@ def _count_pairs(
 
 @kernel
 def _describe_sizes(matrix: Matrix, listed: int, levels: Array, sums: Floats) -> None:
-    rows, columns, counts = _collect(matrix, listed)
-    sizes = np.arange(columns.max() + 1.0)
-    bounds, chosen = np.array([0, listed]), np.zeros(1, np.int64)
+    (_, rows, columns, counts), bounds, chosen = matrix, np.zeros(2, np.int64), np.zeros(1, np.int64)
+    bounds[1] = _collect(matrix, bounds[0], listed)
+    sizes = np.arange(columns[: bounds[1]].max() + 1.0)
     describe_sizes(rows, columns, counts, bounds, chosen, sizes, levels.astype(np.float64), sums)
 
 

@@ -55,7 +55,7 @@ class Windows:
         step = CHUNK_VOXELS // len(self.shifts) + 1
         for start in range(0, len(self.centres), step):
             part = slice(start, start + step)
-            yield part, grid[self.centres[part, None] + self.shifts]
+            yield part, grid.take(self.centres[part, None] + self.shifts)
 
     def neighbours(self, distances: tuple[int, ...]) -> tuple[Neighbourhood, Array]:
         """Return the directions, and by direction and voxel the neighbour's number in the window.
