@@ -1,4 +1,4 @@
-"""The report of the full glioma grid, from the shell, against its limit of 20 s.
+"""The report of the full glioma grid, from the shell, against its limit of 12 CPU seconds.
 
 The lake is synthetic and has the grid's real sizes: 141 people, 4 sequences, 16 normalizations, 5 bin counts,
 the preset's 3 harmonizations, 1,130 features, and 48 overlays on 240 × 240 × 155 images. Logging to
@@ -21,7 +21,7 @@ from radlake.stages import track
 from tests.benchmarks.timing import Row, print_table
 from tests.report.lakes import Grid, write_lake
 
-LIMIT_SECONDS = 20
+LIMIT_SECONDS = 12
 GLIOMA = Grid(
     centres=("north", "south", "west"),
     sequences=("FLAIR", "T1w", "T1wce", "T2w"),

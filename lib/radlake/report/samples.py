@@ -34,7 +34,8 @@ Remember = Callable[[str, str, Callable[[], pd.DataFrame]], pd.DataFrame]
 
 _CELL = Cell.columns(without=("harmonization",))
 _CELLS = f"SELECT DISTINCT {', '.join(_CELL)} FROM batch_effects ORDER BY ALL"
-_SAMPLED = "scan_id IN (SELECT unnest($scans::VARCHAR[]))"
+_SAMPLED = "scan_id IN $scans::VARCHAR[]"
+"""DuckDB applies a list while it reads, and a subquery only after the views' joins."""
 _VOLUMES = f"SELECT scan_id, key FROM prepared WHERE {_SAMPLED} ORDER BY ALL"
 _KEYS = f"""
 SELECT {", ".join(_CELL)}, scan_id, harmonization, key FROM current_vectors

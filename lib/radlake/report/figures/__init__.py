@@ -29,7 +29,7 @@ from collections.abc import Iterator
 from functools import partial
 
 from radlake.report.facts import PLACE, Facts, where
-from radlake.report.figures import centres, curves, models, performance, stability
+from radlake.report.figures import centres, curves, densities, models, performance, stability
 from radlake.report.figures.canvas import Chart, Topic
 from radlake.report.signal import with_signal
 from radlake.report.wording import OUTCOME_KINDS
@@ -47,7 +47,7 @@ def experiment_charts(facts: Facts, experiment: str, protocol: str) -> Iterator[
     own_curves = where(facts.curves, **own)  # They include calibration.
     yield from models.model_charts(topic, own_curves)
     for draw, frame in (
-        (performance.unseen_chart, facts.unseen),
+        (partial(performance.unseen_chart, centres=_centres(facts)), facts.unseen),
         (curves.survival_chart, facts.survival),
         (partial(curves.survival_chart, tested=True), facts.test_survival),
         (curves.calibration_chart, facts.calibration[: 0 if len(own_curves) else None]),
@@ -67,11 +67,15 @@ def batch_charts(facts: Facts) -> Iterator[Chart]:
         yield centres.effects_chart(facts.effects)
     if len(facts.densities):
         for _, rows in facts.densities.groupby([*PLACE, "batch_variable"], sort=False):
-            yield curves.densities_chart(rows)
+            yield densities.densities_chart(rows, _centres(facts))
 
 
 def intensity_charts(facts: Facts) -> Iterator[Chart]:
     """Draw each sequence's intensity histograms."""
     if len(facts.histograms):
         for _, rows in facts.histograms.groupby("sequence", sort=False):
-            yield curves.histograms_chart(rows)
+            yield densities.histograms_chart(rows, _centres(facts))
+
+
+def _centres(facts: Facts) -> list[str]:
+    return sorted(facts.people["centre"].dropna().unique())

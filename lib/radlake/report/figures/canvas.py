@@ -10,6 +10,7 @@ import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from math import ceil
 from typing import Any
 
@@ -22,6 +23,7 @@ from matplotlib.font_manager import FontProperties
 from matplotlib.lines import Line2D
 from matplotlib.textpath import text_to_path
 from matplotlib.ticker import MaxNLocator
+from matplotlib.transforms import Bbox
 
 from radlake.report.wording import AS_PUBLISHED
 
@@ -117,12 +119,22 @@ def inches_of(labels: Iterable[str]) -> float:
     return 1.08 * max(widths, default=0) / 72
 
 
-def colours_of(levels: Iterable[str]) -> dict[str, Any]:
-    """Give each level a colour, in the order of their first appearance."""
-    names = list(dict.fromkeys(levels))
+def colours_of(levels: Iterable[str], among: Sequence[str] = ()) -> dict[str, Any]:
+    """Give each level a colour, in the order of their first appearance.
+
+    Args:
+        among: The study's centres. If the levels are some of them, each has one colour in every figure.
+    """
+    wanted = list(dict.fromkeys(levels))
     paired = [colormaps["tab20"](index) for index in (*range(0, 20, 2), *range(1, 20, 2))]
+    names = among if set(wanted) <= set(among) and len(among) <= len(paired) else wanted
     palette: Sequence[Any] = _COLOUR_BLIND_SAFE if len(names) <= len(_COLOUR_BLIND_SAFE) else paired
-    return {name: palette[index % len(palette)] for index, name in enumerate(names)}
+    return {name: palette[names.index(name) % len(palette)] for name in wanted}
+
+
+def locator_for(inches: float) -> MaxNLocator:
+    """Choose round ticks for an axis of this length."""
+    return MaxNLocator(min(7, max(4, int(inches * 3))), steps=[1, 2, 5, 10])
 
 
 def line_key(colour: Any, linestyle: Any = "-", **options: Any) -> Line2D:
@@ -139,7 +151,7 @@ class Canvas:
     """Panels of one size, filled row by row.
 
     Attributes:
-        axes: One for each title, up to `MAX_PANELS`.
+        frames: The place in inches and the title of each panel, up to `MAX_PANELS`.
     """
 
     def __init__(
@@ -181,11 +193,13 @@ class Canvas:
         top = 0.44 + (LINE_INCHES * ceil(len(labels) / per_line) + 0.06 if labels else 0)
         self.height = top + rows * (above + height + below)
         self.figure = Figure(figsize=(self.width, self.height))
-        self.axes: list[Axes] = []
+        self.frames: list[tuple[Bbox, str]] = []
         for index, lines in enumerate(wrapped):
             row, column = divmod(index, columns)
             bottom = self.height - top - (row + 1) * (above + height) - row * below
-            self.axes.append(self._panel(left + column * (width + gap), bottom, width, height, lines))
+            self.frames.append(
+                (Bbox.from_bounds(left + column * (width + gap), bottom, width, height), "\n".join(lines))
+            )
         if key:
             self.figure.legend(
                 list(key.values()),
@@ -200,15 +214,21 @@ class Canvas:
                 handletextpad=0.5,
             )
 
-    def _panel(self, left: float, bottom: float, width: float, height: float, title: list[str]) -> Axes:
+    @cached_property
+    def axes(self) -> list[Axes]:
+        """One for each frame."""
+        return [self._panel(*frame) for frame in self.frames]
+
+    def _panel(self, frame: Bbox, title: str) -> Axes:
+        left, bottom, width, height = frame.bounds
         box = (left / self.width, bottom / self.height, width / self.width, height / self.height)
         axes = self.figure.add_axes(box)
-        axes.set_title("\n".join(title), loc="left")
+        axes.set_title(title, loc="left")
         # Placed here, labels spare matplotlib from measuring every tick.
         axes.xaxis.set_label_coords(0.5, -0.23 / height)
         axes.yaxis.set_label_coords(-0.42 / width, 0.5)
         for axis, inches in ((axes.xaxis, width), (axes.yaxis, height)):
-            axis.set_major_locator(MaxNLocator(min(7, max(4, int(inches * 3))), steps=[1, 2, 5, 10]))
+            axis.set_major_locator(locator_for(inches))
         return axes
 
     def label(self, x: str, y: str = "") -> None:

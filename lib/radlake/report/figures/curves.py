@@ -1,4 +1,4 @@
-"""Survival, calibration, density and histogram curves."""
+"""Kaplan-Meier and calibration curves."""
 
 import pandas as pd
 from matplotlib.artist import Artist
@@ -13,15 +13,11 @@ from radlake.report.figures.canvas import (
     Canvas,
     Chart,
     Topic,
-    colours_of,
     line_key,
-    shortened,
-    slug,
 )
-from radlake.report.wording import AS_PUBLISHED, named, p_value, place_name
+from radlake.report.wording import AS_PUBLISHED, named, p_value
 
 _RISKS = {"low": BLUE, "high": ORANGE}
-_SMALL_LEVELS = f"Levels of fewer than {SMALLEST_GROUP} people are left out."
 
 
 def survival_chart(topic: Topic, survival: pd.DataFrame, *, tested: bool = False) -> Chart:
@@ -29,7 +25,7 @@ def survival_chart(topic: Topic, survival: pd.DataFrame, *, tested: bool = False
     survival = named(survival)
     panels = list(survival.groupby(["panel", "method"], sort=False))
     key: dict[str, Artist] = {f"{risk} risk": line_key(colour) for risk, colour in _RISKS.items()}
-    titles = [f"{panel}: {method}" for (panel, method), _ in panels]
+    titles = [_title(*names) for names, _ in panels]
     canvas = Canvas(titles, height=1.8, columns=2, left=0.8, gap=0.8, below=1.0, key=key)
     for axes, (_, rows) in zip(canvas.axes, panels, strict=False):
         days = rows["day"].drop_duplicates().to_numpy()
@@ -72,6 +68,10 @@ def survival_chart(topic: Topic, survival: pd.DataFrame, *, tested: bool = False
     )
 
 
+def _title(panel: object, method: object) -> str:
+    return str(panel) if method == NONE else f"{panel}: {method}"
+
+
 def _under(
     axes: Axes, text: str, day: float | None, *, line: int, color: str = "k", weight: str = "normal"
 ) -> None:
@@ -85,7 +85,7 @@ def calibration_chart(topic: Topic, calibration: pd.DataFrame) -> Chart:
     """Draw the observed share of the positive class against the chosen cells' predicted probability."""
     calibration = named(calibration)
     panels = list(calibration.groupby(["panel", "method"], sort=False))
-    canvas = Canvas([f"{panel}: {method}" for (panel, method), _ in panels], height=2, columns=3, widest=2.2)
+    canvas = Canvas([_title(*names) for names, _ in panels], height=2, columns=3, widest=2.2)
     for axes, (_, rows) in zip(canvas.axes, panels, strict=False):
         axes.plot([0, 1], [0, 1], ":", color=GREY, linewidth=1)
         axes.plot(rows["predicted_share"], rows["observed_share"], color=BLUE, linewidth=0.8)
@@ -97,54 +97,3 @@ def calibration_chart(topic: Topic, calibration: pd.DataFrame) -> Chart:
         f"scans. Bins of fewer than {SMALLEST_GROUP} scans are left out."
     )
     return canvas.finish(topic, "calibration", "Calibration", caption, calibration)
-
-
-def densities_chart(densities: pd.DataFrame) -> Chart:
-    """Draw one place's most affected features by one batch variable, before and after harmonization."""
-    first = densities.iloc[0].to_dict()
-    panels = list(densities.groupby(["feature", "harmonization"], sort=False))
-    titles = ["before" if label == NONE else f"after {label}" for (_, label), _ in panels]
-    columns = densities["harmonization"].nunique()
-    canvas = _curves(titles, [rows for _, rows in panels], "value_sd", columns=columns)
-    for axes, feature in zip(canvas.axes[::columns], densities["feature"].unique(), strict=True):
-        label = f"{shortened(feature, 64)}, in SD"
-        axes.annotate(label, (0, 0), (0, -24), "axes fraction", "offset points", style="italic")
-    canvas.label("", "Density")
-    place, variable = place_name(first), first["batch_variable"]
-    cell = [shortened(first[part]) for part in ("normalization", "discretization") if first[part] != NONE]
-    topic = Topic(f"densities-{slug(place)}", ", ".join([shortened(place), *cell]))
-    caption = (
-        "The features that differed most before harmonization, in sample, in robust standard deviations "
-        f"about each panel's median. {_SMALL_LEVELS}"
-    )
-    return canvas.finish(
-        topic, slug(variable), f"Feature densities by {shortened(variable)}", caption, densities
-    )
-
-
-def histograms_chart(histograms: pd.DataFrame) -> Chart:
-    """Draw one sequence's intensities by centre, under each normalization."""
-    sequence, variable = histograms.iloc[0][["sequence", "variable"]]
-    panels = list(histograms.groupby("normalization", sort=False))
-    canvas = _curves([str(name) for name, _ in panels], [rows for _, rows in panels], "intensity", columns=4)
-    canvas.label("Intensity", "Density")
-    caption = (
-        "The scans' mean histogram, over the voxels that each normalization was fitted to. Curves that "
-        f"coincide show matched intensities. {_SMALL_LEVELS}"
-    )
-    topic = Topic("intensities", f"{shortened(sequence)}, after each normalization")
-    return canvas.finish(topic, slug(sequence), f"Intensities by {shortened(variable)}", caption, histograms)
-
-
-def _curves(titles: list[str], panels: list[pd.DataFrame], x: str, *, columns: int) -> Canvas:
-    colours = colours_of(sorted({level for rows in panels for level in rows["level"].unique()}))
-    key: dict[str, Artist] = {level: line_key(colour) for level, colour in colours.items()}
-    canvas = Canvas(titles, height=1.05, columns=columns, left=0.3, gap=0.25, widest=1.82, key=key)
-    for axes, rows in zip(canvas.axes, panels, strict=False):
-        for level, own in rows.groupby("level"):
-            axes.plot(own[x].to_numpy(), own["density"].to_numpy(), color=colours[str(level)], linewidth=1.1)
-        axes.set_yticks([])
-        axes.set_ylim(bottom=0)
-        axes.margins(x=0)
-        axes.yaxis.set_label_coords(-0.03, 0.5)
-    return canvas

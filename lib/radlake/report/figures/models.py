@@ -17,6 +17,7 @@ _AT_A_DAY = {
     "decision": ("decision curve", "Threshold probability", "Net benefit"),
 }
 _OVER_TIME = {"auc": "AUC", "brier": "Brier score"}
+_SHARES = (0, 0.25, 0.5, 0.75, 1)
 _MOST_ROWS = 4
 """With more models and horizons than this, only each model's first horizon is drawn."""
 _UNCORRECTED = (
@@ -58,7 +59,7 @@ def _at_a_day_chart(topic: Topic, curves: pd.DataFrame) -> Chart:
             axes.set_ylim(-0.15 * top, 1.08 * top)
         else:
             axes.plot([0, 1], [0, 1], ":", color=GREY, linewidth=1)
-            axes.set_ylim(-0.02, 1.02)
+            axes.set(ylim=(-0.02, 1.02), xticks=_SHARES, yticks=_SHARES)
     caption = (
         "The recommended model; for survival, of an event by the day shown. ROC curves compare patients of "
         "one centre. Calibration groups people by predicted probability, with 95% intervals. A model is "
@@ -77,7 +78,8 @@ def _over_time_chart(topic: Topic, curves: pd.DataFrame) -> Chart:
         _draw(axes, rows)
         if curve == "auc":
             axes.axhline(0.5, color=GREY, linestyle="--", linewidth=0.8)
-            axes.set_ylim(min(0.4, axes.get_ylim()[0]), 1)
+            axes.locator_params("y", nbins=6)
+            axes.set_ylim(min(0.4, axes.get_ylim()[0]), 1.02)
         axes.set(xlim=(0, None), ylim=(None if curve == "auc" else 0, None))
     canvas.label("Days")
     caption = (

@@ -1,6 +1,6 @@
 """Figures of how well each method predicts the outcome."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import cycle
 
 import pandas as pd
@@ -70,10 +70,10 @@ def ranking_chart(topic: Topic, ranking: pd.DataFrame, baselines: pd.DataFrame) 
     return canvas.finish(topic, "ranking", "Methods by sequence", caption, data)
 
 
-def unseen_chart(topic: Topic, unseen: pd.DataFrame) -> Chart:
+def unseen_chart(topic: Topic, unseen: pd.DataFrame, centres: Sequence[str]) -> Chart:
     """Draw each method's cross-validated score beside its scores at held-out centres."""
     unseen, metric = named(unseen), unseen["metric"].iloc[0].removesuffix(UNSEEN)
-    colours = colours_of(sorted(unseen["centre"]))
+    colours = colours_of(sorted(unseen["centre"]), centres)
     key: dict[str, Artist] = {"cross-validation without it, on average": dot_key(INK, "|", markeredgewidth=2)}
     key |= {f"held out: {centre}": dot_key(colour) for centre, colour in colours.items()}
     canvas = MethodRows(unseen, -unseen["value"], key=key)
