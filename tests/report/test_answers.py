@@ -72,6 +72,7 @@ def test_an_answer_says_what_why_how_sure_and_whether_it_holds(words):
         ({"new_centre": "not tested", "new_centre_note": "x"}, "was not tested, as x.", "holds"),
         ({"beats_volume": False, "volume_value": 0.71}, "Volume alone does as well (0.71)", "better"),
         ({"beats_clinical": False, "clinical_value": 0.9}, "variables alone do better (0.90)", "as well"),
+        ({"test_value": 0.6, "test_metric": "auc_test", "n_tested": 9}, "<test set: 0.60>", ", from"),
         ({"n_failed_folds": 2, "n_folds": 10}, "2 of 10 folds gave no model", "adds"),
         ({"centre_signal": 0.5}, "It adds features differing by centre: 50%", "It leaves"),
         ({"linked_variable": "centre", "linked_p": 0.002}, "differs by centre (p = 0.002)", "No method"),

@@ -16,6 +16,7 @@ from radlake.lake.models import current_models, read_bundle
 from radlake.lake.reader import Lake
 from radlake.lake.record import settings_keys
 from radlake.predict.model import Model
+from radlake.report.answers import read_answers
 from radlake.stages import freeze
 from radlake.stages.preview import preview
 from radlake.study.file import study_from
@@ -127,6 +128,18 @@ def test_the_test_scores_equal_the_references_on_the_stored_rows(lake):
     assert not lake.rows("FROM deliveries WHERE status = 'refused'")
 
 
+def test_the_answer_gives_the_test_score_and_knows_that_its_centre_is_new(lake):
+    ((score,), (answer,)) = (
+        lake.sql("FROM results WHERE metric = 'c_index_test'")["value"],
+        read_answers(lake),
+    )
+    assert answer.sentence.endswith("its only trial at a new centre is the test set.")
+    assert answer.remarks[0].startswith(
+        f"On the test set of 40 people, from lyon, it gives C-index {score:.2f}"
+    )
+    assert answer.badges[1:] == [("open", f"test set: {score:.2f}")]
+
+
 def test_a_model_predicts_the_baselines_survival_probabilities(lake):
     model = Model(read_bundle(lake, current_models(lake)[0].key))
     found = model.predict(patients().head(5))
@@ -167,6 +180,7 @@ def test_a_period_is_held_out_and_a_scan_without_a_date_is_on_neither_side(tmp_p
     sizes = lake.rows("SELECT n_subjects FROM models UNION ALL SELECT n_subjects FROM test_sets")
     assert [row["n_subjects"] for row in sizes] == [109, 50]
     assert [row["reason"] for row in lake.rows("FROM exclusions")] == ["it has no usable surgery"]
+    assert "a new centre was not tested" in read_answers(lake)[0].sentence
 
 
 def test_a_test_set_cannot_be_declared_after_fits_were_frozen_on_it(tmp_path, run_study):

@@ -10,9 +10,9 @@ from typing import NamedTuple
 import pandas as pd
 
 from radlake.keys import NONE
-from radlake.models.options import TEST
-from radlake.report.facts import METHOD, PLACE
-from radlake.report.queries import RECOMMENDATIONS
+from radlake.report.facts import COMPARISON, METHOD, PLACE
+from radlake.report.queries import NEW_TEST_CENTRES, RECOMMENDATIONS
+from radlake.report.remarks import differing, remarks, repeatable, signal_left
 from radlake.report.source import Source
 from radlake.report.wording import (
     AS_PUBLISHED,
@@ -24,17 +24,10 @@ from radlake.report.wording import (
     method_name,
     metric_name,
     number,
-    p_value,
     percent,
     place_name,
     span,
 )
-
-_BY_CHANCE = 0.05
-_FEWEST_EVENTS = 10
-"""A test set with fewer gets a warning."""
-_MARKEDLY = 0.03
-"""A rise in the share of features with a batch effect that is worth a word."""
 
 
 class Badge(NamedTuple):
@@ -89,8 +82,11 @@ _NEW_CENTRE = {
 def read_answers(lake: Source) -> list[Answer]:
     """Word every row of `recommendations`."""
     rows = lake.rows(RECOMMENDATIONS)
+    tested = lake.rows(NEW_TEST_CENTRES) if any(row["n_tested"] for row in rows) else []
+    centres = {_comparison(row): row["centres"] for row in tested}
     first: dict[tuple[str, ...], tuple[bool, ...]] = {}
     for row in rows:
+        row["new_test_centres"] = centres.get(_comparison(row))
         first[_place(row)] = min(first.get(_place(row), _rank(row)), _rank(row))
     return [answer_of(row, leading=_rank(row) == first[_place(row)]) for row in rows]
 
@@ -111,12 +107,19 @@ def answer_of(row: Row, *, leading: bool = True) -> Answer:
         badges.append(Badge("flag", "not clearly above chance"))
     if has_model:
         clauses.append(_elsewhere(row))
-        badges += [_NEW_CENTRE[row["new_centre"]]] * (row["reason"] != "chance")
-    return Answer(*about, use, "; ".join(clauses) + ".", badges, list(_remarks(row)))
+        badges += [_NEW_CENTRE[row["new_centre"]]] * (
+            row["reason"] != "chance" and not _only_by_test_set(row)
+        )
+        badges += _tested(row)
+    return Answer(*about, use, "; ".join(clauses) + ".", badges, list(remarks(row)))
 
 
 def _place(row: Row) -> tuple[str, ...]:
     return tuple(row[part] for part in PLACE)
+
+
+def _comparison(row: Row) -> tuple[str, ...]:
+    return tuple(row[part] for part in COMPARISON)
 
 
 def _rank(row: Row) -> tuple[bool, ...]:
@@ -156,29 +159,12 @@ def _score(row: Row) -> str:
     return ", ".join([*parts, *([f"chance {number(chance, digits=2)}"] if chance else [])])
 
 
-def _signal(row: Row) -> str:
-    """Give the share of features that still differ between batches, beside what it must be read against."""
-    treated = method_name(row) != NONE and pd.notna(row["untreated_centre_signal"])
-    beside = f"{percent(row['untreated_centre_signal'])} untreated and " * treated
-    return f"{percent(row['centre_signal'])} in held-out patients, against {beside}{_BY_CHANCE:.0%} by chance"
-
-
-def _repeatable(row: Row) -> str:
-    treated = method_name(row) != NONE and pd.notna(row["untreated_robust_share"])
-    beside = f", against {percent(row['untreated_robust_share'])} untreated" * treated
-    return f"it keeps {percent(row['robust_share'])} of the features repeatable{beside}"
-
-
-def _differing(row: Row) -> str:
-    return f"features differing by {row['batch'] or 'centre'}"
-
-
 def _result(row: Row) -> str:
     if row["kind"] != NO_EXPERIMENT:
         return f"giving {_score(row)}"
     if pd.isna(row["centre_signal"]):
         return "and no batch effect could be measured"
-    return f"and it leaves some {_differing(row)} ({_signal(row)})"
+    return f"and it leaves some {differing(row)} ({signal_left(row)})"
 
 
 def _why(row: Row) -> str:
@@ -187,22 +173,22 @@ def _why(row: Row) -> str:
     if row["reason"] == "centre experiment":
         return f"it reveals least about the centre ({_score(row)})"
     if row["reason"] == "balance" and row["by_robustness"]:
-        return f"it scores nearly as well ({_score(row)}) as the top scorer, and {_repeatable(row)}"
+        return f"it scores nearly as well ({_score(row)}) as the top scorer, and {repeatable(row)}"
     if row["reason"] == "balance":
         top = method_name({part: row[f"top_{part}"] for part in METHOD})
         shares = f"{percent(row['centre_signal'])} against {percent(row['top_centre_signal'])}"
         return (
             f"it scores nearly as well ({_score(row)}) as the top scorer, {top}, and leaves fewer "
-            f"{_differing(row)} ({shares})"
+            f"{differing(row)} ({shares})"
         )
     lack = (
         f"no model beats chance ({_score(row)})" if row["reason"] == "chance" else "no outcome was modelled"
     )
     if row["by_robustness"]:
-        return f"{lack}, and {_repeatable(row)}"
+        return f"{lack}, and {repeatable(row)}"
     if pd.isna(row["centre_signal"]):
         return f"{lack} and no batch effect could be measured"
-    return f"{lack}, and no method leaves clearly fewer {_differing(row)} ({_signal(row)})"
+    return f"{lack}, and no method leaves clearly fewer {differing(row)} ({signal_left(row)})"
 
 
 def _certainty(row: Row) -> Badge:
@@ -213,6 +199,17 @@ def _certainty(row: Row) -> Badge:
         if row["n_tied"]
         else Badge("clear", "Clear choice")
     )
+
+
+def _tested(row: Row) -> Iterator[Badge]:
+    if pd.notna(row["test_value"]):
+        chance = chance_of(row["metric"])
+        tone = "flag" if chance and not (row["test_ci_low"] or 0) > chance else "open"
+        yield Badge(tone, f"test set: {number(row['test_value'], digits=2)}")
+
+
+def _only_by_test_set(row: Row) -> bool:
+    return row["new_centre"] == "not tested" and bool(row.get("new_test_centres"))
 
 
 def _how_sure(row: Row) -> Iterator[str]:
@@ -229,6 +226,8 @@ def _how_sure(row: Row) -> Iterator[str]:
 
 
 def _elsewhere(row: Row) -> str:
+    if _only_by_test_set(row):
+        return "its only trial at a new centre is the test set"
     if row["reason"] == "chance":
         return "there is no model worth taking to a new centre"
     if row["new_centre"] == "not tested":
@@ -248,81 +247,3 @@ def _elsewhere(row: Row) -> str:
         + there
         + (f", as {row['new_centre_note']}" if row["new_centre_note"] else "")
     )
-
-
-def _remarks(row: Row) -> Iterator[str]:
-    yield from _baselines(row)
-    yield from _test_set(row)
-    if row["linked_variable"]:
-        yield (
-            f"The outcome differs by {row['linked_variable']} (p {p_value(row['linked_p'])}), so "
-            "harmonizing may remove real differences between patients"
-            + (", and batch effects only break ties." if row["basis"] == "outcome" else ".")
-        )
-    if row["n_failed_folds"]:
-        yield f"{row['n_failed_folds']:,} of {counted(row['n_folds'], 'fold')} gave no model."
-    if row["verdict"] == "centre signal":
-        yield "The centre can still be told from the features."
-    if row["verdict"] == "below null":
-        yield "It scores below shuffled labels, which is a sign of overcorrection, not of success."
-    if row["kind"] in OUTCOME_KINDS and row["reason"] != "chance":
-        if row["reason"] != "balance" and pd.notna(row["centre_signal"]):
-            added = row["centre_signal"] > max(row["untreated_centre_signal"] or 1, _BY_CHANCE) + _MARKEDLY
-            yield f"{'It adds' if added else 'It leaves'} {_differing(row)}: {_signal(row)}."
-        yield from _new_centres(row)
-    if pd.notna(row["robust_share"]):
-        said = row["by_robustness"] and row["reason"] != "performance" and row["certainty"] != "only method"
-        yield from [] if said else [f"{_repeatable(row).capitalize()}."]
-        yield "Repeatability holds only for the changes that were tested; simulated ones are no real scanner."
-    if row["n_discretizations"] > 1:
-        yield f"Its best discretization is a bin {row['discretization'].replace(':', ' of ')}."
-
-
-def _test_set(row: Row) -> Iterator[str]:
-    if pd.notna(row["test_value"]):
-        score, clinical = number(row["test_value"], digits=2), row["test_clinical_value"]
-        yield (
-            f"On the test set of {counted(row['n_tested'], 'person', 'people')} it gives "
-            f"{metric_name(row['test_metric'].removesuffix(TEST))} {score} ({span(row, 'test_', digits=2)})"
-            + f", and the clinical variables alone {number(clinical, digits=2)}" * bool(pd.notna(clinical))
-            + "."
-        )
-        if pd.notna(count := row["n_test_events"]) and count < _FEWEST_EVENTS:
-            few = counted(count, "event") if row["kind"] == "survival" else f"{count} in the rarer class"
-            yield f"With only {few} there, that score and its interval are unreliable."
-
-
-def _baselines(row: Row) -> Iterator[str]:
-    for name, alone in (("clinical", "the clinical variables alone"), ("volume", "volume alone")):
-        if row[f"beats_{name}"] is False:
-            score, verb = row[f"{name}_value"], "do" if name == "clinical" else "does"
-            if score > row["corrected_ci_high"]:
-                yield f"{alone.capitalize()} {verb} better ({number(score, digits=2)})."
-            elif row["reason"] != "chance" and score >= row["corrected_value"]:
-                yield f"{alone.capitalize()} {verb} as well ({number(score, digits=2)})."
-            elif row["reason"] != "chance":
-                yield f"The model is not clearly better than {alone} ({number(score, digits=2)})."
-
-
-def _new_centres(row: Row) -> Iterator[str]:
-    def change(prefix: str) -> str:
-        value, low, high = (-row[prefix + end] for end in ("", "_ci_high", "_ci_low"))
-        figures = [number(each, digits=2, signed=True) for each in (value, low, high)]
-        return "{} ({} to {}".format(*figures)
-
-    if pd.notna(row["new_centre_drop_ci_low"]):
-        worst = ""
-        if row["n_new_centres"] > 1 and pd.notna(row["worst_centre_drop_ci_low"]):
-            worst = f"; at the worst, {row['worst_centre']}, {change('worst_centre_drop')}"
-            worst += ", allowing for the pick)"
-        overall = change("new_centre_drop")
-        yield f"Change in score at a new centre: {overall}){worst}."
-    if pd.notna(row["calibration_ratio"]):
-        off = row["calibration_ci_low"] > 1 or row["calibration_ci_high"] < 1
-        cases = "events" if row["kind"] == "survival" else "positive cases"
-        yield (
-            f"{'Calibration shifts' if off else 'No clear shift in calibration'}: "
-            f"{row['calibration_centre']}, "
-            f"the furthest off, had {number(row['calibration_ratio'], digits=2)} times the predicted "
-            f"{cases} ({span(row, 'calibration_', digits=2)})."
-        )

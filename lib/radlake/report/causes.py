@@ -12,7 +12,7 @@ _CAUSES = {
     _NO_VALUE: r"it has no usable |not harmonized, because ",
     "features missing for one of the compared methods": r"lacks the features of",
     "an image that is identical to another subject's": r"image is identical to another",
-    "a batch that only the test set has": r"only in the test set",
+    "a batch that only the test set has, so harmonized only when that is scored": r"only in the test set",
     "a cohort that only the test set has": r"has no training scans",
     "a batch that is new and not enrolled": r"\benrol",
     "too few people in a group or batch": r"has fewer than \d|too few for|too few people",

@@ -68,7 +68,8 @@ def _lines(name: str, values: pd.Series) -> Iterator[_Line]:
     labels = pd.Series(labels_of(values), values.index)
     counts = labels[labels != ""].value_counts()
     if len(counts) <= MOST_LEVELS or values.dtype.kind != "f":
-        common = sorted(counts[counts >= SMALLEST_GROUP].index[:MOST_LEVELS])
+        common = list(counts[counts >= SMALLEST_GROUP].index[:MOST_LEVELS])
+        common.sort(key=float if values.dtype.kind == "f" else str)
         if counts[common].sum() < counts.sum() / 2:  # Dates, identifiers or free text.
             return
         yield from ((f"{name}: {level}", _share(labels == level)) for level in common)
@@ -94,7 +95,9 @@ def _follow_up(study: Study, people: pd.DataFrame) -> Iterator[_Line]:
     for experiment in outcomes.values():
         with suppress(Refusal):  # The evaluate stage reports an outcome that cannot be read.
             known = survival_outcome(people, time=experiment.time, event=experiment.event)
-            yield from _survival_lines(experiment.name, known.reindex(people.index))
+            yield from _survival_lines(
+                experiment.name if len(outcomes) > 1 else "survival", known.reindex(people.index)
+            )
 
 
 def _survival_lines(name: str, outcome: pd.DataFrame) -> Iterator[_Line]:

@@ -127,6 +127,6 @@ def _features(extraction: Extraction, references: References) -> Iterator[str]:
     definitions = references.cite("PyRadiomics' definitions", _PYRADIOMICS)
     yield (
         f"{len(params.feature_names()):,} features with {definitions} "
-        f"({families}) were computed in "
-        f"{'two' if params.general.force_2d else 'three'} dimensions from {images}."
+        f"({families}) were computed from {images}, with textures in "
+        f"{'two' if params.general.force_2d else 'three'} dimensions."
     )

@@ -8,14 +8,26 @@ from radlake.models import ranking as rule
 from radlake.models.kinds import CentreIdentification, Divergence
 from radlake.models.options import BaseExperiment, OutcomeExperiment
 from radlake.models.predictor_options import Predictors, Redundancy
+from radlake.models.options import Period
 from radlake.report.facts import Facts, where
-from radlake.report.models import holdout_sentences, model_sentences
 from radlake.report.references import References
-from radlake.report.wording import AS_PUBLISHED, OUTCOME_KINDS, series
+from radlake.report.wording import AS_PUBLISHED, OUTCOME_KINDS, counted, series
 from radlake.study.shareable import from_subject
 from radlake.study.study import Study
 
 _SELECTORS = {"univariate": "univariate Cox", "forest": "survival forest", "lasso": "Cox lasso"}
+_GRAF = (
+    "Graf E et al. Assessment and comparison of prognostic classification schemes for survival data. "
+    "Stat Med 1999;18:2529-2545."
+)
+_VICKERS = (
+    "Vickers AJ, Elkin EB. Decision curve analysis: a novel method for evaluating prediction models. "
+    "Med Decis Making 2006;26:565-574."
+)
+_GRAMBSCH = (
+    "Grambsch PM, Therneau TM. Proportional hazards tests and diagnostics based on weighted residuals. "
+    "Biometrika 1994;81:515-526."
+)
 
 
 def experiment_sentences(facts: Facts, references: References) -> Iterator[str]:
@@ -32,7 +44,7 @@ def experiment_sentences(facts: Facts, references: References) -> Iterator[str]:
                     said.add(sentence)
                     yield references.cite(sentence, citation)
     yield from _protocols(facts.ranking, references)
-    yield from model_sentences(facts, references)
+    yield from _model_checks(facts, references)
 
 
 def _experiment(facts: Facts, experiment: BaseExperiment, ranking: pd.DataFrame) -> Iterator[str]:
@@ -68,7 +80,7 @@ def _experiment(facts: Facts, experiment: BaseExperiment, ranking: pd.DataFrame)
         yield f"{opening} modelled {target} ({fitted}{penalty}) in {validation}."
         yield from _predictor_sentence(experiment.predictors, protocols)
         yield from _checks(facts, experiment, protocols)
-        yield from holdout_sentences(facts, experiment)
+        yield from _test_set(facts, experiment)
     else:
         yield f"{opening} was of the kind {experiment.kind}."
 
@@ -167,3 +179,47 @@ def _checks(facts: Facts, experiment: OutcomeExperiment, protocols: tuple[str, .
             f"Models were refitted on the signature features with a Spearman correlation over "
             f"{stability.threshold:g} across at least {stability.methods} normalizations."
         )
+
+
+def _test_set(facts: Facts, experiment: OutcomeExperiment) -> Iterator[str]:
+    """Describe an experiment's test set, if a model was scored on it."""
+    if (tests := where(facts.test_sets, experiment=experiment.name)).empty:
+        return
+    sizes = " to ".join(
+        f"{size:,}" for size in sorted({tests["n_subjects"].min(), tests["n_subjects"].max()})
+    )
+    conditions = [
+        "chosen subjects" if from_subject(facts.study, name) else f"{name}: {_condition(wanted)}"
+        for name, wanted in experiment.test.items()
+    ]
+    yield (
+        f"A further {sizes} people ({series(conditions)}) formed a test set, which had no part in any fit or "
+        f"choice. In all, {counted(tests['n_models_scored'].max(), 'model was', 'models were')} scored on it."
+    )
+    if enrolled := sorted({level for levels in tests["enrolled"] for level in levels}):
+        yield f"New batches ({series(enrolled)}) were harmonized from the test set's own unlabelled scans."
+    if experiment.TIMED:
+        yield "Its risk groups were split at the median training risk."
+
+
+def _condition(wanted: Period | tuple[str, ...]) -> str:
+    if not isinstance(wanted, Period):
+        return " or ".join(wanted)
+    ends = (("from", wanted.start), ("before", wanted.before))
+    return " and ".join(f"{word} {day}" for word, day in ends if day)
+
+
+def _model_checks(facts: Facts, references: References) -> Iterator[str]:
+    """Say how the stored models were described and checked."""
+    curves, checks = set(facts.curves["curve"]), facts.model_checks
+    if facts.coefficients["ci_low"].notna().any():
+        yield "Ratios have Wald intervals, which allow for any ridge penalty and for repeated visits."
+    if "brier" in curves:
+        sentence = (
+            "Time-dependent scores were weighted by the inverse probability of censoring within each centre."
+        )
+        yield references.cite(sentence, _GRAF)
+    if "decision" in curves:
+        yield references.cite("Net benefit was shown by decision curves.", _VICKERS)
+    if checks["proportional_hazards_p"].notna().any():
+        yield references.cite("Proportional hazards were tested on scaled Schoenfeld residuals.", _GRAMBSCH)

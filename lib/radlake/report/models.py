@@ -1,41 +1,25 @@
-"""The recommended models in full, and their test sets: tables, and sentences of the methods paragraph."""
+"""Tables of the recommended models in full, and of their test sets."""
 
 from collections.abc import Iterator
 
 import pandas as pd
 
-from radlake.models.options import TEST, OutcomeExperiment, Period
+from radlake.models.options import TEST
 from radlake.report.facts import COMPARISON, Facts, where
-from radlake.report.references import References
 from radlake.report.tables import Columns, Table, table
 from radlake.report.wording import (
     MISSING,
     Row,
-    counted,
     metric_name,
     number,
     p_value,
     place_name,
-    series,
     span,
 )
-from radlake.study.shareable import from_subject
 
 _OPEN_ROWS = 24
 """A longer table is folded."""
 _RATIOS = {"cox": "Hazard ratio", "elastic-net-cox": "Hazard ratio", "poisson": "Rate ratio"}
-_GRAF = (
-    "Graf E et al. Assessment and comparison of prognostic classification schemes for survival data. "
-    "Stat Med 1999;18:2529-2545."
-)
-_VICKERS = (
-    "Vickers AJ, Elkin EB. Decision curve analysis: a novel method for evaluating prediction models. "
-    "Med Decis Making 2006;26:565-574."
-)
-_GRAMBSCH = (
-    "Grambsch PM, Therneau TM. Proportional hazards tests and diagnostics based on weighted residuals. "
-    "Biometrika 1994;81:515-526."
-)
 
 
 def model_tables(facts: Facts, experiment: str, protocol: str) -> Iterator[Table]:
@@ -92,7 +76,8 @@ def _test_tables(tests: pd.DataFrame, scores: pd.DataFrame) -> Iterator[Table]:
             **({">Clinical variables alone": _clinical} if scores["clinical_value"].notna().any() else {}),
         },
         note="Pairs come from one centre unless pooled. A calibration offset is the observed share of events "
-        "minus the predicted one, ideally 0; a calibration slope is ideally 1.",
+        "minus the predicted one, ideally 0; a calibration slope is ideally 1. For survival that is the "
+        "Cox coefficient of the risk, and for classes the least-squares slope of outcome on probability.",
         folded=len(scores) > _OPEN_ROWS,
     )
 
@@ -101,9 +86,7 @@ def _terms(terms: pd.DataFrame) -> Iterator[Table]:
     first = terms.iloc[0].to_dict()
     shown: Columns = {
         **({"Class": "class_name"} if terms["class_name"].nunique() > 1 else {}),
-        "Predictor": lambda row: (
-            row["predictor"] + f" (against {row['reference_level']})" * bool(row["reference_level"])
-        ),
+        "Predictor": _predictor,
         ">Mean": lambda row: _figure(row["mean"]),
         ">SD": lambda row: MISSING if row["reference_level"] else _figure(row["sd"]),
         ">Coefficient": lambda row: number(row["coefficient"], signed=True),
@@ -112,7 +95,6 @@ def _terms(terms: pd.DataFrame) -> Iterator[Table]:
         ),
         **({">95% interval": lambda row: span(row, digits=2)} if terms["ci_low"].notna().any() else {}),
         **_checks(terms),
-        " ": _remarks,
     }
     notes = ["Per training SD, after harmonization, or against the named level."]
     if first["intercept"] and terms["class_name"].nunique() < 2:
@@ -145,10 +127,10 @@ def _checks(rows: pd.DataFrame) -> Columns:
     }
 
 
-def _remarks(row: Row) -> str:
-    return "; ".join(
-        ["selected"] * bool(row["optimistic"]) + ["volume in disguise"] * bool(row["volume_in_disguise"])
-    )
+def _predictor(row: Row) -> str:
+    marks = ["selected"] * bool(row["optimistic"]) + ["volume in disguise"] * bool(row["volume_in_disguise"])
+    marks = [f"against {row['reference_level']}"] * bool(row["reference_level"]) + marks
+    return str(row["predictor"]) + f" ({'; '.join(marks)})" * bool(marks)
 
 
 def _clinical(row: Row) -> str:
@@ -160,48 +142,4 @@ def _p(value: float) -> str:
 
 
 def _figure(value: float) -> str:
-    return f"{value:z.4g}".replace("-", "−")
-
-
-def holdout_sentences(facts: Facts, experiment: OutcomeExperiment) -> Iterator[str]:
-    """Describe an experiment's test set, if a model was scored on it."""
-    if (tests := where(facts.test_sets, experiment=experiment.name)).empty:
-        return
-    sizes = " to ".join(
-        f"{size:,}" for size in sorted({tests["n_subjects"].min(), tests["n_subjects"].max()})
-    )
-    conditions = [
-        "chosen subjects" if from_subject(facts.study, name) else f"{name} {_condition(wanted)}"
-        for name, wanted in experiment.test.items()
-    ]
-    yield (
-        f"A further {sizes} people ({series(conditions)}) formed a test set, which had no part in any fit or "
-        f"choice. In all, {counted(tests['n_models_scored'].max(), 'model was', 'models were')} scored on it."
-    )
-    if enrolled := sorted({level for levels in tests["enrolled"] for level in levels}):
-        yield f"New batches ({series(enrolled)}) were harmonized from the test set's own unlabelled scans."
-    if experiment.TIMED:
-        yield "Its risk groups were split at the median training risk."
-
-
-def _condition(wanted: Period | tuple[str, ...]) -> str:
-    if not isinstance(wanted, Period):
-        return " or ".join(wanted)
-    ends = (("from", wanted.start), ("before", wanted.before))
-    return " and ".join(f"{word} {day}" for word, day in ends if day)
-
-
-def model_sentences(facts: Facts, references: References) -> Iterator[str]:
-    """Say how the stored models were described and checked."""
-    curves, checks = set(facts.curves["curve"]), facts.model_checks
-    if facts.coefficients["ci_low"].notna().any():
-        yield "Ratios have Wald intervals, which allow for any ridge penalty and for repeated visits."
-    if "brier" in curves:
-        sentence = (
-            "Time-dependent scores were weighted by the inverse probability of censoring within each centre."
-        )
-        yield references.cite(sentence, _GRAF)
-    if "decision" in curves:
-        yield references.cite("Net benefit was shown by decision curves.", _VICKERS)
-    if checks["proportional_hazards_p"].notna().any():
-        yield references.cite("Proportional hazards were tested on scaled Schoenfeld residuals.", _GRAMBSCH)
+    return f"{float(f'{value:.4g}'):z,g}".replace("-", "−")

@@ -17,7 +17,7 @@ from radlake.report.methods import methods_paragraph
 from radlake.report.models import model_tables
 from radlake.report.robustness import robustness_tables
 from radlake.report.spreadsheets import csv_bytes
-from radlake.report.wording import counted
+from radlake.report.wording import OUTCOME_KINDS, counted
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,9 @@ class _Gallery:
 
 def report_files(facts: Facts, answers: list[Answer]) -> dict[str, bytes]:
     """Return the page, and each figure with its data, by file name."""
-    gallery, leading = _Gallery(), [answer for answer in answers if answer.leading]
+    gallery, order = _Gallery(), {each.name: place for place, each in enumerate(facts.study.experiments)}
+    leading = [answer for answer in answers if answer.leading]
+    leading.sort(key=lambda each: (each.kind not in OUTCOME_KINDS, order.get(each.experiment, len(order))))
     with styled():
         results = list(_results(facts, answers, gallery))
         batch_charts = gallery.add(figures.batch_charts(facts))

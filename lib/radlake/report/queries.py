@@ -121,8 +121,7 @@ QUERIES = {
     "baseline_survival": f"SELECT {_COMPARISON}, day, survival FROM baseline_survival ORDER BY ALL",
     "curves": f"""
         SELECT {_COMPARISON}, {_METHOD}, sample, curve, series, day, x, y, ci_low, ci_high, n_subjects
-          FROM curves
-        WHERE n_subjects >= {SMALLEST_GROUP} ORDER BY ALL
+        FROM curves WHERE n_subjects >= {SMALLEST_GROUP} ORDER BY ALL
     """,
     "test_sets": "SELECT * EXCLUDE (result_key) FROM test_sets ORDER BY ALL",
     "test_scores": f"""
@@ -182,7 +181,17 @@ LEFT JOIN (
 ) tested USING ({_COMPARISON})
 ORDER BY kind NOT IN ('survival', 'classification'), experiment, protocol DESC, cohort, {_PLACE}
 """
-"""`recommendations`, with the verdicts of centre identification and the names of the batch variables."""
+"""`recommendations`, with the verdicts of centre identification and the scores on test sets."""
+
+NEW_TEST_CENTRES = f"""
+SELECT {_COMPARISON}, list(DISTINCT centre ORDER BY centre) AS centres FROM test_predictions
+LEFT JOIN (
+  SELECT DISTINCT {_COMPARISON}, centre, true AS trained FROM out_of_fold
+  SEMI JOIN {_CHOSEN} USING (result_key)
+) USING ({_COMPARISON}, centre)
+GROUP BY ALL HAVING count(trained) = 0
+"""
+"""The centres of each test set that shares none with its training set."""
 
 REASONS = {
     "deliveries": """

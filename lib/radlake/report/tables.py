@@ -18,6 +18,7 @@ from radlake.report.wording import (
     p_value,
     percent,
     place_name,
+    series,
     span,
 )
 
@@ -71,7 +72,8 @@ def cohort_tables(facts: Facts) -> Iterator[Table]:
         rows = [[label, *cells] for label, *cells in described.itertuples()]
         note = (
             f"Each person's first visit. Groups of under {SMALLEST_GROUP} and the smallest of many centres "
-            "count only under All. Follow-up is by the reverse Kaplan-Meier method."
+            "count only under All. Follow-up is by the reverse Kaplan-Meier method, to two significant "
+            "figures."
         )
         yield Table("Characteristics", note, [" ", *(f">{name}" for name in described)], rows, folded=False)
     yield from table(
@@ -88,8 +90,11 @@ def cohort_tables(facts: Facts) -> Iterator[Table]:
         note="They are left out for every method alike. The exclusions table lists them.",
         folded=len(facts.exclusions) > 12,
     )
-    for experiment, counts in facts.outcomes.groupby("experiment", sort=False):
-        yield from _outcomes(str(experiment), counts)
+    alike: dict[str, list[pd.DataFrame]] = {}
+    for _, counts in facts.outcomes.groupby("experiment", sort=False):
+        alike.setdefault(counts.drop(columns="experiment").to_csv(), []).append(counts)
+    for same in alike.values():
+        yield from _outcomes(series(counts["experiment"].iloc[0] for counts in same), same[0])
     yield from table(
         "Tests of batch against outcome",
         facts.associations,

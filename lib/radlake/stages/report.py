@@ -16,7 +16,7 @@ from radlake.stages import track
 from radlake.stages.context import Context
 from radlake.stages.track_apart import logging_meanwhile
 
-ALGORITHM = 2
+ALGORITHM = 3
 """Raise this when a change to the code changes what the pages show."""
 _CODE = digest(ALGORITHM, version("radlake"))
 

@@ -17,6 +17,8 @@ logs its batch effects under the parent `batch-effects`. A child run holds:
 - **Tag `radlake.result_keys`.** Its `result_key` values in the lake.
 
 MLflow gets aggregates only, and its telemetry is off. A night whose results have not changed adds no run.
+`radlake run` logs to the lake's own store in a second process, while it draws the report.
+
 Things that go wrong are mended as follows:
 
 - **The server cannot be reached.** The run says so, keeps everything in the lake, and catches up next time.
