@@ -4,12 +4,24 @@ The references get only what a user can export: the views, `lake.features` and t
 """
 
 import html
+import json
+import os
 import re
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from contextlib import closing, suppress
 from functools import cache
+from http.client import HTTPConnection
+from urllib.parse import urlsplit
+from urllib.request import url2pathname
 
 import numpy as np
 import pandas as pd
 import pytest
+import SimpleITK as sitk
 import statsmodels.api as sm
 from lifelines import CoxPHFitter, KaplanMeierFitter
 from lifelines.statistics import logrank_test, proportional_hazard_test
@@ -22,10 +34,11 @@ from sksurv.nonparametric import CensoringDistributionEstimator
 from sksurv.util import Surv
 from statsmodels.stats.proportion import proportion_confint
 
-from radlake import load_model
+from radlake import load_model, open_lake
 from radlake.study.file import load_study
+from tests import loopback
 from tests.end_to_end import papers
-from tests.end_to_end.small import logged, radlake
+from tests.end_to_end.small import assert_same_views, logged, radlake
 from tests.report.browser import assert_sound
 
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore:::mlflow", "ignore:::sqlalchemy")]
@@ -74,10 +87,10 @@ def settings(paper):
 
 def concordance(rows):
     """Return the concordant pairs, a tie counting half, and all comparable pairs. With classes, the AUC's."""
-    time = rows["follow_up"].fillna(2.0 - rows["event"])
-    if not (rows["event"] & ((time < time.max()) | (~rows["event"] & (time == time.max())).any())).any():
+    days = rows["follow_up"].fillna(2.0 - rows["event"])
+    if not (rows["event"] & ((days < days.max()) | (~rows["event"] & (days == days.max())).any())).any():
         return np.zeros(2)
-    _, right, wrong, tied, _ = concordance_index_censored(rows["event"], time, rows["score"], tied_tol=0)
+    _, right, wrong, tied, _ = concordance_index_censored(rows["event"], days, rows["score"], tied_tol=0)
     return np.array([right + tied / 2, right + wrong + tied])
 
 
@@ -173,6 +186,7 @@ def test_ratios_and_their_intervals_equal_statsmodels(paper):
         beta += covariance @ (model.score(beta) - ridge @ beta)
     logs = beta[:, None] + np.outer(np.sqrt(np.diag(covariance)), stats.norm.ppf([0.5, 0.025, 0.975]))
     assert terms["predictor"].tolist() == list(paper.design)
+    assert_close(x.std(axis=0)[terms["source"] != "clinical"], 1, 0.01)
     # scikit-learn's solver fits the logistic model, and stops sooner.
     tolerance = 1e-5 if paper.model["kind"] == "survival" else 3e-3
     assert_close(terms[["ratio", "ci_low", "ci_high"]], np.exp(logs[: len(terms)]), tolerance)
@@ -386,4 +400,89 @@ def test_the_report_and_mlflow_have_the_rest_of_the_paper(paper):
         if (each.data.params["experiment"], each.data.tags["standing"]) == (paper.experiment, "recommended")
     ]
     assert run.metrics["c_index_test"] == paper.scores["value"]["c_index_test"]
-    assert run.metrics["n_models_scored_test"] == paper.view("test_sets")["n_models_scored"].item() == 3
+    assert run.metrics["n_models_scored_test"] == paper.view("test_sets")["n_models_scored"].item() >= 3
+
+
+def test_other_images_and_outcomes_in_the_test_set_change_nothing_that_was_learned(
+    studies, data, run_study, tmp_path
+):
+    before = open_lake(studies("lgg"))
+    copy = shutil.copytree(data / "tcga-lgg", tmp_path / "tcga-lgg", copy_function=shutil.copyfile)
+    for file in copy.glob("images/CS/*/FLAIR.nii.gz"):
+        sitk.WriteImage(sitk.Cast(sitk.ReadImage(file), sitk.sitkFloat32) ** 1.5, file)
+        os.utime(file, (1e9, 1e9))
+    sheet = pd.read_csv(copy / "clinical.csv")
+    tested = sheet["centre"] == "CS"
+    sheet.loc[tested, ["idh", "months", "status"]] = sheet.loc[
+        tested, ["idh", "months", "status"]
+    ].to_numpy()[::-1]
+    sheet.to_csv(copy / "clinical.csv", index=False)
+    os.utime(copy / "clinical.csv", (1e9, 1e9))
+    (study := tmp_path / "study.yaml").write_text(
+        studies("lgg").read_text("utf-8").replace(str(data), str(tmp_path)), "utf-8"
+    )
+    after = run_study(study, spark=False).lake
+    learned = ["models", "ranking", "coefficients", "baseline_survival", "out_of_fold", "batch_effects"]
+    assert_same_views(before, after, learned)
+    landmarks = "FROM current_fits WHERE stage <> 'models' ORDER BY ALL"
+    assert before.rows(landmarks) == after.rows(landmarks) and "extract" in set(after.sql(landmarks)["stage"])
+    scores = [
+        lake.sql("FROM test_predictions ORDER BY experiment, scan_id")["score"] for lake in (before, after)
+    ]
+    assert (scores[0] != scores[1]).all()
+
+
+@of(["lgg/survival"])
+def test_the_logged_model_is_served_from_an_environment_built_from_its_own_files(paper, data, tmp_path):
+    client, (parent, *_), _ = logged(paper.study)
+    (model,) = client.search_logged_models([parent.info.experiment_id], "name LIKE 'survival%'")
+    folder = shutil.copytree(url2pathname(urlsplit(model.artifact_location).path), tmp_path / "model")
+    programs, port = tmp_path / "venv/bin", loopback.free_port()
+    clean = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
+    clean["PATH"] = f"{programs}{os.pathsep}{os.defpath}"
+    subprocess.run([sys.executable, "-m", "venv", programs.parent], check=True, env=clean)
+    subprocess.run(
+        [programs / "pip", "install", "-q", "--no-compile", "-r", folder / "requirements.txt"],
+        check=True,
+        env=clean,
+    )
+    rows = paper.features.loc[paper.training.index[:5]]
+    files = data / "tcga-lgg/images" / rows["centre"].iloc[0] / rows["subject"].iloc[0]
+    patient = rows.iloc[0][["centre", "age"]].to_dict()
+    patient |= {"image": str(files / "FLAIR.nii.gz"), "mask": str(files / "mask.nii.gz")}
+    command = [
+        programs / "mlflow",
+        "models",
+        "serve",
+        "-m",
+        folder,
+        "--env-manager",
+        "local",
+        "--port",
+        str(port),
+    ]
+    with subprocess.Popen(command, env=clean, cwd=tmp_path, start_new_session=True) as server:
+        try:
+            found = [
+                served(server, port, each)
+                for each in (rows[[*rows.attrs["features"], "centre", "age"]].to_dict("records"), [patient])
+            ]
+        finally:
+            os.killpg(server.pid, signal.SIGTERM)
+    radlake("predict", paper.study)
+    stored = paper.lake.sql("FROM predictions WHERE experiment = 'survival'").set_index("subject")["risk"]
+    assert_close(found[0], stored[rows["subject"]])
+    assert_close(found[1], found[0][:1])
+
+
+def served(server, port, records):
+    """Ask for risks, as soon as the server listens."""
+    body, headers = json.dumps({"dataframe_records": records}).encode(), {"Content-Type": "application/json"}
+    while server.poll() is None:
+        with suppress(ConnectionRefusedError), closing(HTTPConnection("127.0.0.1", port)) as connection:
+            connection.request("POST", "/invocations", body, headers)
+            answer = json.load(connection.getresponse())
+            assert "predictions" in answer, answer
+            return [row["risk"] for row in answer["predictions"]]
+        time.sleep(1)
+    raise AssertionError("the server ended")

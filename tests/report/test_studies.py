@@ -1,8 +1,11 @@
 """The reports of whole studies, computed by Spark and opened in Chromium. Resampling is cut down for time."""
 
+import re
+import shutil
 from pathlib import Path
 
 import pytest
+import SimpleITK as sitk
 
 from radlake.demo.study import write_demo
 from radlake.stages.context import Context
@@ -56,3 +59,37 @@ def test_upenn(data, tmp_path):
     predictors = study.experiments[0].predictors.model_copy(update={"selection": None, "pca": 5})
     text = check(study, survival={"predictors": predictors})
     assert "as-published: scores are optimistic" in text and "was tried" in text
+
+
+def write_heads(data, folder):
+    """Two real heads, each also with a fault: a transform that is 8 mm off, or a shifted brain mask."""
+    raw, stripped = (
+        data / "ms-brain/longitudinal/raw/patient01",
+        data / "ms-brain/cross_sectional/MNI/patient07",
+    )
+    for subject in ("raw", "misregistered"):
+        (folder / subject).mkdir()
+        for sequence, name in (("T1w", "T1W"), ("FLAIR", "FLAIR")):
+            shutil.copyfile(raw / f"study1_{name}.nii.gz", folder / subject / f"{sequence}.nii.gz")
+    sitk.WriteTransform(sitk.TranslationTransform(3, (8, 0, 0)), folder / "misregistered/FLAIR.tfm")
+    head = sitk.ReadImage(next(stripped.glob("T1_*")))
+    for subject, shift in (("stripped", 0), ("masked-badly", 12)):
+        (folder / subject).mkdir()
+        sitk.WriteImage(head, folder / subject / "T1w.nii.gz")
+        sitk.WriteImage(sitk.CyclicShift(head > 0, (0, shift, 0)), folder / subject / "brain.nii.gz")
+    source = {"centre": "ms", "path": str(folder), "images": "{subject}/{sequence}.nii.gz"}
+    source |= {"brain_masks": "{subject}/brain.nii.gz", "transforms": "{subject}/{sequence}.tfm"}
+    steps = dict.fromkeys(["bias_correction", "brain_extraction", "register"], True)
+    return {"name": "heads", "lake": str(folder.parent / "lake"), "sources": [source], "preprocessing": steps}
+
+
+def test_faults_planted_in_real_heads_come_first(data, run_study, tmp_path):
+    (tmp_path / "heads").mkdir()
+    run_study(write_heads(data, tmp_path / "heads"), "images", "preprocess", "report", spark=False)
+    text = assert_sound(tmp_path / "lake/report/overlays.html")
+    assert set(re.findall(r"^[12]\. ms / (.*?)(?:, \d+ ml)?$", text, re.MULTILINE)) == {
+        "misregistered / FLAIR on T1w registration",
+        "masked-badly / T1w brain mask",
+    }
+    assert text.count("does not line up") == text.count("does not fit the head") == 1
+    assert "bias field" in text

@@ -7,12 +7,15 @@ from collections import Counter
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
+from urllib.parse import parse_qsl, urlsplit
 
 import numpy as np
 import pytest
 
 from radlake.stages import report, track
+from radlake.tracking.ledger import Ledger
 from radlake.tracking.runs import Run
+from radlake.tracking.store import runs_page
 from radlake.tracking.tracker import connect
 from tests.report.lakes import write_lake
 from tests.tracking.conftest import GRID, at, held, said
@@ -56,6 +59,17 @@ def test_a_quiet_night_leaves_the_store_alone_but_a_deleted_run_is_logged_again(
         track.run(logged)
     client.delete_run(runs[0].info.run_id)
     assert statuses(logged) == {"current": 3}
+
+
+def test_the_link_that_ui_prints_finds_the_current_runs(logged):
+    (cell, _) = logged.lake.rows("FROM experiment_cells WHERE role = 'cell'")
+    logged.append("withdrawn_results", [{"result_key": cell["result_key"]}])
+    assert statuses(logged) == {"current": 2, "withdrawn": 1}
+    ledger = Ledger.read(logged.lake.uri)
+    page = urlsplit(urlsplit(runs_page("http://127.0.0.1:5000", ledger.experiment_id, ledger.owner)).fragment)
+    query, experiment = dict(parse_qsl(page.query)), page.path.split("/")[2]
+    assert len(held(logged)[0].search_runs([experiment], query["searchFilter"])) == 2
+    assert query["workflowType"] == "machine_learning"
 
 
 def test_deliveries_add_no_run_to_a_study_without_experiments(logged):
