@@ -40,15 +40,15 @@ cohorts of 197 and 141 other patients.
 
 | Cox concordance | Paper | As published | Nested [95% interval] | Signature size | Nested Poisson MSE |
 |---|--:|--:|---|--:|--:|
-| T1w | 0.66, 0.65 | 0.584 | 0.561 [0.53, 0.59] | 13 | 1.89 |
-| T1wce | 0.71, 0.65 | 0.563 | 0.545 [0.52, 0.57] | 11 | 2.07 |
-| T2w | 0.65, 0.67 | 0.601 | 0.583 [0.56, 0.61] | 12 | 1.97 |
-| FLAIR | 0.67, 0.72 | 0.575 | 0.563 [0.54, 0.59] | 7 | 1.87 |
+| T1w | 0.66, 0.65 | 0.580 | 0.561 [0.52, 0.60] | 14 | 1.91 |
+| T1wce | 0.71, 0.65 | 0.560 | 0.543 [0.51, 0.58] | 10 | 2.07 |
+| T2w | 0.65, 0.67 | 0.601 | 0.582 [0.54, 0.62] | 12 | 1.92 |
+| FLAIR | 0.67, 0.72 | 0.575 | 0.564 [0.53, 0.60] | 7 | 1.87 |
 | Volume alone | | | 0.544 [0.52, 0.57] | | |
-| Age, sex, IDH1 and resection alone | | | 0.637 [0.61, 0.66] | | |
-| Those with all four sequences | | | 0.640 [0.62, 0.67] | 29 | 1.56 |
+| Age, sex, IDH1 and resection alone | | | 0.635 [0.61, 0.66] | | |
+| Those with all four sequences | | | 0.636 [0.60, 0.67] | 28 | 1.51 |
 
-The features add 0.003 [−0.018, 0.022] to the clinical variables. The paper's MSE of 0.13 to 0.42 is not
+The features add 0.001 [−0.028, 0.029] to the clinical variables. The paper's MSE of 0.13 to 0.42 is not
 comparable: with 579 deaths in 604 patients, even a correct model has an MSE near 1 under radlake's
 definition.
 

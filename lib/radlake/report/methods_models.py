@@ -6,9 +6,8 @@ import pandas as pd
 
 from radlake.models import ranking as rule
 from radlake.models.kinds import CentreIdentification, Divergence
-from radlake.models.options import BaseExperiment, OutcomeExperiment
+from radlake.models.options import BaseExperiment, OutcomeExperiment, Period
 from radlake.models.predictor_options import Predictors, Redundancy
-from radlake.models.options import Period
 from radlake.report.facts import Facts, where
 from radlake.report.references import References
 from radlake.report.wording import AS_PUBLISHED, OUTCOME_KINDS, counted, series
