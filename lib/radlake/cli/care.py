@@ -40,9 +40,9 @@ def freeze(
     lake: LakeOption = None,
 ) -> None:
     """Pin today's landmarks, templates, harmonization and models, so that deliveries move no earlier row."""
-    from radlake.stages import freeze as stage
-
     with locked(study, lake) as (context, record):
+        from radlake.stages import freeze as stage
+
         (stage.release if release else stage.run)(context, record)
 
 
@@ -55,10 +55,10 @@ def enrol(
     verbose: Verbose = False,
 ) -> None:
     """Add a new centre or scanner to the frozen fits, from its unlabelled scans. Earlier values stay."""
-    from radlake.stages import enrol as stage
-    from radlake.stages import models
-
     with locked(study, lake) as (context, record):
+        from radlake.stages import enrol as stage
+        from radlake.stages import models
+
         context.before_commit = lambda: record.outdate(context.study, "evaluate")
         stage.run(context, variable=variable or context.study.harmonization.batch[0], level=level)
         models.update(context)
@@ -76,9 +76,9 @@ def forget(
     verbose: Verbose = False,
 ) -> None:
     """Remove a subject from every table and its history, for good, and keep them out."""
-    from radlake.stages import forget as stage
-
     with locked(study, lake) as (context, record):
+        from radlake.stages import forget as stage
+
         stage.run(context, record, subject=subject, centre=centre, unseen=unseen)
 
 
@@ -92,7 +92,7 @@ def maintain(
     verbose: Verbose = False,
 ) -> None:
     """Verify, repair, compact and vacuum the tables. Every logged result stays reproducible."""
-    from radlake.stages import maintain as stage
-
     with locked(study, lake, repairing=True) as (context, record):
+        from radlake.stages import maintain as stage
+
         stage.run(context, record, keep_hours=keep_hours)

@@ -35,20 +35,11 @@ def demo(
 
 @contextmanager
 def _compiling_meanwhile() -> Iterator[None]:
-    """The demo is usually a machine's first run. Whatever this process leaves undone, the workers compile."""
-    command = [sys.executable, "-P", "-c", "from radlake.cli.demo import compile_kernels; compile_kernels()"]
+    """Have a second process compile kernels, until it is done or the block ends."""
+    command = [sys.executable, "-P", "-m", "radlake.cli.ahead"]
     environment = os.environ | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
     with subprocess.Popen(command, env=environment, stderr=subprocess.DEVNULL) as compiler:
         try:
             yield
         finally:
             compiler.kill()
-
-
-def compile_kernels() -> None:
-    """Fill the cache of compiled kernels with those that the demo's extraction needs."""
-    from radlake.features.ahead import compile_ahead
-    from radlake.resources import locate
-    from radlake.study.file import load_study
-
-    compile_ahead(load_study(locate("conf") / "demo.yaml").extraction.load_params())
