@@ -20,6 +20,7 @@ from deltalake.exceptions import DeltaError, TableNotFoundError
 from pyarrow import fs
 
 from radlake import storage
+from radlake.cell import Cell
 from radlake.errors import DamageError, RadlakeError, StudyError, suggestion
 from radlake.keys import digest
 from radlake.lake import schemas
@@ -46,9 +47,9 @@ CREATE MACRO try_element_at(list, place) AS list[place];
 CREATE MACRO digest(parts) AS left(sha256(CAST(parts AS VARCHAR)), 32);
 """
 """A function of Spark's; and for plans `digest(json_array(...))`, which is `keys.digest` on ASCII text."""
-_PARQUET = ds.ParquetFileFormat(
-    default_fragment_scan_options=ds.ParquetFragmentScanOptions(page_checksum_verification=True)
-)
+_CHECKED = ds.ParquetFragmentScanOptions(page_checksum_verification=True)
+_REPEATED = {"task", "person_id", "scan_id", "names_key", *Cell.columns()}
+"""Text that a task repeats in each of its rows. Read as dictionaries, it is queried a third faster."""
 UNMARKED = 0
 """The format of a table that a migration has filled and not yet marked."""
 ROWS_PER_BATCH = 16_384
@@ -138,7 +139,7 @@ class Lake:
                 connection.register(name, table)
             for name in (name for name in names if name not in given):
                 if name in schemas.tables():
-                    connection.register(name, self.dataset(name))
+                    connection.register(name, self._for_queries(name))
                 else:
                     connection.execute(f"CREATE TEMP VIEW {name} AS {schemas.views()[name].query}")
             try:
@@ -287,6 +288,13 @@ class Lake:
             return ds.dataset(self._upgrade(name, schema))
         return self._files_as(name, schema, self.files(name) if files is None else files)
 
+    def _for_queries(self, name: str) -> ds.Dataset:
+        table, coded = schemas.tables()[name], pa.dictionary(pa.int32(), pa.string())
+        if not table.holds_tasks or self.awaits_upgrade(name):
+            return self.dataset(name)
+        fields = (field.with_type(coded) if field.name in _REPEATED else field for field in table.schema)
+        return self._files_as(name, pa.schema(fields), self.files(name))
+
     def awaits_upgrade(self, name: str) -> bool:
         """Tell whether a table's rows still come from tables of format 1."""
         if name not in schemas.upgrades() or self.format_of(name) not in (None, 1):
@@ -313,7 +321,9 @@ class Lake:
     def _files_as(self, name: str, schema: pa.Schema, files: Iterable[str]) -> ds.Dataset:
         system, path = storage.filesystem(self.location(name))
         folder = fs.SubTreeFileSystem(path, system)
-        return _Files([_PARQUET.make_fragment(file, folder) for file in files], schema, _PARQUET, folder)
+        coded = [field.name for field in schema if pa.types.is_dictionary(field.type)]
+        parquet = ds.ParquetFileFormat(dictionary_columns=coded, default_fragment_scan_options=_CHECKED)
+        return _Files([parquet.make_fragment(file, folder) for file in files], schema, parquet, folder)
 
     def storage_options(self) -> dict[str, str]:
         """Settings for `deltalake`."""

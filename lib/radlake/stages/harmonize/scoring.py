@@ -117,7 +117,10 @@ def harmonize_scans(
             else []
         )
         earlier = pa.concat_tables([held, *rows]).drop_null()
-        wanted = lake.arrow(_WANTED, batch=batch, earlier=earlier, **tables)
+        extracted = lake.dataset(
+            "extracted", lake.files_with("extracted", batch["person_id"], by="person_id")
+        )
+        wanted = lake.arrow(_WANTED, batch=batch, earlier=earlier, extracted=extracted, **tables)
         context.map(
             lake.arrow(_MISSING, wanted=wanted, held=held),
             _Task,
