@@ -37,7 +37,9 @@ def ragged(seed):
 
 
 @pytest.mark.parametrize("seed", range(6))
-def test_morphology_and_peaks_equal_their_definitions(seed):
+def test_morphology_and_peaks_equal_their_definitions(seed, monkeypatch):
+    monkeypatch.setattr(autocorrelation, "PAIRS_PER_BOX_VOXEL", np.inf if seed % 2 else 0)
+    monkeypatch.setattr(autocorrelation, "SLAB_VOXELS", 1000)
     image, mask = ragged(seed)
     found = ibsi(image, mask, features=["morph", "loc"], intensity_range=[200])
     everywhere = np.argwhere(np.ones_like(mask.array)) * SPACING[::-1]

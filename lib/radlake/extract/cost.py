@@ -26,9 +26,9 @@ READING_MASK = Cost(0.001, 5e-9)
 STORING = Cost(0.005, 2e-8)
 BRAIN_EXTRACTION = Cost(0.7, 4e-8)
 N4 = {"radlake": Cost(0.08, 2.5e-8), "simpleitk": Cost(2.8, 2.5e-8)}
-REGISTRATION = Cost(0.35, 4e-8)
-RESAMPLING = Cost(0, 7e-8)
-RECONSTRUCTION = {"radlake": Cost(0, 1.7e-7), "simpleitk": Cost(0, 3e-7)}
+REGISTRATION = Cost(0.33, 2e-8)
+RESAMPLING = Cost(0, 5e-8)
+RECONSTRUCTION = {"radlake": Cost(0, 9e-8), "simpleitk": Cost(0, 3e-7)}
 """For each stack, by the voxels of the result."""
 LOADING = Cost(0.005, 1.5e-8)
 NORMALIZATION = Cost(0.001, 1.5e-9)

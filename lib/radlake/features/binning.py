@@ -81,9 +81,8 @@ def pyradiomics_edges(low: np.floating, high: np.floating, discretization: Discr
         if low == high:
             low, high = low - 0.5, high + 0.5
         # The edges of np.linspace, without its overhead. The last bin is open, so its end does not matter.
-        return (
-            np.arange(discretization.count + 1, dtype=low.dtype) * ((high - low) / discretization.count) + low
-        )
+        step = (high - low) / discretization.count
+        return np.asarray(np.arange(discretization.count + 1, dtype=low.dtype) * step + low)
     check_width(low, high, width)
     return np.arange(low - low % width, high + 2 * width, width)
 

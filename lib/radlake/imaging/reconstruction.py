@@ -12,6 +12,7 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 from scipy.linalg.blas import saxpy
@@ -105,14 +106,14 @@ def _solve(
     errors, gradient = [model.simulate(volume) - model.measured for model in models], roughness(volume)
     for model, error in zip(models, errors, strict=True):
         model.spread(error, gradient)
-    direction, steepness = gradient.copy(), np.vdot(gradient, gradient)
+    direction, steepness = gradient.copy(), float(np.vdot(gradient, gradient))
     for left in reversed(range(ITERATIONS if steepness else 0)):
         changes, turn = [model.simulate(direction) for model in models], roughness(direction)
         curvature = np.vdot(direction, turn) + sum(
             model.weight * model.layers * np.vdot(change, change)
             for model, change in zip(models, changes, strict=True)
         )
-        step = -steepness / curvature
+        step = -steepness / float(curvature)
         saxpy(direction.ravel(), volume.ravel(), a=step)
         errors = [error + step * change for error, change in zip(errors, changes, strict=True)]
         if not left:
@@ -120,7 +121,7 @@ def _solve(
         for model, change in zip(models, changes, strict=True):
             model.spread(change, turn)
         saxpy(turn.ravel(), gradient.ravel(), a=step)
-        before, steepness = steepness, np.vdot(gradient, gradient)
+        before, steepness = steepness, float(np.vdot(gradient, gradient))
         if not steepness:
             break
         direction *= steepness / before
@@ -156,7 +157,7 @@ def _blend(stacks: Sequence[Stack], grid: Grid, double: bool) -> tuple[Volume, l
     ]
     covers = [_cover(stack, transform, grid) for stack, transform in stacks]
 
-    def summed(image: Array, where: Array) -> np.floating:
+    def summed(image: Array, where: Array) -> Any:
         return image[where].sum() if double else np.einsum("zyx,zyx->zy", image, where).sum(dtype=np.float64)
 
     others = zip(images[1:], covers[1:], strict=True)

@@ -2,7 +2,7 @@
 
 The general limits hold, and these besides:
 
-- **Moran's I and Geary's C.** A bounding box of 16.8 million voxels.
+- **Moran's I and Geary's C.** A bounding box of 16.8 million voxels, unless the region has under 18,000.
 - **Local intensity.** 17 billion rows of its sphere in all: over 100 million voxels at 1 mm, 5 million at 0.2
   mm.
 - **Diagnostics.** A whole resampled image of 67 million voxels.

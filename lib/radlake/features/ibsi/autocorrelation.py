@@ -2,21 +2,25 @@
 
 Both are sums over all pairs of voxels of a(i) b(j) / distance(i, j). Within a pair of slices such a sum is a
 convolution, so by Parseval's theorem it is a weighted product of the two slices' spectra. Those are held in
-single precision, which leaves an error of about 1e-7.
+single precision, which leaves an error of about 1e-7. A few voxels in a large box are paired directly.
 """
 
 import math
 
 import numpy as np
 from scipy import fft
+from scipy.spatial.distance import cdist
 
 from radlake.errors import Refusal
 from radlake.features.memo import remembered
 from radlake.features.preparation import Prepared
-from radlake.imaging.field import Array, Floats
+from radlake.features.region import Region
+from radlake.imaging.field import SLAB_VOXELS, Array, Floats
 from radlake.jit import vector_kernel
 
 MAX_BOX_VOXELS = 2**24
+PAIRS_PER_BOX_VOXEL = 20
+"""About this many pairs take as long as the transforms spend on one voxel of the box."""
 
 
 @remembered
@@ -27,7 +31,8 @@ def moran_and_geary(scan: Prepared) -> tuple[float, float]:
         Refusal: If the region's bounding box is too large.
     """
     values, region = scan.values, scan.region
-    if region.inside.size > MAX_BOX_VOXELS:
+    is_sparse = len(values) ** 2 < PAIRS_PER_BOX_VOXEL * min(region.inside.size, MAX_BOX_VOXELS)
+    if region.inside.size > MAX_BOX_VOXELS and not is_sparse:
         raise Refusal(
             f"Moran's I and Geary's C are limited to a bounding box of {MAX_BOX_VOXELS:,} voxels, and "
             f"this one has {region.inside.size:,}; use a coarser spacing_mm, or list morph's features "
@@ -35,14 +40,36 @@ def moran_and_geary(scan: Prepared) -> tuple[float, float]:
         )
     if values.min() == values.max():
         return math.nan, math.nan
-    scores = np.zeros(region.inside.shape, np.float32)
-    scores[region.inside] = (values - values.mean()) / values.std()
-    # The work grows with the square of the number of slices, so they are taken across the shortest axis.
-    order = np.argsort(scores.shape, kind="stable")
-    weights, products, squares = _pair_sums(
-        region.inside.transpose(order), scores.transpose(order), np.take(region.spacing_mm, order)
-    )
+    scores = (values - values.mean()) / values.std()
+    weights, products, squares = (_direct_sums if is_sparse else _spectral_sums)(region, scores)
     return products / weights, (1 - 1 / len(values)) * (squares - products) / weights
+
+
+def _direct_sums(region: Region, scores: Floats) -> list[float]:
+    """Return the sums of `_pair_sums` from the distances themselves, a few rows at a time."""
+    points = (
+        np.column_stack(np.unravel_index(np.flatnonzero(region.inside), region.inside.shape))
+        * region.spacing_mm
+    )
+    sums, step = np.zeros(3), SLAB_VOXELS // len(points) + 1
+    for start in range(0, len(points), step):
+        own, distances = scores[start : start + step], cdist(points[start : start + step], points)
+        np.fill_diagonal(distances[:, start:], np.inf)
+        weights = np.reciprocal(distances, out=distances)
+        totals = weights.sum(axis=1)
+        sums += totals.sum(), own @ weights @ scores, own**2 @ totals
+    found: list[float] = sums.tolist()
+    return found
+
+
+def _spectral_sums(region: Region, scores: Floats) -> list[float]:
+    field = np.zeros(region.inside.shape, np.float32)
+    field[region.inside] = scores
+    # The work grows with the square of the number of slices, so they are taken across the shortest axis.
+    order = np.argsort(field.shape, kind="stable")
+    return _pair_sums(
+        region.inside.transpose(order), field.transpose(order), np.take(region.spacing_mm, order)
+    )
 
 
 def _pair_sums(inside: Array, scores: Array, spacing_mm: Floats) -> list[float]:
