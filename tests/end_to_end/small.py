@@ -19,15 +19,17 @@ PARAMS = {
     "setting": {"resampledPixelSpacing": [4, 4, 4]},
     "imageType": {"Original": {}, "LoG": {"sigma": [4]}},
 }
+BRAINS = {
+    "path": "incoming",
+    "images": "{centre}/{subject}/{sequence}.nii.gz",
+    "masks": "{centre}/{subject}/seg.nii.gz",
+    "brain_masks": "{centre}/{subject}/brain.nii.gz",
+}
+"""The source that reads what `write_cohort` writes."""
 STUDY = {
     "name": "small",
     "lake": "lake",
-    "sources": {
-        "path": "incoming",
-        "images": "{centre}/{subject}/{sequence}.nii.gz",
-        "masks": "{centre}/{subject}/seg.nii.gz",
-        "brain_masks": "{centre}/{subject}/brain.nii.gz",
-    },
+    "sources": BRAINS,
     "regions": {"tumour": [1]},
     "clinical": {"path": "clinical.csv", "columns": ["age", "sex", "days", "event"]},
     "normalizations": ["none", "zscore", "histogram-matching"],

@@ -18,6 +18,7 @@ from radlake.features.params import Discretization, ParamsError, load_params
 from radlake.features.single import extract_features
 from radlake.keys import digest
 from radlake.normalize.maps import Affine
+from tests.features.installed import install
 from tests.features.oracle import lesion
 
 OUTSIDE = Path(__file__).parents[1] / "outside/family.py"
@@ -76,13 +77,7 @@ def test_keys_and_models_follow_its_code_and_not_its_folder(tmp_path, block):
 
 
 def test_an_installed_package_adds_one_through_an_entry_point(tmp_path, monkeypatch):
-    shutil.copy(OUTSIDE, tmp_path / "my_families.py")
-    (tmp_path / "mine-1.dist-info").mkdir()
-    (tmp_path / "mine-1.dist-info/METADATA").write_text("Name: mine\nVersion: 1\n")
-    (tmp_path / "mine-1.dist-info/entry_points.txt").write_text(
-        "[radlake.families]\nends = my_families:Tails"
-    )
-    monkeypatch.syspath_prepend(tmp_path)
+    install(OUTSIDE, tmp_path, monkeypatch, group="radlake.families", entry="ends = my_families:Tails")
     assert load_params({"featureClass": {"ends": []}}).feature_names()[0] == "original_tails_p1"
 
 

@@ -21,6 +21,7 @@ from radlake.features.params import Discretization, ParamsError, load_params
 from radlake.features.single import extract_features
 from radlake.keys import digest
 from radlake.normalize.maps import Affine
+from tests.features.installed import install
 from tests.features.oracle import lesion
 
 OUTSIDE = Path(__file__).parents[1] / "outside/filter.py"
@@ -76,13 +77,7 @@ def test_a_model_names_it_by_its_code_and_refuses_other_code(tmp_path):
 
 
 def test_an_installed_package_adds_one_through_an_entry_point(tmp_path, monkeypatch):
-    shutil.copy(OUTSIDE, tmp_path / "my_filters.py")
-    (tmp_path / "mine-1.dist-info").mkdir()
-    (tmp_path / "mine-1.dist-info/METADATA").write_text("Name: mine\nVersion: 1\n")
-    (tmp_path / "mine-1.dist-info/entry_points.txt").write_text(
-        "[radlake.filters]\nspan = my_filters:LocalRange"
-    )
-    monkeypatch.syspath_prepend(tmp_path)
+    install(OUTSIDE, tmp_path, monkeypatch, group="radlake.filters", entry="span = my_filters:LocalRange")
     assert load_params(source("span")).feature_names()[0] == "range_firstorder_Mean"
 
 

@@ -17,6 +17,7 @@ from radlake.demo.brains import write_cohort
 from radlake.errors import Refusal, StudyError
 from radlake.lake.reader import Lake
 from radlake.predict import load_model
+from tests.end_to_end.small import BRAINS
 
 pytestmark = pytest.mark.slow
 
@@ -26,12 +27,7 @@ SURVIVAL |= {"predictors": {"pca": 2}, "penalty": 1}
 STUDY = {
     "name": "study",
     "lake": "lake",
-    "sources": {
-        "path": "incoming",
-        "images": "{centre}/{subject}/{sequence}.nii.gz",
-        "masks": "{centre}/{subject}/seg.nii.gz",
-        "brain_masks": "{centre}/{subject}/brain.nii.gz",
-    },
+    "sources": BRAINS,
     "regions": {"tumour": [1]},
     "clinical": {"path": "clinical.csv", "columns": ["age", "grade", "days", "event"]},
     "extraction": {"params": "Params.yaml"},

@@ -11,17 +11,13 @@ from radlake.lake.record import settings_keys
 from radlake.predict import load_model
 from radlake.report.pictures.choice import list_pictures
 from radlake.stages import predict
+from tests.end_to_end.small import BRAINS
 
 RIM = {"from": "tumour", "ring_mm": [0, 12], "within": "brain"}
 STUDY = {
     "name": "rims",
     "lake": "lake",
-    "sources": {
-        "path": "incoming",
-        "images": "{centre}/{subject}/{sequence}.nii.gz",
-        "masks": "{centre}/{subject}/seg.nii.gz",
-        "brain_masks": "{centre}/{subject}/brain.nii.gz",
-    },
+    "sources": BRAINS,
     "regions": {"tumour": [1], "rim": RIM, "deep": {"from": "tumour", "ring_mm": [-50, -49]}},
     "clinical": {"path": "clinical.csv", "columns": ["grade"]},
     "extraction": {"params": {"featureClass": {"firstorder": None}}},
