@@ -1,7 +1,7 @@
 """The `glioma` preset from raw DICOM to the report, beside release 0.2.0 on the same study file.
 
-Wall seconds with every core, first compilation included. Forty patients are 3.5 GB of DICOM and may take
-hours on two cores; `python -m tests.benchmarks.bench_study 1 --coarsen 4` is a quick trial. With
+Wall seconds with every core, first compilation included. Forty patients are 3.5 GB of DICOM and take
+about 40 minutes on two cores; `python -m tests.benchmarks.bench_study 1 --coarsen 4` is a quick trial. With
 RADLAKE_RELEASED naming a checkout of 0.2.0, both sides keep the kernels that they have compiled before.
 """
 
@@ -77,13 +77,18 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("patients", type=int, nargs="?", default=40)
     parser.add_argument("--coarsen", type=float, default=1, help="enlarge the voxels, for a quick trial")
+    parser.add_argument("--cohort", type=Path, help="a folder that keeps the DICOM files for later runs")
     given = parser.parse_args()
     if not released.is_available():
         print("\nThe whole-study benchmark is skipped: this clone lacks the commit of 0.2.0.")
         return
     with tempfile.TemporaryDirectory() as scratch, released.checkout() as tree:
         folder = Path(scratch)
-        write_cohort(folder, given.patients, given.coarsen)
+        cohort = (given.cohort or folder / "cohort").resolve()
+        if not (cohort / "clinical.csv").exists():
+            write_cohort(cohort, given.patients, given.coarsen)
+        for name in ("incoming", "clinical.csv"):
+            (folder / name).symlink_to(cohort / name)
         shutil.copyfile(tree / "conf/presets/glioma.yaml", folder / "study.yaml")
         then, now = timed_run(tree, folder, "then"), timed_run(released.TODAY, folder, "now")
         rows = (

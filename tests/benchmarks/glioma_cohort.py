@@ -1,5 +1,8 @@
 """Synthetic glioma patients as a radiotherapy department would deliver them, in DICOM."""
 
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+
 import numpy as np
 import pandas as pd
 
@@ -63,8 +66,12 @@ def write_patient(folder, number, coarsen=1.0):
 
 def write_cohort(folder, patients, coarsen=1.0):
     """Write what the `glioma` preset names. Patients with a more speckled tumour die sooner."""
-    for number in range(patients):
-        write_patient(folder / "incoming" / "my-hospital", number, coarsen)
+    with ProcessPoolExecutor() as pool:
+        list(
+            pool.map(
+                partial(write_patient, folder / "incoming/my-hospital", coarsen=coarsen), range(patients)
+            )
+        )
     random, numbers = np.random.default_rng(0), range(patients)
     days = random.exponential(3000 * np.exp(-12 * np.array([heterogeneity(number) for number in numbers])))
     columns = {

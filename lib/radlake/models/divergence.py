@@ -18,6 +18,7 @@ from scipy.special import entr
 
 from radlake.errors import Refusal
 from radlake.harmonize.components import moments
+from radlake.jit import kernel
 from radlake.keys import NONE
 from radlake.models.arrays import Flags, Floats, Ints
 from radlake.models.cells import AS_PUBLISHED, CellData, Subjects
@@ -35,6 +36,8 @@ from radlake.models.training import fit_blocks
 GRID = 128
 REACH = 3.0
 """The grid ends this many bandwidths beyond the outermost values."""
+TAIL = 6.0
+"""A scan adds to the density within this many bandwidths; beyond them it would add under 2e-8 as much."""
 JACKKNIFE_GROUPS = 10
 MODEL = "kde"
 
@@ -101,12 +104,28 @@ def _test_rows(name: str, samples: dict[str, Floats]) -> Iterator[ResultRow]:
 
 def _density(places: Floats, widths: Floats) -> Floats:
     """Return columns by grid points, each line adding up to 1; arguments are in steps of the grid."""
-    grid = (np.arange(GRID) / widths[:, None]).astype(np.float32)
-    total = np.zeros(grid.shape, np.float32)
-    for row in (places / widths).astype(np.float32):
-        # The floor keeps the exponential out of denormal numbers, which are slow.
-        total += np.exp(np.maximum(-0.5 * np.square(grid - row[:, None]), -60))
-    return np.asarray(total / total.sum(axis=1, keepdims=True, dtype=np.float64))
+    total = np.zeros((len(widths), GRID))
+    _add_bells(np.ascontiguousarray(places.T), widths, total)
+    return total / total.sum(axis=1, keepdims=True)
+
+
+@kernel
+def _add_bells(places: Floats, widths: Floats, total: Floats) -> None:
+    """Add a Gaussian at each place. From one grid point to the next, its ratio changes by a constant."""
+    for column in range(len(places)):
+        own, falling = total[column], -0.5 / widths[column] ** 2
+        change, reach = np.exp(2 * falling), int(TAIL * widths[column]) + 1
+        for place in places[column]:
+            below = min(int(place), GRID - 2)
+            offset = place - below
+            lower, step = np.exp(falling * offset**2), np.exp(falling * (1 - 2 * offset))
+            upper, down, up = lower * step, change / step, change * step
+            for distance in range(reach):
+                if distance <= below:
+                    own[np.uint64(below - distance)] += lower
+                if below + 1 + distance < GRID:
+                    own[np.uint64(below + 1 + distance)] += upper
+                lower, upper, down, up = lower * down, upper * up, down * change, up * change
 
 
 def _by_pair(values: Floats, subjects: Subjects, rows: Flags | bool = True) -> Floats:
