@@ -37,6 +37,11 @@ FILES: dict[str, tuple[str, bytes]] = {}
 """The path and source of each user's file that this process has run, by the name of its module."""
 
 
+def label_of(name: str) -> str:
+    """Return what tables call a method: its name without the file or module."""
+    return name.rpartition(":")[2]
+
+
 @dataclass(frozen=True)
 class Registry(Generic[Method]):
     """The methods of one kind. Each is imported only when it is asked for.

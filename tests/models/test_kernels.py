@@ -171,8 +171,9 @@ def test_a_survival_tree_that_tries_every_feature_equals_an_exhaustive_search(n,
     last = 1 + max(depth for _, depth in splits)
     expected = [min((depth for own, depth in splits if own == j), default=last) for j in range(p)]
     assert last > 2
-    found = SurvivalForests(x, time, event, tried=p).tree_depths(np.bincount(rows, minlength=n))
-    assert found.tolist() == expected
+    bag = np.bincount(rows, minlength=n)[np.argsort(time, kind="stable")].astype(np.uint32)
+    found = SurvivalForests(x, time, event, tried=p).depths(bag[None], np.zeros(1, np.uint64))
+    assert found.tolist() == [expected]
 
 
 @pytest.mark.parametrize("n", [150, 40_000])

@@ -8,8 +8,9 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, PlainSerializer, ValidationInfo, field_validator, model_validator
 
 from radlake.errors import suggestion
-from radlake.harmonize.registry import DECLARED, HARMONIZATIONS, PER_VARIABLE, Method, find, label_of
+from radlake.harmonize.registry import DECLARED, HARMONIZATIONS, PER_VARIABLE, Method, find
 from radlake.options import Names, OneOrMany, Section, as_written
+from radlake.registry import label_of
 
 GMM_GROUP = "gmm_group"
 """The name under which the mixture's grouping joins the batch or protected variables."""

@@ -21,9 +21,10 @@ import numpy as np
 from pydantic import JsonValue, PydanticUserError, TypeAdapter
 
 from radlake.errors import Refusal, StudyError
-from radlake.harmonize.registry import HARMONIZATIONS, Method, label_of, names_of
+from radlake.harmonize.registry import HARMONIZATIONS, Method, names_of
 from radlake.harmonize.rows import Floats, Rows
 from radlake.harmonize.training import Training
+from radlake.registry import label_of
 
 
 @dataclass(frozen=True, eq=False)

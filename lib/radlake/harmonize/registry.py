@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from radlake.keys import NONE
-from radlake.registry import LOADED, RECEIVED, Registry
+from radlake.registry import LOADED, RECEIVED, Registry, label_of
 
 if TYPE_CHECKING:
     from radlake.harmonize.training import Training
@@ -88,11 +88,6 @@ def find(name: str) -> Method:
     from radlake.harmonize.outside import as_method
 
     return as_method(name)
-
-
-def label_of(name: str) -> str:
-    """Return what tables call a user's method: its name without the file or module."""
-    return name.rpartition(":")[2]
 
 
 def names_of(label: str) -> list[str]:

@@ -19,9 +19,10 @@ from pydantic import (
 )
 
 from radlake.errors import StudyError
-from radlake.models.learners import LEARNERS, Learner, label_of
+from radlake.models.learners import LEARNERS, Learner
 from radlake.models.predictor_options import Predictors, Share, Stability
 from radlake.options import Names, OneOrMany, Section, Word, as_written
+from radlake.registry import label_of
 
 if TYPE_CHECKING:
     from radlake.models.cells import CellData

@@ -93,14 +93,15 @@ class SurvivalForests:
         """Return how near the root each feature first splits, averaged over a forest of the drawn rows."""
         bags, state = np.zeros((trees, len(drawn)), np.uint32), np.array([seed], np.uint64)
         _bootstrap(np.flatnonzero(drawn[self._order]), bags, state)
-        return np.asarray(self._depths(bags, state).sum(axis=0, dtype=np.int32) / trees)
+        return np.asarray(self.depths(bags, state).sum(axis=0, dtype=np.int32) / trees)
 
-    def tree_depths(self, bag: Ints) -> Depths:
-        """Return the depths in one tree, given how often its sample has each row."""
-        return self._depths(bag[None, self._order].astype(np.uint32), np.zeros(1, np.uint64)).ravel()
+    def depths(self, bags: Indices, state: Words) -> Depths:
+        """Return trees by features. A feature that a tree never uses gets that tree's depth.
 
-    def _depths(self, bags: Indices, state: Words) -> Depths:
-        """Return trees by features. A feature that a tree never uses gets that tree's depth."""
+        Args:
+            bags: How often each tree's sample has each row, the rows in order of rising time.
+            state: The random generator's, as `draw_below` takes it.
+        """
         (trees, n), size, p = bags.shape, int(bags[0].sum()), len(self._rows.bins)
         min_leaf = min(LEAF_SIZE, size // 10 + 1)
         first, deepest = np.full((trees, p), UNUSED, np.int16), np.zeros(trees, np.int16)

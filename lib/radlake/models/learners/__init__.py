@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal
 
 from radlake.errors import Refusal
-from radlake.registry import LOADED, RECEIVED, Registry
+from radlake.registry import LOADED, RECEIVED, Registry, label_of
 
 if TYPE_CHECKING:
     import numpy as np
@@ -84,11 +84,6 @@ _BUILT_IN: Mapping[str, str] = {
 }
 LEARNERS: Registry[Learner] = Registry("model", "radlake.models", _BUILT_IN)
 register = LEARNERS.register
-
-
-def label_of(name: str) -> str:
-    """Return what tables call a model: its name without the file or module."""
-    return name.rpartition(":")[2]
 
 
 def learner_with_code(label: str, code_key: str) -> Learner:
