@@ -9,20 +9,20 @@ pictologics 0.9's time. MIRP 2.7 takes 5.1 s for the mean filter and 6.7 s for S
 
 | Filter | pictologics | radlake | Ratio | Ratio if the scan is already at 1 mm |
 |---|--:|--:|--:|--:|
-| mean | 0.519 | 0.0333 | 15.6× | 1.3× |
-| LoG | 0.576 | 0.046 | 12.5× | 2.0× |
-| Laws | 0.567 | 0.0573 | 9.9× | 1.3× |
-| Gabor | 1.39 | 0.306 | 4.5× | 2.9× |
-| db3 LLH | 0.674 | 0.0393 | 17.2× | 5.8× |
-| db3 HHH, level 2 | 0.605 | 0.0576 | 10.5× | 3.3× |
+| mean | 0.519 | 0.0333 | 15.6× | 1.5× |
+| LoG | 0.576 | 0.046 | 12.5× | 2.3× |
+| Laws | 0.567 | 0.0573 | 9.9× | 1.6× |
+| Gabor | 1.39 | 0.306 | 4.5× | 3.2× |
+| db3 LLH | 0.674 | 0.0393 | 17.2× | 6.7× |
+| db3 HHH, level 2 | 0.605 | 0.0576 | 10.5× | 4.0× |
 | Simoncelli 1 | 0.785 | 0.231 | 3.4× | 1.3× |
-| Simoncelli 2 | 0.805 | 0.162 | 5.0× | 1.9× |
-| Riesz LoG | 0.952 | 0.235 | 4.0× | 1.9× |
+| Simoncelli 2 | 0.805 | 0.162 | 5.0× | 2.1× |
+| Riesz LoG | 0.952 | 0.235 | 4.0× | 2.2× |
 
 | 41 first-order and GLCM maps of 4,137 voxels | PyRadiomics | radlake | Ratio |
 |---|--:|--:|--:|
-| Radius 1, bin width 25 | 10.4 | 0.0542 | 192× |
-| Radius 2, 16 bins | 3.53 | 0.0799 | 44× |
+| Radius 1, bin width 25 | 9.65 | 0.0451 | 214× |
+| Radius 2, 16 bins | 3.48 | 0.0678 | 51× |
 """
 
 import importlib.util

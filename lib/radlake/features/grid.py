@@ -17,7 +17,7 @@ for the non-linear image types, or for filters when PyRadiomics' resampled box o
 
 The engine compiles the parts that a run uses, the first time they are used. The code is cached beside the
 package, or in the user's cache folder if the package is read-only; `NUMBA_CACHE_DIR` names another place.
-With nowhere to write, each process compiles afresh.
+Processes that share the cache compile each part only once. With nowhere to write, each compiles afresh.
 """
 
 from collections import defaultdict

@@ -3,8 +3,8 @@
 A transform is a 4 × 4 matrix in patient coordinates that, as in ITK, takes points of the grid being
 filled to points of the volume being read.
 
-Without `double`, a function works in single precision. That is faster and changes the last digits, on which
-frozen studies rely.
+With `double=False` a function works in single precision, which is faster. Frozen studies rely on the last
+digits that double precision gives.
 """
 
 from itertools import product
