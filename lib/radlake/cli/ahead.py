@@ -33,7 +33,7 @@ def compile_kernels() -> None:
         fitted = fit_harmonization(label, study.harmonization, features, covariates, seed=0)
         diagnose(fitted, study.harmonization, features, covariates, seed=0)
 
-    time, event = people + 1.0, people % 2 == 0
+    time, event = np.arange(1, N_PEOPLE + 1, dtype=np.float64), people % 2 == 0
     fit_cox(values, time, event)
     pairs = Pairs.of(time, event, rng.normal(size=N_PEOPLE), np.zeros(N_PEOPLE, np.int64))
     pairs.concordance(np.ones((N_PEOPLE, 2)), people)

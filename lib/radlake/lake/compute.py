@@ -43,6 +43,7 @@ _UNSEEN = re.compile(r"\[PATH_NOT_FOUND\] Path does not exist: (.*?/vectors)")
 _NO_DELTA = re.compile(r"DATA_SOURCE_NOT_FOUND|DELTA_CONFIGURE_SPARK_SESSION")
 _LOST = re.compile(r"Python worker exited unexpectedly|ExecutorLostFailure|\bMemoryError\b")
 _GLOB = re.compile(r"[][{}*?\\]")
+"""What Hadoop takes for a pattern in a path, unless it is escaped."""
 _SHARE = "_share"
 
 
@@ -115,13 +116,14 @@ class Cluster:
         return self._frame(batch.append_column(_SHARE, pa.array(shares)))
 
     def _frame(self, table: pa.Table) -> DataFrame:
-        if not pyspark.__version__.startswith("3."):
+        # Spark 3.5 takes no Arrow table, and Spark Connect no empty one.
+        if len(table) and not pyspark.__version__.startswith("3."):
             return self.spark.createDataFrame(table)
-        rows = table.to_pylist(maps_as_pydicts="strict")  # Spark 3.5 takes no Arrow table.
+        rows = table.to_pylist(maps_as_pydicts="strict")
         return self.spark.createDataFrame(rows, from_arrow_schema(table.schema))
 
     def _vectors(self, keys: pa.ChunkedArray) -> DataFrame:
-        """Read the Delta table's files that hold these keys. It has no statistics by which to skip any."""
+        """Read the files of `vectors` that hold these keys. It has no statistics by which to skip any."""
         with suppress(AnalysisException):  # A managed service may allow no such setting.
             self.spark.conf.set("parquet.page.verify-checksum.enabled", "true")
         folder, files = spark_path(self.lake.location("vectors")), self.lake.files_with("vectors", keys)

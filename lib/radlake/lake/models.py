@@ -8,13 +8,13 @@ from typing import NamedTuple
 import pyarrow.dataset as ds
 
 from radlake.errors import RadlakeError, StudyError, suggestion
-from radlake.harmonize.registry import HARMONIZATIONS
 from radlake.lake.fits import stored_fits
 from radlake.lake.reader import Lake
 from radlake.lake.record import Record
 from radlake.predict.bundle import PLACE, Bundle, Summary
 from radlake.predict.model import Model
 from radlake.study.file import load_study
+from radlake.study.own_code import load_own_code
 from radlake.study.study import Study
 
 STAGE = "models"
@@ -106,15 +106,6 @@ def name_lists(lake: Lake) -> dict[str, list[str]]:
     """Return the feature names behind each `names_key`."""
     query = "SELECT names_key, list(feature ORDER BY position) AS names FROM feature_names GROUP BY ALL"
     return {row["names_key"]: row["names"] for row in lake.rows(query)}
-
-
-def load_own_code(study: Study) -> None:
-    """Run the files of a study's own models and harmonizations, which a stored model finds by their code."""
-    for experiment in study.experiments:
-        experiment.learners()
-    for label in study.harmonization.labels():
-        if study.harmonization.method_of(label) not in HARMONIZATIONS.built_in:
-            study.harmonization.method(label)
 
 
 def read_bundle(lake: Lake, key: str) -> Bundle:

@@ -70,6 +70,7 @@ def _connect(settings: Mapping[str, str]) -> SparkSession:
 
 
 def is_local(conf: SparkConf) -> bool:
+    """Tell whether the driver's own JVM runs the tasks."""
     return conf.get("spark.master", "").partition("[")[0] == "local"
 
 

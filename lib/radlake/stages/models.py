@@ -13,7 +13,7 @@ from radlake.harmonize.tasks import Details
 from radlake.keys import digest
 from radlake.lake import upkeep
 from radlake.lake.fits import FitRow, stored_fits
-from radlake.lake.models import STAGE, load_own_code, name_lists, read_bundle, withdrawn_results
+from radlake.lake.models import STAGE, name_lists, read_bundle, withdrawn_results
 from radlake.lake.reader import Lake
 from radlake.models.recipe import Block, Recipe
 from radlake.normalize.options import Normalization
@@ -26,6 +26,7 @@ from radlake.stages import track
 from radlake.stages.cohort import cohort_table
 from radlake.stages.context import Context
 from radlake.stages.extract.standards import current_over, current_standard
+from radlake.study.own_code import load_own_code
 
 _CHOSEN = f"SELECT {', '.join(Summary.model_fields)}, recipe FROM models"
 _IMAGED = "SELECT sequence, min(modality) AS modality FROM scans WHERE image_key IS NOT NULL GROUP BY ALL"

@@ -13,7 +13,6 @@ from pathlib import Path
 
 from radlake import registry
 from radlake.errors import StudyError, suggestion
-from radlake.harmonize.registry import HARMONIZATIONS
 from radlake.keys import digest
 from radlake.lake import repair, safeguard
 from radlake.lake.lock import writer_lock
@@ -23,6 +22,7 @@ from radlake.lake.schemas import FORMAT_VERSION
 from radlake.normalize.registry import NORMALIZATIONS
 from radlake.stages.context import Context
 from radlake.storage import access, is_remote
+from radlake.study.own_code import load_own_code
 from radlake.study.study import Study
 
 STAGES = tuple(STAGE_SECTIONS)
@@ -38,11 +38,7 @@ def validate(study: Study) -> None:
             extraction.load_params()
     for entry in (entry for entry in study.normalizations if entry.is_custom):
         NORMALIZATIONS.find(entry.method)
-    for label in study.harmonization.labels():
-        if study.harmonization.method_of(label) not in HARMONIZATIONS.built_in:
-            study.harmonization.method(label)
-    for experiment in study.experiments:
-        experiment.learners()
+    load_own_code(study)
 
 
 @contextmanager
