@@ -12,7 +12,7 @@ import pyarrow as pa
 import pytest
 from deltalake import DeltaTable
 
-from radlake.errors import RadlakeError, Refusal, StudyError
+from radlake.errors import DamageError, RadlakeError, Refusal, StudyError
 from radlake.imaging.volume import Volume
 from radlake.lake import datafiles, schemas, upkeep, writer
 from radlake.lake.export import export_features
@@ -231,3 +231,15 @@ def test_spark_gives_each_partition_one_share(context):
     rows = context.spark.createDataFrame(pa.table({"label": pa.array(labels, pa.int32())}))
     placed = rows.repartition(8, "label").selectExpr("label", "spark_partition_id()").collect()
     assert dict(placed) == dict(zip(labels, range(8), strict=True))
+
+
+def test_spark_names_a_file_of_vectors_that_has_changed(context):
+    context.append("vectors", [{"key": "k", "vector": np.random.default_rng(0).normal(size=2000)}])
+    (file,) = Path(context.lake.location("vectors")).glob("*.parquet")
+    content = bytearray(file.read_bytes())
+    content[len(content) // 2] ^= 1
+    file.write_bytes(content)
+    with pytest.raises(DamageError, match=file.name):
+        context.map(
+            pa.table({"name": ["a"], "vector_keys": [["k"]]}), Named, lambda *_: [], into=[], label=""
+        )
