@@ -469,7 +469,7 @@ def test_the_logged_model_is_served_from_an_environment_built_from_its_own_files
             ]
         finally:
             os.killpg(server.pid, signal.SIGTERM)
-    radlake("predict", paper.study)
+    radlake("predict", paper.study, expect=3)  # The test site is not enrolled in the stored model.
     stored = paper.lake.sql("FROM predictions WHERE experiment = 'survival'").set_index("subject")["risk"]
     assert_close(found[0], stored[rows["subject"]])
     assert_close(found[1], found[0][:1])
