@@ -90,7 +90,7 @@ def main():
         for name in ("incoming", "clinical.csv"):
             (folder / name).symlink_to(cohort / name)
         shutil.copyfile(tree / "conf/presets/glioma.yaml", folder / "study.yaml")
-        then, now = timed_run(tree, folder, "then"), timed_run(released.TODAY, folder, "now")
+        now, then = timed_run(released.TODAY, folder, "now"), timed_run(tree, folder, "then")
         rows = (
             Row(
                 f"{stage} ({then[stage] / then['all']:.0%} of 0.2.0, {now[stage] / now['all']:.0%} today)",

@@ -106,7 +106,7 @@ def _density(places: Floats, widths: Floats) -> Floats:
     """Return columns by grid points, each line adding up to 1; arguments are in steps of the grid."""
     total = np.zeros((len(widths), GRID))
     _add_bells(np.ascontiguousarray(places.T), widths, total)
-    return total / total.sum(axis=1, keepdims=True)
+    return np.asarray(total / total.sum(axis=1, keepdims=True))
 
 
 @kernel
