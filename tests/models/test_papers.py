@@ -5,7 +5,7 @@ with `none`, `combat` and `scores+joint`, age protected, and five folds repeated
 
 - For IDH status (106 patients), z-score with `scores+joint` scores best, and all 11 other methods are tied.
   Its corrected AUC is 0.74 [0.57, 0.86]. Volume (0.77) and age (0.72) do as well. A new centre is unclear,
-  with a mean drop of −0.05 [−0.33, 0.24].
+  with a mean drop of −0.04 [−0.33, 0.24].
 - For survival no model beats chance, so the least centre signal wins: no normalization or harmonization. The
   corrected concordance is 0.49 [0.33, 0.66], and volume (0.55) does as well.
 
