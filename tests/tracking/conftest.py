@@ -62,5 +62,11 @@ def held(context):
         return client, list(client.search_runs(ids)), list(client.search_logged_models(ids))
 
 
+def purge(context):
+    """Clear MLflow as `forget` does when no stage has to run again."""
+    with track.purging(context):
+        pass
+
+
 def said(context):
     return context.console.file.getvalue()

@@ -7,7 +7,7 @@ from radlake.stages import track
 from radlake.stages.preview import preview
 from radlake.tracking import store
 from radlake.tracking.tracker import connect
-from tests.tracking.conftest import REFIT, at, held
+from tests.tracking.conftest import REFIT, at, held, purge
 
 pytestmark = pytest.mark.filterwarnings("ignore:::mlflow", "ignore:::sqlalchemy")
 
@@ -45,4 +45,4 @@ def test_forget_names_the_files_that_stay_and_runs_carry_on(logged, tmp_path, mo
     _, runs, models = held(context)
     assert not models and "withdrawn" in {run.data.tags["radlake.status"] for run in runs}
     with pytest.raises(RadlakeError, match=f"cannot delete files on Databricks.*{model.model_id}"):
-        track.purge(context)
+        purge(context)

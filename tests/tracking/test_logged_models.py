@@ -19,7 +19,7 @@ from radlake.study.file import study_from
 from radlake.tracking import store
 from radlake.tracking.privacy import personal_content
 from tests.predict.bundles import fitted
-from tests.tracking.conftest import REFIT, held
+from tests.tracking.conftest import REFIT, held, purge
 
 pytestmark = pytest.mark.filterwarnings("ignore:::mlflow", "ignore:::sqlalchemy")
 
@@ -74,10 +74,10 @@ def test_a_purge_leaves_no_file_of_a_withdrawn_model(logged, mishap):
     if mishap == "store replaced":
         Path(logged.lake.uri, "mlflow.db").write_bytes(b"junk" * 2000)
     logged.append("withdrawn_results", [{"result_key": "another"}])
-    track.purge(logged)
+    purge(logged)
     assert file.exists()
     logged.append("withdrawn_results", [{"result_key": REFIT}])
-    track.purge(logged)
+    purge(logged)
     assert model_files(logged) == held(logged)[2] == []
 
 
@@ -87,8 +87,8 @@ def test_a_purge_fails_while_mlflow_is_locked(logged, monkeypatch):
     with closing(sqlite3.connect(f"{logged.lake.uri}/mlflow.db")) as other:
         other.execute("BEGIN EXCLUSIVE")
         with pytest.raises(RadlakeError, match=r"may still hold models .*locked.*`radlake forget` again"):
-            track.purge(logged)
-    track.purge(logged)
+            purge(logged)
+    purge(logged)
     assert model_files(logged) == []
 
 

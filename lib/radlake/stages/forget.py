@@ -75,8 +75,8 @@ def run(context: Context, record: Record, *, subject: str, centre: str | None, u
     system, report = storage.filesystem(f"{lake.uri}/{REPORT_FOLDER}")
     with suppress(FileNotFoundError):
         system.delete_dir(report)
-    run_locked(context, record, [stage for stage in STAGES[1:] if stage in record.interrupted])
-    track.purge(context)
+    with track.purging(context):
+        run_locked(context, record, [stage for stage in STAGES[1:] if stage in record.interrupted])
     context.say(
         "Removed the subject from every table and its history; later deliveries of them are ignored. "
         f"{affected:,} results included them and are listed in withdrawn_results."

@@ -1,7 +1,8 @@
 """Brings MLflow into line with the lake's results, models and report."""
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 
 from radlake import storage
@@ -48,14 +49,22 @@ def run(context: Context, report: Callable[[], dict[str, bytes]] | None = None, 
         context.say(f"MLflow: nothing was logged ({failure}). The lake has it all; the next run catches up.")
 
 
-def purge(context: Context) -> None:
-    """Leave in MLflow no model of a withdrawn result, and mark the runs of those results.
+@contextmanager
+def purging(context: Context) -> Iterator[None]:
+    """By the end of the block, leave in MLflow no model of a withdrawn result, and mark those results' runs.
+
+    All of MLflow is compared with the lake once: by a stage that logs within the block, or else after it.
 
     Raises:
         RadlakeError: Unless that is done.
     """
+    if (ledger := Ledger.read(context.lake.uri, context.say)).found:
+        ledger.claim(context.lake.uri, context.record.lake_id)
+        ledger.stamps = {}
+        ledger.write()
+    yield
     try:
-        bring_up_to_date(context, always=bool(context.lake.rows("FROM withdrawn_results LIMIT 1")))
+        bring_up_to_date(context, required=bool(context.lake.rows("FROM withdrawn_results LIMIT 1")))
     except store.TrackingFailure as failure:
         raise RadlakeError(
             f"MLflow may still hold models that were trained on the subject ({failure}). Make its store "
@@ -92,18 +101,18 @@ def bring_up_to_date(
     report: Callable[[], dict[str, bytes]] | None = None,
     report_key: str = "",
     *,
-    always: bool = False,
+    required: bool = False,
 ) -> None:
-    """Log what is due, or with `always` compare everything.
+    """Log what is due. With `required`, a store that is no longer named is a failure.
 
     Raises:
         TrackingFailure: The store could not be reached, or refused a write.
     """
     study, lake = context.study, context.lake
     ledger, uri = Ledger.read(lake.uri, context.say), store.tracking_uri(study)
-    if not (always or ledger.found or (not report and lake.rows(_ANYTHING))):
+    if not (required or ledger.found or (not report and lake.rows(_ANYTHING))):
         return
-    if uri is None and not (always and ledger.found):
+    if uri is None and not (required and ledger.found):
         context.say("MLflow: nothing was logged. A lake on an object store needs mlflow.tracking_uri.")
         return
     if uri is None:
@@ -112,7 +121,7 @@ def bring_up_to_date(
     # What was deleted on a server shows only by asking it.
     database = store.own_database(study)
     census = store.census(database, context.say) if database else None
-    if always or census is None or census != ledger.census:
+    if census is None or census != ledger.census:
         ledger.stamps = {}
     stamps = {"results": _results_stamp(context)}
     stamps |= {"report": digest(stamps, report_key)} if report else {}
