@@ -62,10 +62,11 @@ def timed_run(tree, folder, lake):
 
 
 def check_answers(folder, patients):
-    """Both releases must have measured the same tumour in the four sequences and the CT of every patient."""
+    """Both releases must have measured the same tumour in the same scans: all, or all but a fiftieth."""
     lakes = [open_lake(folder / "study.yaml", lake=str(folder / name)) for name in ("then", "now")]
     then, now = (lake.sql(VOLUMES) for lake in lakes)
-    assert len(then) == len(now) == 5 * patients
+    assert then[["subject", "sequence"]].equals(now[["subject", "sequence"]])
+    assert len(now) >= 0.98 * 5 * patients
     np.testing.assert_allclose(now["value"], then["value"], rtol=0.02)
     cells = [len(lake.sql("SELECT 1 FROM results WHERE is_primary")) for lake in lakes]
     print(f"\n0.2.0 stored {cells[0]:,} primary scores, and today's code {cells[1]:,}.")

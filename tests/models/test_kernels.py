@@ -172,8 +172,8 @@ def test_a_survival_tree_that_tries_every_feature_equals_an_exhaustive_search(n,
     expected = [min((depth for own, depth in splits if own == j), default=last) for j in range(p)]
     assert last > 2
     bag = np.bincount(rows, minlength=n)[np.argsort(time, kind="stable")].astype(np.uint32)
-    found = SurvivalForests(x, time, event, tried=p).depths(bag[None], np.zeros(1, np.uint64))
-    assert found.tolist() == [expected]
+    found = SurvivalForests(x, time, event, tried=p).total_depths(bag[None], np.zeros(1, np.uint64))
+    assert found.tolist() == expected
 
 
 @pytest.mark.parametrize("n", [150, 40_000])

@@ -51,6 +51,10 @@ class RiskSets:
         """Return the partial log-likelihood of log hazards that are in `order`."""
         return float(eta @ self.event - self.deaths @ np.logaddexp.accumulate(eta))
 
+    def wald_scores(self, columns: Floats, taken: Flags) -> Floats:
+        """Return each column's Wald z among the taken rows. Both arguments have the rows in `order`."""
+        return np.asarray(_wald(columns, self.time, self.event, taken))
+
     def log_baseline(self, eta: Floats, at: Floats) -> Floats:
         """Return the logarithm of Breslow's cumulative baseline hazard at some times.
 
@@ -95,7 +99,7 @@ def fit_cox(x: Floats, time: Floats, event: Flags, *, penalty: float = 0.0) -> C
 def wald_scores(x: Floats, time: Floats, event: Flags) -> Floats:
     """Return the Wald z of each column in a Cox model of its own; zero where that fit does not converge."""
     sets = RiskSets.of(time, event)
-    return np.asarray(_wald(np.ascontiguousarray(x[sets.order].T), sets.event, sets.deaths))
+    return sets.wald_scores(np.ascontiguousarray(x[sets.order].T), np.ones(len(x), np.bool_))
 
 
 @kernel
@@ -190,8 +194,10 @@ def _newton(x: Floats, event: Flags, deaths: Floats, penalty: float) -> tuple[Fl
 
 
 @kernel
-def _wald(columns: Floats, event: Flags, deaths: Floats) -> Floats:
-    scores = np.zeros(len(columns))
+def _wald(columns: Floats, time: Floats, event: Flags, taken: Flags) -> Floats:
+    rows = np.flatnonzero(taken)
+    scores, happened = np.zeros(len(columns)), event[rows]
+    deaths = _deaths(time[rows], happened)
     for j in range(len(columns)):
-        scores[j] = _newton(columns[j].reshape(-1, 1), event, deaths, 0.0)[1]
+        scores[j] = _newton(columns[j][rows].reshape(-1, 1), happened, deaths, 0.0)[1]
     return scores

@@ -4,7 +4,7 @@ Cox models use Breslow's rule for tied times.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -51,7 +51,7 @@ class Lasso:
     def on(self, rows: Flags) -> "Lasso":
         """Return the problem for some of the rows that `of` was given, without copying them."""
         taken = rows[self.sets.order]
-        return replace(self, sets=self.sets.counting(taken), taken=taken)
+        return Lasso(self.columns, self.sets.counting(taken), taken, self.l1_ratio)
 
     @property
     def _is_logistic(self) -> bool:

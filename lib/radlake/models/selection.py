@@ -6,7 +6,7 @@ from statistics import NormalDist
 import numpy as np
 
 from radlake.models.arrays import Flags, Floats, Ints
-from radlake.models.cox import wald_scores
+from radlake.models.cox import RiskSets, wald_scores
 from radlake.models.lasso import Lasso, tune_penalty
 from radlake.models.predictor_options import Selection
 from radlake.models.survival_forest import SurvivalForests
@@ -57,14 +57,17 @@ def select_features(
 
 def often_chosen(selector: Selector, features: Ints, wanted: Flags, *, subsamples: int, keep: int) -> Ints:
     """Return the features that are chosen in `keep` subsamples; none once no wanted one can be."""
-    hits = np.zeros(len(features), np.int64)
+    misses, spare = np.zeros(len(features), np.int64), subsamples - keep
+    worst = 0 if wanted.any() else subsamples
     for subsample in range(subsamples):
-        if not wanted.any() or hits.min() >= keep:
+        if worst > spare or subsample - worst >= keep:
             break
-        hits += selector(subsample, features)
-        if not (alive := hits + subsamples - subsample > keep).all():
-            features, wanted, hits = features[alive], wanted[alive], hits[alive]
-    return features if wanted.any() else features[:0]
+        if np.count_nonzero(chosen := selector(subsample, features)) < len(features):
+            misses += ~chosen
+            alive = misses <= spare
+            features, wanted, misses = features[alive], wanted[alive], misses[alive]
+            worst = misses.max() if wanted.any() else subsamples
+    return features if worst <= spare else features[:0]
 
 
 def subsamples(people: Ints, event: Flags, *, count: int, fraction: float, seed: int) -> Flags:
@@ -86,18 +89,17 @@ def make_selector(
     rng = np.random.default_rng([seed, 1])
     if name == "univariate":
         critical = NormalDist().inv_cdf(1 - settings.p_value / 2)
-
-        def significant(subsample: int, asked: Ints) -> Flags:
-            rows = drawn[subsample]
-            return np.abs(wald_scores(x.take(asked, axis=1)[rows], time[rows], event[rows])) > critical
-
-        return significant
+        sets = RiskSets.of(time, event)
+        columns, ordered = np.ascontiguousarray(x[sets.order].T), drawn.take(sets.order, axis=1)
+        return lambda subsample, asked: (
+            np.abs(sets.wald_scores(columns[asked], ordered[subsample])) > critical
+        )
     if name == "forest":
         forests, seeds = SurvivalForests(x, time, event), rng.integers(2**63, size=len(drawn))
 
         def shallow(subsample: int, asked: Ints) -> Flags:
             depths = forests.minimal_depths(drawn[subsample], trees=settings.trees, seed=seeds[subsample])
-            return np.asarray(depths[asked] < depths.mean())
+            return np.asarray(depths[asked] * len(depths) < depths.sum())
 
         return shallow
     lasso = Lasso.of(x, time, event)

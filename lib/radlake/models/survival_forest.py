@@ -25,11 +25,9 @@ LEAF_SIZE = 15
 BINS = 64
 LANES = 64
 """About so many lanes are filled at once, so that their histograms stay in the processor's nearest cache."""
-UNUSED = np.iinfo(np.int16).max
 
 Indices = NDArray[np.uint32]
 Packed = NDArray[np.int32]
-Depths = NDArray[np.int16]
 
 
 class _Rows(NamedTuple):
@@ -58,9 +56,19 @@ class _Lanes(NamedTuple):
 
 
 class _Scratch(NamedTuple):
-    """Working memory. A row of `queue` is a node: its tree, its span of `members`, its size and its depth."""
+    """Working memory.
+
+    Attributes:
+        queue: A row for each node that can be split: its tree, its span of `members`, its size and its depth.
+        firsts: A row for each feature's first split in a tree: the tree, the feature and the depth.
+        used: Trees by features.
+        deepest: Each tree's depth.
+    """
 
     queue: Ints
+    firsts: Ints
+    used: Flags
+    deepest: Ints
     members: Indices
     spare: Indices
     hazards: Floats
@@ -93,10 +101,10 @@ class SurvivalForests:
         """Return how near the root each feature first splits, averaged over a forest of the drawn rows."""
         bags, state = np.zeros((trees, len(drawn)), np.uint32), np.array([seed], np.uint64)
         _bootstrap(np.flatnonzero(drawn[self._order]), bags, state)
-        return np.asarray(self.depths(bags, state).sum(axis=0, dtype=np.int32) / trees)
+        return self.total_depths(bags, state) / trees
 
-    def depths(self, bags: Indices, state: Words) -> Depths:
-        """Return trees by features. A feature that a tree never uses gets that tree's depth.
+    def total_depths(self, bags: Indices, state: Words) -> Ints:
+        """Add up each feature's minimal depths. In a tree that never uses it, it gets that tree's depth.
 
         Args:
             bags: How often each tree's sample has each row, the rows in order of rising time.
@@ -104,9 +112,12 @@ class SurvivalForests:
         """
         (trees, n), size, p = bags.shape, int(bags[0].sum()), len(self._rows.bins)
         min_leaf = min(LEAF_SIZE, size // 10 + 1)
-        first, deepest = np.full((trees, p), UNUSED, np.int16), np.zeros(trees, np.int16)
+        room, totals = trees * (size // min_leaf + 1), np.zeros(p, np.int64)
         scratch = _Scratch(
-            queue=np.empty((trees * (size // min_leaf + 1), 5), np.int64),
+            queue=np.empty((room, 5), np.int64),
+            firsts=np.empty((room, 3), np.int64),
+            used=np.zeros((trees, p), np.bool_),
+            deepest=np.zeros(trees, np.int64),
             members=np.empty(trees * n, np.uint32),
             spare=np.empty(n, np.uint32),
             hazards=np.empty(n),
@@ -115,8 +126,8 @@ class SurvivalForests:
             state=state,
         )
         sizes = size, size.bit_length(), self._tried, min_leaf
-        _grow(self._rows, bags, *sizes, self._lanes, scratch, first, deepest)
-        return np.minimum(first, deepest[:, None], out=first)
+        _grow(self._rows, bags, *sizes, self._lanes, scratch, totals)
+        return totals
 
 
 @kernel
@@ -207,12 +218,19 @@ def _enqueue(queue: Ints, place: int, tree: int, start: int, stop: int, size: in
 
 
 @kernel
+def _add_up(firsts: Ints, deepest: Ints, totals: Ints) -> None:
+    totals += deepest.sum()
+    for tree, feature, depth in firsts:
+        totals[feature] -= deepest[tree] - depth
+
+
+@kernel
 def _grow(
     rows: _Rows, bags: Indices, in_bag: int, bits: int, tried: int, min_leaf: int, lanes: _Lanes,
-    scratch: _Scratch, first: Depths, deepest: Depths,
+    scratch: _Scratch, totals: Ints,
 ) -> None:  # fmt: skip
-    """Grow all trees level by level, noting each feature's first depth and each tree's last."""
-    queue, members, spare, hazards, packed, features, state = scratch
+    """Grow all trees level by level, and fill the features' total depths."""
+    queue, firsts, used, deepest, members, spare, hazards, packed, features, state = scratch
     own_lanes, stop = (tried + 3) // 4 * 4, 0
     for tree in range(len(bags)):
         start = stop
@@ -220,7 +238,7 @@ def _grow(
             members[np.uint64(stop)] = row
             stop += bags[tree, row] > 0
         _enqueue(queue, tree, tree, start, stop, in_bag, int(np.int64(0)))
-    done, queued = 0, len(bags)
+    done, queued, n_firsts = 0, len(bags), 0
     while done < queued:
         together = min(queued - done, len(lanes.size) // own_lanes)
         for place in range(together):
@@ -242,10 +260,13 @@ def _grow(
             if not best:
                 continue
             feature, cut = lanes.feature[winner], lanes.best[winner] - best
-            first[tree, feature], deepest[tree] = min(first[tree, feature], depth), depth + 1
+            firsts[n_firsts, 0], firsts[n_firsts, 1], firsts[n_firsts, 2] = tree, feature, depth
+            n_firsts += not used[tree, feature]
+            used[tree, feature], deepest[tree] = True, depth + 1
             n_left, left_size = _partition(rows.bins[feature], cut, members[start:stop], bags[tree], spare)
             _enqueue(queue, queued, tree, start, start + n_left, left_size, depth + 1)
             queued += left_size >= 2 * min_leaf
             _enqueue(queue, queued, tree, start + n_left, stop, size - left_size, depth + 1)
             queued += size - left_size >= 2 * min_leaf
         done += together
+    _add_up(firsts[:n_firsts], deepest, totals)
