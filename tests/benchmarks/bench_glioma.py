@@ -8,6 +8,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import warnings
 from pathlib import Path
 
 import pandas as pd
@@ -70,5 +71,6 @@ def measure(folder, tree):
 
 
 if __name__ == "__main__":
+    warnings.simplefilter("ignore", UserWarning)  # The lakes' later stages have not run.
     with tempfile.TemporaryDirectory() as scratch, released.checkout() as old:
         print_table("A sequence of the glioma preset, wall seconds", [measure(Path(scratch), old)])
