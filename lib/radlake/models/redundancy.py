@@ -7,8 +7,9 @@ from radlake.models.predictor_options import Redundancy
 from radlake.models.ranks import ranks_by_column
 
 CHUNK = 48
-"""So many features at a time are compared with the later ones, so that those found redundant cost no more."""
+"""Features are compared with the later ones this many at a time. Redundant ones are dropped in between."""
 ROUNDING = 5e-13
+"""A correlation this close to the threshold counts as equal to it."""
 
 
 def unit_columns(values: Floats, *, ranks: bool) -> Floats:
